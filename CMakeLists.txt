@@ -1,0 +1,22 @@
+cmake_minimum_required(VERSION 3.18)
+project(rlctl LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+
+option(RLCTL_WERROR "Treat compiler warnings as errors" OFF)
+add_compile_options(-Wall -Wextra -Wshadow $<$<BOOL:${RLCTL_WERROR}>:-Werror>)
+include_directories(cpp)
+
+add_subdirectory(cpp/buffers)
+add_subdirectory(cpp/tape)
+
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(pybind11 CONFIG REQUIRED)
+file(GLOB bindings CONFIGURE_DEPENDS cpp/bindings/*.cpp)
+# No link-time optimisation: it could move one instruction set's code into another's.
+pybind11_add_module(_core NO_EXTRAS ${bindings})
+target_link_libraries(_core PRIVATE rlctl_buffers rlctl_tape)
+install(TARGETS _core LIBRARY DESTINATION rlctl)

@@ -1,0 +1,1 @@
+"""The rlctl command. Its Python names are private."""

@@ -1,0 +1,1 @@
+"""Off-policy reinforcement learning: plain torch agents at the speed of C++."""

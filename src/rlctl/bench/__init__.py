@@ -1,0 +1,1 @@
+"""What `rlctl benchmark` measures. Private."""

@@ -1,0 +1,1 @@
+"""Policies outside training, and their files. Private: use the functions of `rlctl`."""

@@ -1,0 +1,1 @@
+"""Settings, presets, the run folder and checkpoints. Private."""

@@ -1,0 +1,1 @@
+"""The one loop, evaluation and trackers. Private: use the functions of `rlctl`."""
