@@ -18,7 +18,7 @@ bool all_finite_as(const py::array& array) {
 bool all_finite(const py::array& array) {
   const py::dtype type = array.dtype();
   if (type.kind() != 'f') return true;
-  constexpr int plain = py::array::c_style | py::detail::npy_api::NPY_ARRAY_ALIGNED_;
+  constexpr int plain = int{py::array::c_style} | py::detail::npy_api::NPY_ARRAY_ALIGNED_;
   if ((array.flags() & plain) == plain && type.byteorder() == '=') {
     if (type.itemsize() == sizeof(float)) return all_finite_as<float>(array);
     if (type.itemsize() == sizeof(double)) return all_finite_as<double>(array);
