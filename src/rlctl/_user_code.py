@@ -1,0 +1,134 @@
+"""Importing what the user names as `path/file.py:Name` or `module:Name`."""
+
+import hashlib
+import importlib
+import importlib.util
+import os
+import sys
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from rlctl._errors import InputError, suggest
+
+
+def names_code(reference: str) -> bool:
+    """Whether `reference` points at a file or a module, and not at something built in."""
+    return ":" in reference or _is_file(reference)
+
+
+def absolute(reference: str) -> str:
+    """The same reference, valid from any working directory."""
+    place, colon, name = reference.rpartition(":")
+    return f"{_path(place)}{colon}{name}" if _is_file(place) else reference
+
+
+def load_named(reference: str, what: str) -> Any:
+    """Import the object that `reference` names. `what` is its role in messages, as "agent"."""
+    module, name = load_module(reference, what)
+    found: Any = module
+    for part in name.split("."):
+        if hasattr(found, part):
+            found = getattr(found, part)
+        elif hasattr(found, "__path__") and _has_submodule(found, part):
+            found = importlib.import_module(f"{found.__name__}.{part}")
+        else:
+            offered = defined_names(found)
+            hint = f" {suggest(part, offered)}" if offered else ""
+            raise InputError(f"{reference.rpartition(':')[0]} has no {what} named {name}.{hint}")
+    return found
+
+
+def load_module(reference: str, what: str) -> tuple[ModuleType, str]:
+    """Import the part of `reference` before its last colon. Returns it, and the name after."""
+    place, _, name = reference.rpartition(":")
+    if not place or not name or _is_file(reference):
+        raise InputError(
+            f"Name the {what} as file.py:Name or module:Name; {reference} lacks one of the two."
+        )
+    module = _import_file(_path(place), what) if _is_file(place) else _import_module(place, what)
+    return module, name
+
+
+def defined_names(owner: Any) -> list[str]:
+    """The public classes and functions of a module, without those that it imports if it has any."""
+    public = {
+        name: value
+        for name, value in getattr(owner, "__dict__", {}).items()
+        if callable(value) and not name.startswith("_")
+    }
+    home = getattr(owner, "__name__", None)
+    own = [name for name, value in public.items() if getattr(value, "__module__", None) == home]
+    return own or list(public)
+
+
+def _is_file(place: str) -> bool:
+    return place.lower().endswith(".py")
+
+
+def _path(place: str) -> Path:
+    return Path(os.path.abspath(os.path.expanduser(place)))
+
+
+def _has_submodule(package: ModuleType, name: str) -> bool:
+    return name.isidentifier() and bool(importlib.util.find_spec(f"{package.__name__}.{name}"))
+
+
+def _import_module(name: str, what: str) -> ModuleType:
+    if not all(part.isidentifier() for part in name.split(".")):
+        raise InputError(f"The {what}'s place, {name}, is neither a .py file nor a module's name.")
+    # A console script, unlike `python -m`, leaves the working directory off the path.
+    _search_also(os.getcwd())
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        if not f"{name}.".startswith(f"{error.name}."):
+            raise  # The module exists, and one of its own imports failed.
+        raise InputError(
+            f"There is no module {error.name} to take the {what} from. "
+            "Install it, or give a file as path/file.py:Name."
+        ) from None
+
+
+def _import_file(path: Path, what: str) -> ModuleType:
+    if not os.path.isfile(path):
+        siblings = [file.name for file in path.parent.glob("*.py")]
+        hint = f" {suggest(path.name, siblings)}" if 0 < len(siblings) < 20 else ""
+        raise InputError(f"The {what}'s file {path} does not exist.{hint}")
+    path = path.resolve()
+    private_name = f"_rlctl_user_{hashlib.sha256(os.fsencode(path)).hexdigest()[:12]}"
+    for name in ("__main__", path.stem, private_name):
+        if _is_at(getattr(sys.modules.get(name), "__file__", None), path):
+            return sys.modules[name]
+
+    _search_also(str(path.parent))
+    # Under its own name, a sibling that imports the file gets this same module. That name is not
+    # taken where it would hide another module, as random.py would.
+    name = path.stem if _is_found_as(path.stem, path) else private_name
+    spec = importlib.util.spec_from_file_location(name, path)
+    if spec is None or spec.loader is None:
+        raise InputError(f"The {what}'s file {path} cannot be imported. End its name in .py.")
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    try:
+        spec.loader.exec_module(module)
+    except BaseException:
+        del sys.modules[name]
+        raise
+    return module
+
+
+def _search_also(folder: str) -> None:
+    if folder not in sys.path:
+        sys.path.append(folder)  # Last, so that it hides no installed package.
+    importlib.invalidate_caches()
+
+
+def _is_found_as(name: str, path: Path) -> bool:
+    if not name.isidentifier() or name in sys.modules:
+        return False
+    spec = importlib.util.find_spec(name)
+    return spec is not None and _is_at(spec.origin, path)
+
+
+def _is_at(file: str | None, path: Path) -> bool:
+    return file is not None and Path(file).resolve() == path

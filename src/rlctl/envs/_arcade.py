@@ -1,0 +1,35 @@
+"""What the Atari and MinAtar families need before an agent can learn from them."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import gymnasium
+
+from rlctl._errors import InputError, import_optional
+from rlctl.envs._wrappers import wrap
+
+
+def make_atari(make: Callable[[dict[str, Any]], Any], args: dict[str, Any], own: bool) -> Any:
+    """`own` says that the user lists AtariPreprocessing among the wrappers."""
+    import ale_py
+
+    ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
+    options = args.pop("preprocessing", args.get("obs_type") != "ram")
+    if not isinstance(options, bool | Mapping):
+        raise InputError(f"preprocessing must be true, false or a table, not {options!r}.")
+    if own:
+        return make({"frameskip": 1} | args)
+    if options is False:
+        return make(args)
+    import_optional("cv2", "Atari's preprocessing", '"rlctl[atari]"')
+    # The wrapper skips frames, because it pools the last two. The emulator must not skip as well.
+    entry = {"name": "AtariPreprocessing", "frame_skip": args.get("frameskip", 4)}
+    return wrap(make(args | {"frameskip": 1}), entry | ({} if options is True else dict(options)))
+
+
+class ForgetStickyAction(gymnasium.Wrapper):
+    """MinAtar may repeat the previous episode's last action, which no seed could reproduce."""
+
+    def reset(self, **options: Any) -> Any:
+        self.unwrapped.game.last_action = 0  # type: ignore[attr-defined]
+        return self.env.reset(**options)

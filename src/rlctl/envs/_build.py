@@ -1,0 +1,163 @@
+"""From an EnvSource to one environment."""
+
+import dataclasses
+import functools
+import os
+import re
+import sys
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+import gymnasium
+from gymnasium.envs.registration import EnvSpec, load_env_creator
+from gymnasium.vector import VectorEnv
+
+from rlctl._errors import InputError, import_optional
+from rlctl._user_code import load_module, load_named, names_code
+from rlctl.envs._arcade import ForgetStickyAction, make_atari
+from rlctl.envs._arguments import accepts, fitted, parameters
+from rlctl.envs._registry import extra_for, family_of, find_spec
+from rlctl.envs._source import UNNAMED, EnvSource
+from rlctl.envs._team import Team
+from rlctl.envs._wrappers import split_wrapper, wrap
+
+_TIME_LIMIT = "max_episode_steps"
+
+
+def build(source: EnvSource, render_mode: str | None = None) -> Any:
+    """A Gymnasium environment, a vector of them, or a Team."""
+    if render_mode == "rgb_array" and sys.platform == "linux" and not os.environ.get("DISPLAY"):
+        os.environ.setdefault("MUJOCO_GL", "egl")
+    env = _unwrapped(source, render_mode)
+    for entry in source.wrappers:
+        env = _accepted(wrap(env, entry), f"The wrapper {split_wrapper(entry)[0]}")
+    return env if isinstance(env, gymnasium.Env | VectorEnv) else Team(env)
+
+
+def _unwrapped(source: EnvSource, render_mode: str | None) -> Any:
+    reference, args = source.env, dict(source.args)
+    if not isinstance(reference, str):
+        return _from_factory(reference, source.name, args, render_mode)
+    if reference.startswith(UNNAMED):
+        raise InputError(
+            f"This run's environment came from {reference}, which cannot be imported again. "
+            "Name the environment with --env, or pass env= in Python."
+        )
+    if not names_code(reference):
+        return _from_spec(find_spec(reference), source, render_mode, installed=True)
+
+    module, name = load_module(reference, "environment")
+    is_attribute = all(part.isidentifier() for part in name.split("."))
+    if not is_attribute or (name in gymnasium.registry and not hasattr(module, name)):
+        return _from_spec(find_spec(name), source, render_mode, installed=False)
+    factory = load_named(reference, "environment")
+    if isinstance(factory, ModuleType):
+        factory = getattr(factory, "parallel_env", factory)
+    if not callable(factory):
+        raise InputError(f"{reference} must be a class or a function that builds an environment.")
+    return _from_factory(factory, reference, args, render_mode)
+
+
+def _from_spec(spec: EnvSpec, source: EnvSource, render_mode: str | None, installed: bool) -> Any:
+    args = dict(source.args)
+    if render_mode:
+        args["render_mode"] = render_mode
+    make = functools.partial(_make, spec, installed=installed)
+    family = family_of(spec)
+    if family == "atari":
+        own = any(split_wrapper(entry)[0] == "AtariPreprocessing" for entry in source.wrappers)
+        return make_atari(make, args, own)
+    return ForgetStickyAction(make(args)) if family == "minatar" else make(args)
+
+
+def _make(spec: EnvSpec, args: dict[str, Any], installed: bool) -> Any:
+    """Errors from an `installed` environment are put in a line; the user's keep their traceback."""
+    limit = _time_limit(args)
+    try:
+        entry = spec.entry_point
+        creator = load_env_creator(entry) if isinstance(entry, str) else entry
+        if creator is None:
+            raise InputError(f"{spec.id} is registered only as a vector environment.")
+        if args.get("render_mode") and not accepts(creator, "render_mode"):
+            raise InputError(f"{spec.id} cannot be drawn: it takes no render_mode.")
+        # The world checks every value and resets in order, for less than these wrappers cost.
+        bare = dataclasses.replace(spec, order_enforce=False, disable_env_checker=True)
+        return gymnasium.make(bare, limit, **fitted(creator, spec.kwargs | args, spec.id))
+    except InputError:
+        raise
+    except (ImportError, gymnasium.error.DependencyNotInstalled) as error:
+        if not installed:
+            raise
+        raise InputError(_cannot_import(spec, error)) from error
+    except Exception as error:
+        _refuse_unknown_argument(error, args, spec.id)
+        if installed and args:
+            reason = str(error).partition(" was raised from the environment creator")[0]
+            given = ", ".join(f"{name}={value!r}" for name, value in args.items())
+            raise InputError(f"{spec.id} cannot be built with {given}: {reason}") from error
+        raise
+
+
+def _cannot_import(spec: EnvSpec, error: Exception) -> str:
+    if extra := extra_for(spec):
+        return f'{spec.id} needs {extra}. Install it with: pip install "rlctl[{extra}]"'
+    latest = find_spec(spec.id.rpartition("-v")[0] or spec.id)
+    hint = f" Did you mean {latest.id}?" if latest.id != spec.id else ""
+    return f"{spec.id} cannot be built: {str(error).rstrip('.')}.{hint}"
+
+
+def _from_factory(
+    factory: Callable[..., Any], name: str, args: dict[str, Any], render_mode: str | None
+) -> Any:
+    limit = None if _TIME_LIMIT in (parameters(factory) or ()) else _time_limit(args)
+    passes_mode = bool(render_mode) and accepts(factory, "render_mode")
+    if passes_mode:
+        args["render_mode"] = render_mode
+    try:
+        env = _accepted(factory(**fitted(factory, args, name)), name)
+    except TypeError as error:
+        _refuse_unknown_argument(error, args, name)
+        raise
+    if render_mode and not passes_mode and getattr(env, "render_mode", None) != render_mode:
+        if render_mode not in getattr(env, "metadata", {}).get("render_modes", ()):
+            raise InputError(f"{name} cannot be drawn: it takes no render_mode.")
+        env.unwrapped.render_mode = render_mode
+    return wrap(env, {"name": "TimeLimit", _TIME_LIMIT: limit}) if limit and limit > 0 else env
+
+
+def _time_limit(args: dict[str, Any]) -> int | None:
+    limit = args.pop(_TIME_LIMIT, None)
+    if limit is None:
+        return None
+    if type(limit) not in (int, float) or limit % 1 != 0 or not (limit > 0 or limit == -1):
+        raise InputError(f"{_TIME_LIMIT} must be a whole number above 0, or -1, not {limit!r}.")
+    return int(limit)
+
+
+def _refuse_unknown_argument(error: Exception, args: dict[str, Any], owner: str) -> None:
+    """For constructors that take **kwargs, and so show a wrong name only by failing."""
+    unknown = re.search(r"unexpected keyword argument '(\w+)'", str(error))
+    if isinstance(error, TypeError) and unknown and unknown[1] in args:
+        raise InputError(f"{owner} has no argument {unknown[1]}.") from error
+
+
+def _accepted(env: Any, maker: str) -> Any:
+    if isinstance(env, gymnasium.Env):
+        for space in ("observation_space", "action_space"):
+            if not isinstance(getattr(env, space, None), gymnasium.Space):
+                raise InputError(f"The environment from {maker} has no Gymnasium {space}.")
+        return env
+    if isinstance(env, VectorEnv):
+        return env
+    if not hasattr(env, "possible_agents"):
+        raise InputError(
+            f"{maker} returned {type(env).__name__}, which is neither a gymnasium.Env nor a "
+            "PettingZoo parallel environment with possible_agents."
+        )
+    if not hasattr(env, "agent_iter"):
+        return env
+    if not env.metadata.get("is_parallelizable"):
+        raise InputError(f"The agents of {maker} take turns. rlctl needs a parallel environment.")
+    conversions = import_optional("pettingzoo.utils.conversions", maker, '"rlctl[pettingzoo]"')
+    return conversions.aec_to_parallel(env)

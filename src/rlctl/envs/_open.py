@@ -1,0 +1,112 @@
+"""Choosing the kind of world that an environment needs."""
+
+import contextlib
+import functools
+from typing import Any
+
+from gymnasium import Env
+from gymnasium.vector import VectorEnv
+
+from rlctl._errors import InputError, RunError
+from rlctl.envs._build import build
+from rlctl.envs._seeded_world import LocalPool, SeededWorld, SingleWorld
+from rlctl.envs._source import EnvSource
+from rlctl.envs._streams import Seat, has_mask, split_start
+from rlctl.envs._team import Team
+from rlctl.envs._values import BadValueError
+from rlctl.envs._vector_world import VectorWorld
+from rlctl.envs._workers import WorkerPool
+from rlctl.envs._world import World, episode_seed
+
+MAX_ENVS = 4096
+MAX_WORKERS = 256
+
+
+def open_world(
+    source: EnvSource,
+    *,
+    seed: int,
+    num_envs: int = 1,
+    workers: bool = False,
+    evaluation: bool = False,
+    render_mode: str | None = None,
+) -> World:
+    """Build and reset the environments. Evaluation has one, in this process."""
+    if evaluation:
+        num_envs, workers = 1, False
+    limit = MAX_WORKERS if workers else MAX_ENVS
+    if not 1 <= num_envs <= limit:
+        where = " with workers" if workers else ""
+        raise InputError(f"num_envs must be between 1 and {limit}{where}, not {num_envs}.")
+
+    make = functools.partial(_make, source, render_mode, seed, evaluation)
+    options: dict[str, Any] = {
+        "seed": seed,
+        "evaluation": evaluation,
+        "delay_reward": source.delay_reward,
+    }
+    with contextlib.ExitStack() as on_failure:
+        env = make(0)
+        on_failure.callback(env.close)
+        try:
+            if isinstance(env, VectorEnv):
+                _check_own_vector(env, num_envs, workers)
+                world: World = VectorWorld(env, **options)
+            else:
+                world = _seeded_world(env, make, num_envs, workers, options, on_failure)
+        except BadValueError as error:
+            raise RunError(f"Before step 1, {error}.") from None
+        on_failure.pop_all()
+    return world
+
+
+def _seeded_world(
+    env: Any,
+    make: Any,
+    num_envs: int,
+    workers: bool,
+    options: dict[str, Any],
+    on_failure: contextlib.ExitStack,
+) -> SeededWorld:
+    start = env.reset(seed=episode_seed(options["seed"], 0, 0, options["evaluation"]))
+    if isinstance(env, Team):
+        seats = env.seats(start)
+    else:
+        seats = {"": Seat(env.observation_space, env.action_space, has_mask(split_start(start)[1]))}
+    options = options | {"streams": num_envs, "metadata": env.metadata}
+
+    if workers:
+        on_failure.pop_all().close()
+        pool = WorkerPool(make, num_envs)
+        on_failure.callback(pool.close)
+        world = SeededWorld(pool, seats, **options)
+        world.start(None)
+        return world
+
+    envs = [env]
+    for index in range(1, num_envs):
+        envs.append(make(index))
+        on_failure.callback(envs[-1].close)
+    kind = SingleWorld if num_envs == 1 and "" in seats else SeededWorld
+    world = kind(LocalPool(envs), seats, **options)
+    world.start(start)
+    return world
+
+
+def _make(
+    source: EnvSource, render_mode: str | None, seed: int, evaluation: bool, index: int
+) -> Any:
+    env = build(source, render_mode)
+    if isinstance(env, Env):
+        # Small environments often draw their observations from their own space.
+        env.observation_space.seed(episode_seed(seed, index, -1, evaluation))
+        env.action_space.seed(episode_seed(seed, index, -2, evaluation))
+    return env
+
+
+def _check_own_vector(env: VectorEnv, num_envs: int, workers: bool) -> None:
+    if workers or num_envs not in (1, env.num_envs):
+        raise InputError(
+            f"The environment is already a vector of {env.num_envs}. Leave num_envs and workers "
+            "unset, or return a single environment."
+        )

@@ -1,0 +1,84 @@
+"""Finding a Gymnasium id, and the packages whose ids appear only once they are imported."""
+
+import difflib
+import importlib
+import importlib.util
+import re
+import warnings
+
+import gymnasium
+from gymnasium.envs.registration import EnvSpec
+
+from rlctl._errors import InputError, import_optional
+
+# The package that an entry point lies in, and the family that this makes an environment part of.
+_FAMILIES = {"ale_py": "atari", "minatar": "minatar"}
+_NAMESPACES = {"ale/": "ale_py", "minatar/": "minatar"}
+_EXTRAS = {"box2d": "box2d", "mujoco": "mujoco"}
+
+
+def find_spec(env_id: str) -> EnvSpec:
+    """The registered environment. An id with no version means the latest."""
+    if spec := _lookup(env_id):
+        return spec
+    named = [package for start, package in _NAMESPACES.items() if env_id.lower().startswith(start)]
+    if "NoFrameskip-" in env_id:
+        named = ["ale_py"]
+    for package in named or filter(importlib.util.find_spec, _FAMILIES):
+        _register(package, env_id)
+        if spec := _lookup(env_id):
+            return spec
+    raise InputError(_unknown(env_id))
+
+
+def family_of(spec: EnvSpec) -> str:
+    return _FAMILIES.get(_home(spec).partition(".")[0], spec.id)
+
+
+def extra_for(spec: EnvSpec) -> str | None:
+    """rlctl's extra that installs what one of Gymnasium's own environments needs."""
+    parts = _home(spec).split(".")
+    return _EXTRAS.get(parts[2]) if parts[:2] == ["gymnasium", "envs"] and parts[2:] else None
+
+
+def _home(spec: EnvSpec) -> str:
+    entry = spec.entry_point
+    return entry.partition(":")[0] if isinstance(entry, str) else getattr(entry, "__module__", "")
+
+
+def _register(package: str, env_id: str) -> None:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        import_optional(package, env_id, f'"rlctl[{_FAMILIES[package]}]"')
+        if package == "minatar" and not any(i.startswith("MinAtar/") for i in gymnasium.registry):
+            importlib.import_module("minatar.gym").register_envs()
+
+
+def _lookup(env_id: str) -> EnvSpec | None:
+    return gymnasium.registry.get(env_id) or _latest(env_id)
+
+
+def _latest(stem: str) -> EnvSpec | None:
+    versions = [spec for key, spec in gymnasium.registry.items() if _stem(key) == stem]
+    return max(versions, key=lambda spec: spec.version or 0, default=None)
+
+
+def _stem(env_id: str) -> str:
+    return re.sub(r"[-_]v\d+$", "", env_id, flags=re.IGNORECASE)
+
+
+def _unknown(env_id: str) -> str:
+    stems = {_stem(key).lower(): _stem(key) for key in gymnasium.registry}
+    # A name that lacks its namespace, as Pong-v5 does, belongs to the id that ends in it.
+    for key in gymnasium.registry:
+        if key.lower().endswith(f"/{env_id.lower()}") and _stem(env_id) != env_id:
+            exact = not any(k.lower() == env_id.lower() for k in gymnasium.registry)
+            if exact and _stem(env_id).lower() not in stems:
+                return f"There is no environment {env_id}. Did you mean {key}?"
+    near = difflib.get_close_matches(_stem(env_id).lower()[:100], stems, n=1, cutoff=0.7)
+    if near and (spec := _latest(stems[near[0]])):
+        return f"There is no environment {env_id}. Did you mean {spec.id}?"
+    return (
+        f"There is no environment {env_id}. If a package or a file of yours registers it, name "
+        f"that too, as in package:{env_id} or file.py:{env_id}."
+    )

@@ -1,0 +1,111 @@
+"""A description of an environment, from which any process can build it."""
+
+import re
+import sys
+import sysconfig
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+from rlctl._errors import InputError
+from rlctl._user_code import absolute, names_code
+from rlctl.envs._registry import family_of, find_spec
+from rlctl.envs._wrappers import split_wrapper
+
+CITYLEARN = "citylearn:"
+UNNAMED = "<python "
+
+# Text that an environment might import or unpickle, were it given as an argument.
+_LOADABLE = re.compile(r"[\w)\]]:[^\W\d]|\.(py[cdw]?|so|dll|dylib|pkl|pickle|joblib|pth?)$", re.I)
+
+
+@dataclass(frozen=True)
+class EnvSource:
+    """`env` is a Gymnasium id, `file.py:Name`, `module:Name`, `citylearn:PATH` or a factory."""
+
+    env: str | Callable[..., Any]
+    args: Mapping[str, Any] = field(default_factory=dict)
+    wrappers: Sequence[Any] = ()
+    delay_reward: bool = False
+
+    def __post_init__(self) -> None:
+        if hasattr(self.env, "step") and not isinstance(self.env, type):
+            raise InputError(
+                "env is an environment that is already built, and rlctl needs a second one to "
+                "evaluate in. Pass its id, its class, or a function that builds it."
+            )
+        if not (callable(self.env) or (isinstance(self.env, str) and self.env.strip())):
+            raise InputError(f"env must name an environment or build one, not be {self.env!r}.")
+        alone = isinstance(self.wrappers, str | Mapping)
+        object.__setattr__(self, "wrappers", (self.wrappers,) if alone else tuple(self.wrappers))
+        object.__setattr__(self, "args", dict(self.args))
+
+    @property
+    def name(self) -> str:
+        """What a run folder records. It is valid from any working directory."""
+        if not isinstance(self.env, str):
+            return _factory_name(self.env)
+        if self.env.startswith(CITYLEARN):
+            return f"{CITYLEARN}{self.citylearn_path}"
+        if self._is_id and not re.search(r"-v\d+$", self.env):
+            return find_spec(self.env).id
+        return absolute(self.env)
+
+    @property
+    def family(self) -> str:
+        """The key of this environment's presets. No code of the user's is imported for it."""
+        if self.citylearn_path:
+            return "citylearn"
+        return family_of(find_spec(str(self.env))) if self._is_id else self.name
+
+    @property
+    def code(self) -> list[str]:
+        """All that building this would run, beyond rlctl and a registered environment."""
+        found = []
+        if not (self.citylearn_path or self._is_id or self.name.startswith(UNNAMED)):
+            found.append(self.name)
+        found += _loadable(self.args)
+        for entry in self.wrappers:
+            wrapper, arguments = split_wrapper(entry)
+            if isinstance(wrapper, str) and names_code(wrapper):
+                found.append(absolute(wrapper))
+            found += _loadable(arguments)
+        return list(dict.fromkeys(found))
+
+    @property
+    def citylearn_path(self) -> Path | None:
+        if isinstance(self.env, str) and self.env.startswith(CITYLEARN):
+            return Path(self.env.removeprefix(CITYLEARN)).expanduser().resolve()
+        return None
+
+    @property
+    def _is_id(self) -> bool:
+        env = self.env
+        return isinstance(env, str) and not names_code(env) and not env.startswith(UNNAMED)
+
+
+def _loadable(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        if _LOADABLE.search(value):
+            yield value
+    elif isinstance(value, Mapping | list | tuple):
+        for part in value.values() if isinstance(value, Mapping) else value:
+            yield from _loadable(part)
+
+
+def _factory_name(factory: Callable[..., Any]) -> str:
+    name = getattr(factory, "__qualname__", type(factory).__name__)
+    module = sys.modules.get(getattr(factory, "__module__", None) or "")
+    file = getattr(module, "__file__", None) or ""
+    found = reduce(lambda owner, part: getattr(owner, part, None), name.split("."), module)
+    if module is None or found != factory or not Path(file).is_file():
+        return f"{UNNAMED}{name.rpartition('.')[2].strip('<>')}>"
+    installed = any(
+        Path(file).is_relative_to(sysconfig.get_path(k)) for k in ("purelib", "platlib")
+    )
+    in_package = bool(module.__package__) and module.__name__ != "__main__"
+    if in_package or (installed and module.__name__ != "__main__"):
+        return f"{module.__name__}:{name}"
+    return absolute(f"{file}:{name}")

@@ -1,0 +1,95 @@
+"""PettingZoo's parallel interface, turned into one Gymnasium-like result for each agent."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from gymnasium import spaces
+
+from rlctl._errors import InputError
+from rlctl.envs._streams import MASK_KEY, Seat, has_mask, split_start
+from rlctl.envs._values import BadValueError
+
+Arrivals = dict[str, tuple[Any, Any]]
+
+
+class Team:
+    """Tracks who is in play, so that each agent's episode has a start and a flagged end."""
+
+    def __init__(self, env: Any) -> None:
+        self.env = env
+        self.metadata = getattr(env, "metadata", {})
+        self._ids = {str(agent): agent for agent in env.possible_agents}
+        if not self._ids or "" in self._ids or len(self._ids) != len(env.possible_agents):
+            raise InputError("The environment's possible_agents must be distinct names.")
+        self._mask_in_obs = {
+            name for name, agent in self._ids.items() if _holds_mask(env.observation_space(agent))
+        }
+        self._last_obs: dict[str, Any] = {}
+
+    def seats(self, start: Arrivals) -> dict[str, Seat]:
+        masks = {name: has_mask(info) for name, (_, info) in start.items()}
+        seats = {}
+        for name, agent in self._ids.items():
+            seen, actions = self.env.observation_space(agent), self.env.action_space(agent)
+            if name in self._mask_in_obs:
+                seats[name] = Seat(seen["observation"], actions, masked=True)
+            else:
+                # An agent that joins later is taken to be like those that start.
+                likely = any(masks.values()) and isinstance(actions, spaces.Discrete)
+                seats[name] = Seat(seen, actions, masks.get(name, likely))
+        return seats
+
+    def reset(self, *, seed: int) -> Arrivals:
+        observations, infos = split_start(self.env.reset(seed=seed))
+        self._last_obs = {}
+        return {str(agent): self._view(agent, observations, infos) for agent in self.env.agents}
+
+    def step(self, actions: Mapping[str, Any]) -> tuple[dict[str, tuple[Any, ...]], Arrivals]:
+        """The outcome for each agent that acted, and the first view of each that has joined."""
+        outcome = self.env.step({self._ids[name]: action for name, action in actions.items()})
+        if not isinstance(outcome, tuple) or len(outcome) != 5:
+            raise BadValueError(
+                "step() did not return (observations, rewards, terminations, truncations, infos)"
+            )
+        observations, rewards, terminations, truncations, infos = outcome
+        present = dict.fromkeys(self.env.agents)
+        results = {}
+        for name in actions:
+            agent = self._ids[name]
+            truncated = truncations.get(agent, False)
+            terminated = terminations.get(agent, False) or not (truncated or agent in present)
+            ended = terminated or truncated
+            if ended and agent not in observations:
+                obs, info = self._last_obs[name], None
+            else:
+                obs, info = self._view(agent, observations, infos)
+            results[name] = (obs, rewards.get(agent, 0.0), terminated, truncated, info)
+        arrivals = {
+            str(agent): self._view(agent, observations, infos)
+            for agent in present
+            if not (str(agent) in actions or terminations.get(agent) or truncations.get(agent))
+        }
+        return results, arrivals
+
+    def render(self) -> Any:
+        return self.env.render()
+
+    def close(self) -> None:
+        if hasattr(self.env, "close"):
+            self.env.close()
+
+    def _view(self, agent: Any, observations: Any, infos: Any) -> tuple[Any, Any]:
+        name = str(agent)
+        if name not in self._ids:
+            raise BadValueError(f"{name} is in env.agents, but not in env.possible_agents")
+        if agent not in observations:
+            raise BadValueError(f"{name} is in env.agents, but has no observation")
+        obs, holder = observations[agent], infos.get(agent)
+        if name in self._mask_in_obs:
+            obs, holder = obs["observation"], obs
+        self._last_obs[name] = obs
+        return obs, {MASK_KEY: holder[MASK_KEY]} if has_mask(holder) else None
+
+
+def _holds_mask(space: Any) -> bool:
+    return isinstance(space, spaces.Dict) and set(space.spaces) == {"observation", MASK_KEY}

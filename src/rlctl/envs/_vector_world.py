@@ -1,0 +1,150 @@
+"""A Gymnasium vector environment that the user made, in any of its autoreset modes."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import concatenate, create_empty_array, iterate
+
+from rlctl.envs._streams import MASK_KEY, Driver, Seat, has_mask, split_start
+from rlctl.envs._values import BadValueError, reader, stack, unstack
+from rlctl.envs._world import LOG_LIMIT, World, episode_seed
+
+
+class VectorWorld(World):
+    """Such an environment resets its parts by itself, so only the whole can be seeded.
+
+    A replay therefore starts from the last reset of the whole. Evaluation plays the first part,
+    and resets the whole for each episode.
+    """
+
+    def __init__(self, env: VectorEnv, *, seed: int, evaluation: bool, delay_reward: bool) -> None:
+        self._env = env
+        self._mode = AutoresetMode(
+            getattr(env.unwrapped, "autoreset_mode", None)
+            or env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
+        )
+        start = split_start(env.reset(seed=episode_seed(seed, 0, 0, evaluation)))
+        seat = Seat(env.single_observation_space, env.single_action_space, has_mask(start[1]))
+        super().__init__(
+            {"": seat},
+            streams=1 if evaluation else env.num_envs,
+            seed=seed,
+            evaluation=evaluation,
+            delay_reward=delay_reward,
+            metadata=env.metadata,
+        )
+        self._read_action = reader(seat.action_space, "the action")
+        self._restarts = 0
+        self._begin_all(start)
+
+    def step(self, drivers: Mapping[str, Driver]) -> int:
+        before = self._steps
+        try:
+            if self._needs_restart or (self._evaluation and self._streams[0].over):
+                self._restart(self._restarts + 1)
+            while self._steps == before:  # A step may consist of nothing but resets.
+                for stream in self._streams:
+                    if not stream.over:
+                        self._actions[stream.index] = stream.choose(drivers)
+                self._advance(drivers)
+        except BadValueError as error:
+            raise self._failure(error) from None
+        return self._steps - before
+
+    def abandon_episode(self) -> Any:
+        self._needs_restart = True
+        return super().abandon_episode()
+
+    def render(self) -> Any:
+        frames = self._env.render()
+        return None if frames is None else frames[0]
+
+    def close(self) -> None:
+        self._env.close()
+
+    def state(self) -> dict[str, Any]:
+        return super().state() | {"restarts": self._restarts}
+
+    def _restart(self, restarts: int) -> None:
+        self._restarts = restarts
+        seed = episode_seed(self._seed, restarts, 0, self._evaluation)
+        self._begin_all(split_start(self._env.reset(seed=seed)))
+
+    def _begin_all(self, start: tuple[Any, Any]) -> None:
+        self._needs_restart = False
+        self._actions: list[Any] = [None] * self.streams
+        self._history: list[Any] | None = None if self._evaluation else []
+        self._begin(start, np.ones(self.streams, dtype=bool))
+
+    def _begin(self, start: tuple[Any, Any], chosen: Any) -> None:
+        observations = self._split(start[0])
+        for index in np.flatnonzero(chosen):
+            self._streams[index].begin((observations[index], _part(start[1], index)), False)
+
+    def _advance(self, drivers: Mapping[str, Driver]) -> None:
+        """Step with `_actions`. A part that only resets repeats its last action."""
+        env, space = self._env, self._env.single_action_space
+        if self._history is not None:
+            self._history.extend(self._actions)
+            if len(self._history) > LOG_LIMIT:
+                self._history = None
+        actions = self._actions * env.num_envs if self._evaluation else self._actions
+        batch = concatenate(space, actions, create_empty_array(space, env.num_envs))
+        obs, rewards, terminations, truncations, infos = env.step(batch)
+
+        was_over = [stream.over for stream in self._streams]
+        for stream, seen in zip(self._streams, self._split(obs), strict=False):
+            index, info = stream.index, infos
+            if stream.over:
+                continue
+            flags = terminations[index], truncations[index]
+            if self._mode is AutoresetMode.SAME_STEP and any(flags):
+                seen, info = infos["final_obs"][index], infos.get("final_info", {})
+            stream.absorb(drivers, (seen, rewards[index], *flags, _part(info, index)))
+            self._steps += 1
+            if stream.over:
+                self.finished.append(stream.episode())
+
+        ended = np.logical_or(terminations, truncations)
+        if self._mode is AutoresetMode.DISABLED and ended.any():
+            obs, infos = env.reset(options={"reset_mask": ended.copy()})
+        fresh = was_over if self._mode is AutoresetMode.NEXT_STEP else ended
+        if any(fresh) and not self._evaluation:
+            self._begin((obs, infos), fresh)
+
+    def _split(self, observations: Any) -> list[Any]:
+        return list(iterate(self._env.observation_space, observations))
+
+    def _log(self) -> Any:
+        if self._history is None or self._needs_restart:
+            return None
+        return stack(self._env.single_action_space, self._history)
+
+    def _replay(self, state: Mapping[str, Any]) -> None:
+        if state["restarts"]:
+            self._restart(state["restarts"])
+        actions = unstack(self._env.single_action_space, state["log"])
+        for first in range(0, len(actions), self.streams):
+            self._actions = [self._read_action(a) for a in actions[first : first + self.streams]]
+            self._advance({"": _Deaf()})
+
+    def _start_over(self, state: Mapping[str, Any]) -> None:
+        self._restart(state.get("restarts", 0) + 1)
+
+
+class _Deaf:
+    def act(self, *_: Any) -> Any:
+        raise AssertionError("A replay supplies the actions itself.")
+
+    def observe(self, *_: Any) -> None:
+        pass
+
+
+def _part(infos: Mapping[str, Any], index: int) -> dict[str, Any]:
+    """The mask of one environment, out of a vector environment's info."""
+    given = infos.get(f"_{MASK_KEY}")
+    if not has_mask(infos) or (given is not None and not given[index]):
+        return {}
+    return {MASK_KEY: infos[MASK_KEY][index]}
