@@ -1,0 +1,243 @@
+#include <memory>
+
+#include "bindings/buffer_batch.h"
+#include "bindings/buffer_guard.h"
+#include "buffers/replay.h"
+
+namespace rlctl {
+namespace {
+
+using buffers::Draw;
+using buffers::Replay;
+using buffers::Transition;
+
+// The parameters of add(). The extras' names follow them.
+enum Parameter { kObs, kAction, kReward, kNextObs, kTerminated, kTruncated, kEnv, kFirstExtra };
+
+Draw::By parse_by(std::string_view by) {
+  if (by == "transition") return Draw::By::kTransition;
+  if (by == "episode") return Draw::By::kEpisode;
+  if (by == "priority") return Draw::By::kPriority;
+  throw py::value_error("by is unknown");
+}
+
+class BoundReplay {
+ public:
+  BoundReplay(py::handle obs, py::handle action, const py::dict& extras, py::handle capacity,
+              std::size_t num_envs, std::size_t frame_stack, std::size_t n_step, double gamma,
+              py::handle alpha, std::uint64_t seed)
+      : obs_("obs", obs),
+        action_("action", action),
+        next_obs_("next_obs", obs),
+        next_action_("next_action", action),
+        extras_("extras", extras),
+        options_{{obs_.field.columns(), action_.field.columns(), extras_.field.columns(),
+                  capacity.is_none() ? std::nullopt : std::optional(capacity.cast<std::size_t>()),
+                  num_envs, frame_stack},
+                 n_step,
+                 gamma,
+                 alpha.is_none() ? std::nullopt : std::optional(alpha.cast<double>()),
+                 seed},
+        replay_(options_) {
+    for (const char* name :
+         {"obs", "action", "reward", "next_obs", "terminated", "truncated", "env"}) {
+      parameters_.push_back(py::reinterpret_steal<py::object>(PyUnicode_InternFromString(name)));
+    }
+    for (const auto& [name, description] : extras) {
+      parameters_.push_back(py::reinterpret_borrow<py::object>(name));
+      each_extra_.emplace_back(name.cast<std::string>(), description);
+    }
+  }
+
+  void add(PyObject* const* arguments, std::size_t positional, PyObject* keywords) {
+    Scratch room(parameters_.size() * sizeof(PyObject*));
+    const std::span values(reinterpret_cast<PyObject**>(room.data()), parameters_.size());
+    match_arguments(arguments, positional, keywords, values);
+
+    const std::size_t streams = options_.layout.streams;
+    const bool has_env = values[kEnv] != Py_None, all_streams = !has_env && streams > 1;
+    const std::size_t first = has_env ? to_count(values[kEnv], "env", 0, streams - 1) : 0;
+    const std::size_t count = all_streams ? streams : 1;
+
+    // Everything is converted before anything is stored, so an error changes nothing.
+    const std::size_t stride =
+        2 * obs_.field.bytes() + action_.field.bytes() + extras_.field.bytes();
+    Scratch scratch(count * (sizeof(Transition) + stride));
+    const std::span transitions(reinterpret_cast<Transition*>(scratch.data()), count);
+    const auto pack = [&](const Field& field, std::size_t parameter, void* to, std::size_t step) {
+      auto* bytes = static_cast<std::byte*>(to);
+      all_streams ? field.pack_rows(values[parameter], count, bytes, step)
+                  : field.pack(values[parameter], bytes);
+      return bytes + field.bytes();
+    };
+    std::byte* const obs = scratch.data() + transitions.size_bytes();
+    std::byte* const next_obs = pack(obs_.field, kObs, obs, stride);
+    std::byte* const action = pack(next_obs_.field, kNextObs, next_obs, stride);
+    std::byte* extra = pack(action_.field, kAction, action, stride);
+    for (std::size_t i = 0; i < each_extra_.size(); ++i) {
+      extra = pack(each_extra_[i], kFirstExtra + i, extra, stride);
+    }
+    pack(reward_.field, kReward, &transitions[0].reward, sizeof(Transition));
+    pack(terminated_, kTerminated, &transitions[0].terminated, sizeof(Transition));
+    pack(truncated_, kTruncated, &transitions[0].truncated, sizeof(Transition));
+    for (std::size_t i = 0; i < count; ++i) {
+      transitions[i].obs = obs + i * stride;
+      transitions[i].next_obs = next_obs + i * stride;
+      transitions[i].action_and_extras = action + i * stride;
+      // A NumPy bool can hold any byte, and a C++ one cannot.
+      for (bool* flag : {&transitions[i].terminated, &transitions[i].truncated}) {
+        *flag = *reinterpret_cast<const unsigned char*>(flag) != 0;
+      }
+    }
+    replay_.use(count * stride, [&](Replay& replay) { replay.add(first, transitions); });
+  }
+
+  // Windows if `length` is None, else sequences. Without `by`, only makes the arrays.
+  py::object sample(py::handle batch_size, py::handle length, py::handle by, bool replace,
+                    py::handle beta, bool trajectory, py::handle out) {
+    const std::size_t count = to_count(batch_size, "batch_size");
+    const std::size_t steps = length.is_none() ? 0 : to_count(length, "length");
+    const buffers::StoreLayout& layout = options_.layout;
+    const Axes each(count), rows = steps ? each.then(steps) : each;
+    const Axes frames = rows.stacked(layout.frame_stack);
+    const double bytes = static_cast<double>(count) * std::max<std::size_t>(steps, 1) *
+                         (2.0 * layout.frame_stack * layout.obs.bytes() + layout.action.bytes() +
+                          layout.extras.bytes() + 20);
+    if (bytes > 1e9) buffers::require_memory(bytes, "a batch of that size");
+
+    BatchBuilder batch(out,
+                       2 * (layout.obs.size() + layout.action.size()) + layout.extras.size() + 7);
+    buffers::BatchArrays arrays;
+    arrays.obs = batch.arrays(obs_, frames);
+    arrays.action = batch.arrays(action_, rows);
+    arrays.reward = batch.numbers<float>(reward_, rows);
+    arrays.next_obs = batch.arrays(next_obs_, frames);
+    arrays.discount = batch.numbers<float>(discount_, rows);
+    arrays.weight = batch.numbers<float>(weight_, each);
+    arrays.id = batch.numbers<std::int64_t>(id_, rows);
+    if (steps) arrays.mask = batch.numbers<bool>(mask_, rows);
+    arrays.extras = batch.arrays(extras_, rows);
+    if (!steps && (trajectory || batch.was_given(steps_))) {
+      arrays.steps = batch.numbers<std::int64_t>(steps_, rows);
+      arrays.next_action = batch.arrays(next_action_, rows);
+      arrays.has_next_action = batch.numbers<bool>(has_next_action_, rows);
+    }
+    if (by.is_none()) return batch.result();
+
+    const Draw draw{count, parse_by(by.cast<std::string_view>()), replace, to_number(beta, "beta")};
+    replay_.use(static_cast<std::size_t>(bytes), [&](Replay& replay) {
+      steps ? replay.sample_sequences(draw, steps, arrays) : replay.sample(draw, arrays);
+    });
+    return batch.result();
+  }
+
+  void update_priorities(py::handle given_ids, py::handle given_priorities) {
+    const auto ids = to_integers(given_ids, "ids");
+    auto priorities = to_doubles(given_priorities, "priorities");
+    replay_.use(ids.size() * 64,
+                [&](Replay& replay) { replay.update_priorities(ids, priorities); });
+  }
+
+  std::size_t discard_unfinished(py::handle env) {
+    const std::size_t streams = options_.layout.streams;
+    const std::size_t first = env.is_none() ? 0 : to_count(env, "env", 0, streams - 1);
+    const std::size_t end = env.is_none() ? streams : first + 1;
+    return replay_.use(0, [&](Replay& replay) {
+      std::size_t discarded = 0;
+      for (std::size_t i = first; i < end; ++i) discarded += replay.discard_unfinished(i);
+      return discarded;
+    });
+  }
+
+  std::size_t size() { return replay_.use(0, std::mem_fn(&Replay::size)); }
+  std::size_t nbytes() { return replay_.use(0, std::mem_fn(&Replay::bytes)); }
+  py::object save(const std::string& header, py::handle to) { return replay_.save(header, to); }
+  void load(buffers::Reader& file) { replay_.load(file, Replay(options_)); }
+
+ private:
+  void match_arguments(PyObject* const* arguments, std::size_t positional, PyObject* keywords,
+                       std::span<PyObject*> values) const {
+    if (positional > kEnv) throw py::type_error("add() takes env and extras by keyword only");
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      values[i] = i < positional ? arguments[i] : nullptr;
+    }
+    for (py::ssize_t i = 0; keywords && i < PyTuple_GET_SIZE(keywords); ++i) {
+      const py::handle keyword = PyTuple_GET_ITEM(keywords, i);
+      auto found = std::ranges::find_if(parameters_, [&](auto& name) { return name.is(keyword); });
+      if (found == parameters_.end()) {
+        found = std::ranges::find_if(parameters_, [&](auto& name) { return name.equal(keyword); });
+      }
+      if (found == parameters_.end()) {
+        throw py::type_error("add() got " + std::string(py::repr(keyword)) +
+                             ", which is not among this buffer's extras");
+      }
+      PyObject*& value = values[found - parameters_.begin()];
+      if (value) throw py::type_error("add() got " + std::string(py::repr(keyword)) + " twice");
+      value = arguments[positional + i];
+    }
+    if (!values[kEnv]) values[kEnv] = Py_None;
+    for (std::size_t i = positional; i < values.size(); ++i) {
+      if (!values[i])
+        throw py::type_error("add() is missing " + std::string(py::repr(parameters_[i])));
+    }
+  }
+
+  const Member obs_, action_, next_obs_, next_action_, extras_;
+  const Member reward_{"reward", "float32"}, discount_{"discount", "float32"};
+  const Member weight_{"weight", "float32"}, id_{"id", "int64"}, steps_{"steps", "int64"};
+  const Member has_next_action_{"has_next_action", "bool"}, mask_{"mask", "bool"};
+  const Field terminated_ = Field::scalar("terminated", "bool");
+  const Field truncated_ = Field::scalar("truncated", "bool");
+  std::vector<Field> each_extra_;
+  std::vector<py::object> parameters_;
+  const buffers::ReplayOptions options_;
+  Guarded<Replay> replay_;
+};
+
+using SharedReplay = std::shared_ptr<BoundReplay>;
+
+// A plain C function, because pybind11's dispatch would take longer than the add itself.
+PyObject* add(PyObject* capsule, PyObject* const* arguments, py::ssize_t positional,
+              PyObject* keywords) {
+  try {
+    auto& replay = *static_cast<SharedReplay*>(PyCapsule_GetPointer(capsule, nullptr));
+    replay->add(arguments, positional, keywords);
+    Py_RETURN_NONE;
+#ifdef __GLIBCXX__
+  } catch (abi::__forced_unwind&) {
+    throw;  // How a daemon thread is ended when the interpreter exits.
+#endif
+  } catch (...) {
+    py::detail::try_translate_exceptions();
+    return nullptr;
+  }
+}
+
+py::object adder(const SharedReplay& replay) {
+  static PyMethodDef definition = {
+      "add", reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(add)),
+      METH_FASTCALL | METH_KEYWORDS,
+      "add(obs, action, reward, next_obs, terminated, truncated, *, env=None, **extras)\n--\n\n"
+      "Store one transition, or one for each environment. See ReplayBuffer.add."};
+  const py::capsule owner(new SharedReplay(replay),
+                          [](void* shared) { delete static_cast<SharedReplay*>(shared); });
+  return py::reinterpret_steal<py::object>(PyCFunction_New(&definition, owner.ptr()));
+}
+
+}  // namespace
+
+void bind_replay(py::module_& module) {
+  py::class_<BoundReplay, SharedReplay>(module, "Replay")
+      .def(py::init<py::handle, py::handle, const py::dict&, py::handle, std::size_t, std::size_t,
+                    std::size_t, double, py::handle, std::uint64_t>())
+      .def("adder", &adder)
+      .def("sample", &BoundReplay::sample)
+      .def("update_priorities", &BoundReplay::update_priorities)
+      .def("discard_unfinished", &BoundReplay::discard_unfinished)
+      .def("size", &BoundReplay::size)
+      .def("nbytes", &BoundReplay::nbytes)
+      .def("save", &BoundReplay::save)
+      .def("load", &BoundReplay::load);
+}
+
+}  // namespace rlctl
