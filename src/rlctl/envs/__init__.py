@@ -1,8 +1,19 @@
 """Building and stepping environments. Private."""
 
+from rlctl.envs._district_world import district_baselines
 from rlctl.envs._open import open_world
 from rlctl.envs._source import EnvSource
 from rlctl.envs._streams import Driver, Episode, Seat
 from rlctl.envs._world import World
+from rlctl.envs.citylearn import Outcome
 
-__all__ = ["Driver", "EnvSource", "Episode", "Seat", "World", "open_world"]
+__all__ = [
+    "Driver",
+    "EnvSource",
+    "Episode",
+    "Outcome",
+    "Seat",
+    "World",
+    "district_baselines",
+    "open_world",
+]

@@ -15,12 +15,13 @@ from gymnasium.vector import VectorEnv
 
 from rlctl._errors import InputError, import_optional
 from rlctl._user_code import load_module, load_named, names_code
-from rlctl.envs._arcade import ForgetStickyAction, make_atari
 from rlctl.envs._arguments import accepts, fitted, parameters
+from rlctl.envs._families import ForgetStickyAction, make_atari, route_mujoco_warnings
 from rlctl.envs._registry import extra_for, family_of, find_spec
 from rlctl.envs._source import UNNAMED, EnvSource
 from rlctl.envs._team import Team
 from rlctl.envs._wrappers import split_wrapper, wrap
+from rlctl.envs.citylearn import open_district
 
 _TIME_LIMIT = "max_episode_steps"
 
@@ -39,6 +40,10 @@ def _unwrapped(source: EnvSource, render_mode: str | None) -> Any:
     reference, args = source.env, dict(source.args)
     if not isinstance(reference, str):
         return _from_factory(reference, source.name, args, render_mode)
+    if source.citylearn_path:
+        if render_mode:
+            raise InputError("CityLearn draws no pictures, so it has no video and no window.")
+        return open_district(source.citylearn_path, args)
     if reference.startswith(UNNAMED):
         raise InputError(
             f"This run's environment came from {reference}, which cannot be imported again. "
@@ -77,6 +82,8 @@ def _make(spec: EnvSpec, args: dict[str, Any], installed: bool) -> Any:
     try:
         entry = spec.entry_point
         creator = load_env_creator(entry) if isinstance(entry, str) else entry
+        if "mujoco" in sys.modules:
+            route_mujoco_warnings()
         if creator is None:
             raise InputError(f"{spec.id} is registered only as a vector environment.")
         if args.get("render_mode") and not accepts(creator, "render_mode"):

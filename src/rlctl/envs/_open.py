@@ -1,7 +1,7 @@
 """Choosing the kind of world that an environment needs."""
 
-import contextlib
 import functools
+from contextlib import ExitStack
 from typing import Any
 
 from gymnasium import Env
@@ -9,6 +9,7 @@ from gymnasium.vector import VectorEnv
 
 from rlctl._errors import InputError, RunError
 from rlctl.envs._build import build
+from rlctl.envs._district_world import DistrictWorld
 from rlctl.envs._seeded_world import LocalPool, SeededWorld, SingleWorld
 from rlctl.envs._source import EnvSource
 from rlctl.envs._streams import Seat, has_mask, split_start
@@ -45,51 +46,35 @@ def open_world(
         "evaluation": evaluation,
         "delay_reward": source.delay_reward,
     }
-    with contextlib.ExitStack() as on_failure:
+    world: World
+    with ExitStack() as on_failure:
         env = make(0)
         on_failure.callback(env.close)
         try:
             if isinstance(env, VectorEnv):
                 _check_own_vector(env, num_envs, workers)
-                world: World = VectorWorld(env, **options)
-            else:
-                world = _seeded_world(env, make, num_envs, workers, options, on_failure)
+                world = VectorWorld(env, **options)
+                on_failure.pop_all()
+                return world
+            start = env.reset(seed=episode_seed(seed, 0, 0, evaluation))
+            seats = _seats(env, start)
         except BadValueError as error:
-            raise RunError(f"Before step 1, {error}.") from None
+            raise RunError(f"At step 1, {error}.") from None
+
+        options |= {"streams": num_envs, "metadata": env.metadata}
+        if workers:
+            on_failure.pop_all().close()
+            pool = WorkerPool(make, num_envs)
+            on_failure.callback(pool.close)
+            world = SeededWorld(pool, seats, first_start=None, **options)
+        else:
+            envs = [env]
+            for index in range(1, num_envs):
+                envs.append(make(index))
+                on_failure.callback(envs[-1].close)
+            kind = _local_kind(source, seats, num_envs)
+            world = kind(LocalPool(envs), seats, first_start=start, **options)
         on_failure.pop_all()
-    return world
-
-
-def _seeded_world(
-    env: Any,
-    make: Any,
-    num_envs: int,
-    workers: bool,
-    options: dict[str, Any],
-    on_failure: contextlib.ExitStack,
-) -> SeededWorld:
-    start = env.reset(seed=episode_seed(options["seed"], 0, 0, options["evaluation"]))
-    if isinstance(env, Team):
-        seats = env.seats(start)
-    else:
-        seats = {"": Seat(env.observation_space, env.action_space, has_mask(split_start(start)[1]))}
-    options = options | {"streams": num_envs, "metadata": env.metadata}
-
-    if workers:
-        on_failure.pop_all().close()
-        pool = WorkerPool(make, num_envs)
-        on_failure.callback(pool.close)
-        world = SeededWorld(pool, seats, **options)
-        world.start(None)
-        return world
-
-    envs = [env]
-    for index in range(1, num_envs):
-        envs.append(make(index))
-        on_failure.callback(envs[-1].close)
-    kind = SingleWorld if num_envs == 1 and "" in seats else SeededWorld
-    world = kind(LocalPool(envs), seats, **options)
-    world.start(start)
     return world
 
 
@@ -102,6 +87,19 @@ def _make(
         env.observation_space.seed(episode_seed(seed, index, -1, evaluation))
         env.action_space.seed(episode_seed(seed, index, -2, evaluation))
     return env
+
+
+def _seats(env: Any, start: Any) -> dict[str, Seat]:
+    if isinstance(env, Team):
+        return env.seats(start)
+    _, info = split_start(start)
+    return {"": Seat(env.observation_space, env.action_space, has_mask(info))}
+
+
+def _local_kind(source: EnvSource, seats: dict[str, Seat], num_envs: int) -> type[SeededWorld]:
+    if source.citylearn_path:
+        return DistrictWorld
+    return SingleWorld if num_envs == 1 and "" in seats else SeededWorld
 
 
 def _check_own_vector(env: VectorEnv, num_envs: int, workers: bool) -> None:

@@ -14,16 +14,14 @@ class Pool(Protocol):
     def reset(self, seeds: Mapping[int, int]) -> Iterable[Any]: ...
     def step(self, actions: Mapping[int, Any]) -> Iterable[Any]: ...
     def render(self) -> Any: ...
-    def report(self) -> dict[str, Any]: ...
     def close(self) -> None: ...
 
 
 class LocalPool:
     """Results are made one at a time, so each is copied before another environment runs."""
 
-    def __init__(self, envs: Sequence[Any], report: Any = dict) -> None:
+    def __init__(self, envs: Sequence[Any]) -> None:
         self.envs = envs
-        self.report = report
 
     def reset(self, seeds: Mapping[int, int]) -> Iterable[Any]:
         return (self.envs[index].reset(seed=seed) for index, seed in seeds.items())
@@ -42,15 +40,15 @@ class LocalPool:
 class SeededWorld(World):
     """An episode that has ended is reset only at the next step, so it can still be asked about."""
 
-    def __init__(self, pool: Pool, seats: dict[str, Seat], **options: Any) -> None:
+    def __init__(
+        self, pool: Pool, seats: dict[str, Seat], first_start: Any, **options: Any
+    ) -> None:
+        """`first_start` is what the first environment's reset returned, if it has been reset."""
         super().__init__(seats, **options)
         self._pool = pool
-
-    def start(self, first: Any | None) -> None:
-        """Begin every stream. `first` is the first one's reset, if that has been made already."""
         try:
-            if first is not None:
-                self._streams[0].begin(first, keep_log=not self._evaluation)
+            if first_start is not None:
+                self._streams[0].begin(first_start, keep_log=not self._evaluation)
             self._begin([stream for stream in self._streams if stream.over])
         except BadValueError as error:
             raise self._failure(error) from None
@@ -66,9 +64,6 @@ class SeededWorld(World):
 
     def render(self) -> Any:
         return self._pool.render()
-
-    def report(self) -> dict[str, Any]:
-        return self._pool.report()
 
     def close(self) -> None:
         self._pool.close()

@@ -13,6 +13,7 @@ from rlctl._errors import InputError
 from rlctl._user_code import absolute, names_code
 from rlctl.envs._registry import family_of, find_spec
 from rlctl.envs._wrappers import split_wrapper
+from rlctl.envs.citylearn import schema_code
 
 CITYLEARN = "citylearn:"
 UNNAMED = "<python "
@@ -66,6 +67,8 @@ class EnvSource:
         found = []
         if not (self.citylearn_path or self._is_id or self.name.startswith(UNNAMED)):
             found.append(self.name)
+        if self.citylearn_path:
+            found += schema_code(self.citylearn_path)
         found += _loadable(self.args)
         for entry in self.wrappers:
             wrapper, arguments = split_wrapper(entry)

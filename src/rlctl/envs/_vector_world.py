@@ -80,7 +80,7 @@ class VectorWorld(World):
 
     def _begin(self, start: tuple[Any, Any], chosen: Any) -> None:
         observations = self._split(start[0])
-        for index in np.flatnonzero(chosen):
+        for index in np.flatnonzero(chosen).tolist():
             self._streams[index].begin((observations[index], _part(start[1], index)), False)
 
     def _advance(self, drivers: Mapping[str, Driver]) -> None:
@@ -91,7 +91,8 @@ class VectorWorld(World):
             if len(self._history) > LOG_LIMIT:
                 self._history = None
         actions = self._actions * env.num_envs if self._evaluation else self._actions
-        batch = concatenate(space, actions, create_empty_array(space, env.num_envs))
+        empty: Any = create_empty_array(space, env.num_envs)
+        batch = concatenate(space, actions, empty)
         obs, rewards, terminations, truncations, infos = env.step(batch)
 
         was_over = [stream.over for stream in self._streams]

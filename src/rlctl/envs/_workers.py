@@ -41,9 +41,6 @@ class WorkerPool:
     def render(self) -> Any:
         return self._call("render", {0: None})[0]
 
-    def report(self) -> dict[str, Any]:
-        return {}
-
     def close(self) -> None:
         self._stop()
 

@@ -64,6 +64,10 @@ class World(ABC):
         """What the environment has to add about the episode that has just ended."""
         return {}
 
+    def series(self) -> dict[str, list[float]]:
+        """Quantities at each step of that episode, for a plot."""
+        return {}
+
     def abandon_episode(self) -> Episode:
         """Drop the first stream's episode. The next step starts another; drivers are not told."""
         stream = self._streams[0]

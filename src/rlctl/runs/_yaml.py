@@ -50,7 +50,7 @@ class _Reader:
                 found = value if found is None else found
         return found
 
-    def _value(self, event: Any, depth: int, in_brackets: bool = False) -> Any:
+    def _value(self, event: Any, depth: int, in_brackets: bool | None = False) -> Any:
         if depth > MAX_DEPTH:
             raise _error(event, f"values are nested more than {MAX_DEPTH} deep.")
         if isinstance(event, yaml.AliasEvent):
@@ -105,7 +105,7 @@ class _Reader:
             yield event
 
 
-def _scalar(event: Any, in_brackets: bool) -> Any:
+def _scalar(event: Any, in_brackets: bool | None) -> Any:
     word = event.value
     if word.lower() in _WORDS:
         return _WORDS[word.lower()]

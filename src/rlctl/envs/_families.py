@@ -1,11 +1,12 @@
-"""What the Atari and MinAtar families need before an agent can learn from them."""
+"""What Atari, MinAtar and MuJoCo environments need beyond `gymnasium.make`."""
 
+import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import gymnasium
 
-from rlctl._errors import InputError, import_optional
+from rlctl._errors import InputError, RlctlWarning, import_optional
 from rlctl.envs._wrappers import wrap
 
 
@@ -25,6 +26,19 @@ def make_atari(make: Callable[[dict[str, Any]], Any], args: dict[str, Any], own:
     # The wrapper skips frames, because it pools the last two. The emulator must not skip as well.
     entry = {"name": "AtariPreprocessing", "frame_skip": args.get("frameskip", 4)}
     return wrap(make(args | {"frameskip": 1}), entry | ({} if options is True else dict(options)))
+
+
+def route_mujoco_warnings() -> None:
+    """Left alone, MuJoCo prints them and writes MUJOCO_LOG.TXT in the working directory."""
+    import mujoco
+
+    def warn(message: str) -> None:
+        # Gymnasium's own model files draw deprecations, which no user can act on.
+        category = DeprecationWarning if "deprecated" in message else RlctlWarning
+        warnings.warn(f"MuJoCo: {message}", category, stacklevel=1)
+
+    if mujoco.get_mju_user_warning() is None:
+        mujoco.set_mju_user_warning(warn)
 
 
 class ForgetStickyAction(gymnasium.Wrapper):
