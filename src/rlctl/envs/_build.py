@@ -16,7 +16,7 @@ from gymnasium.vector import VectorEnv
 from rlctl._errors import InputError, import_optional
 from rlctl._user_code import load_module, load_named, names_code
 from rlctl.envs._arguments import accepts, fitted, parameters
-from rlctl.envs._families import ForgetStickyAction, make_atari, route_mujoco_warnings
+from rlctl.envs._families import MinAtarFixes, make_atari, route_mujoco_warnings
 from rlctl.envs._registry import extra_for, family_of, find_spec
 from rlctl.envs._source import UNNAMED, EnvSource
 from rlctl.envs._team import Team
@@ -73,7 +73,7 @@ def _from_spec(spec: EnvSpec, source: EnvSource, render_mode: str | None, instal
     if family == "atari":
         own = any(split_wrapper(entry)[0] == "AtariPreprocessing" for entry in source.wrappers)
         return make_atari(make, args, own)
-    return ForgetStickyAction(make(args)) if family == "minatar" else make(args)
+    return MinAtarFixes(make(args)) if family == "minatar" else make(args)
 
 
 def _make(spec: EnvSpec, args: dict[str, Any], installed: bool) -> Any:

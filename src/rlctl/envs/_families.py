@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import gymnasium
+import numpy as np
 
 from rlctl._errors import InputError, RlctlWarning, import_optional
 from rlctl.envs._wrappers import wrap
@@ -41,9 +42,15 @@ def route_mujoco_warnings() -> None:
         mujoco.set_mju_user_warning(warn)
 
 
-class ForgetStickyAction(gymnasium.Wrapper):
-    """MinAtar may repeat the previous episode's last action, which no seed could reproduce."""
+class MinAtarFixes(gymnasium.Wrapper):
+    def render(self) -> Any:
+        frame = self.env.render()
+        if self.render_mode != "rgb_array":
+            return frame
+        # MinAtar draws floats, with one pixel for each cell.
+        return (np.asarray(frame) * 255).astype(np.uint8).repeat(32, axis=0).repeat(32, axis=1)
 
     def reset(self, **options: Any) -> Any:
+        # It may repeat the previous episode's last action, which no seed could reproduce.
         self.unwrapped.game.last_action = 0  # type: ignore[attr-defined]
         return self.env.reset(**options)

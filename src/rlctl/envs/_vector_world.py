@@ -1,10 +1,12 @@
 """A Gymnasium vector environment that the user made, in any of its autoreset modes."""
 
+import copy
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium import Wrapper
+from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 from gymnasium.vector.utils import concatenate, create_empty_array, iterate
 
 from rlctl.envs._streams import MASK_KEY, Driver, Seat, has_mask, split_start
@@ -25,6 +27,8 @@ class VectorWorld(World):
             getattr(env.unwrapped, "autoreset_mode", None)
             or env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
         )
+        if self._mode is AutoresetMode.SAME_STEP and isinstance(env.unwrapped, SyncVectorEnv):
+            env.unwrapped.envs = [_KeepLastStep(part) for part in env.unwrapped.envs]
         start = split_start(env.reset(seed=episode_seed(seed, 0, 0, evaluation)))
         seat = Seat(env.single_observation_space, env.single_action_space, has_mask(start[1]))
         super().__init__(
@@ -133,6 +137,16 @@ class VectorWorld(World):
 
     def _start_over(self, state: Mapping[str, Any]) -> None:
         self._restart(state.get("restarts", 0) + 1)
+
+
+class _KeepLastStep(Wrapper):
+    """Gymnasium keeps `final_obs` without a copy, and the reset may overwrite that array."""
+
+    def step(self, action: Any) -> Any:
+        obs, reward, terminated, truncated, info = self.env.step(action)
+        if terminated or truncated:
+            obs = copy.deepcopy(obs)
+        return obs, reward, terminated, truncated, info
 
 
 class _Deaf:

@@ -131,6 +131,8 @@ class _Parser:
             word = self._bare(",])}")
             if re.fullmatch(r"0[0-9]+", word):
                 raise InputError(comma_advice(self._text))
+            if " " in word and all(parse_number(part) is not None for part in word.split()):
+                raise InputError(f"Expected a comma between the numbers in {word}.")
             return parse_word(word)
         self._at += 1
         items = self.items(_CLOSERS[opener], depth + 1)

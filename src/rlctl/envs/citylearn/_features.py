@@ -70,11 +70,10 @@ class BuildingView:
         return row
 
     def saving(self, step: int) -> float:
-        """What storage took off the bill in `step`, plus the worth of what the battery gained.
+        """What storage took off the bill in `step`.
 
-        The bill with no storage does not depend on the action, so taking it away removes noise
-        and nothing else. The battery's term cancels over an episode, and pays for charging at
-        once instead of hours later.
+        The bill with no storage does not depend on the action, so measuring from it removes
+        noise from the reward and changes no policy's rank.
         """
         building, battery = self._building, self._building.electrical_storage
         net = float(building.net_electricity_consumption[step])
@@ -82,9 +81,7 @@ class BuildingView:
         for name in _THERMAL_STORES:
             if name in building.active_actions:
                 stored += float(getattr(building, f"{name}_electricity_consumption")[step])
-        bill_change = self._price[step] * (max(net, 0.0) - max(net - stored, 0.0))
-        gained = (self._charge_before(step + 1) - self._charge_before(step)) * battery.capacity
-        return float(gained - bill_change) / self._unit
+        return float(self._price[step]) * (max(net - stored, 0.0) - max(net, 0.0)) / self._unit
 
     def _charge_before(self, step: int) -> float:
         # CityLearn records a step's charge at its end.

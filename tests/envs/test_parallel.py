@@ -1,0 +1,94 @@
+import multiprocessing
+import os
+import signal
+import traceback
+
+import numpy as np
+import pytest
+
+from rlctl._errors import InputError, RunError
+from rlctl.envs import EnvSource, Episode, open_world
+from tests.envs.toys import Counter, Drift, Faulty, Recorder, cartpoles, counters, play, transitions
+
+MODES = ["NextStep", "SameStep", "Disabled"]
+
+
+@pytest.mark.parametrize(
+    ("source", "options"),
+    [(EnvSource(counters, {"mode": mode, "masked": True}), {}) for mode in MODES]
+    + [(EnvSource(Counter, {"masked": True}), {"workers": w}) for w in (False, True)],
+)
+def test_no_transition_spans_a_reset(source, options):
+    with open_world(source, seed=0, num_envs=2, **options) as world:
+        streams = play(world, 6)[""].streams
+    assert world.finished == [Episode(6.0, 3)] * 4
+    for steps in streams.values():
+        seen = [(s.obs[0], s.action, s.next_obs[0], s.truncated) for s in steps]
+        assert seen == [(0, 0, 1, False), (1, 1, 2, False), (2, 2, 3, True)] * 2
+        assert steps[2].next_mask.all()
+
+
+def test_a_step_that_only_resets_is_not_counted():
+    world = open_world(EnvSource(counters, {"mode": "NextStep", "lengths": (1, 3)}), seed=0)
+    drivers = {"": Recorder(world.seats[""].action_space)}
+    assert [world.step(drivers) for _ in range(3)] == [2, 1, 2]
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_vector_environment_is_evaluated_one_episode_at_a_time(mode):
+    source = EnvSource(counters, {"mode": mode, "lengths": (3, 2)})
+    world = open_world(source, seed=0, evaluation=True)
+    assert list(play(world, 6)[""].streams) == [0]
+    assert world.finished == [Episode(6.0, 3)] * 2
+
+
+def test_a_vector_environment_is_not_multiplied():
+    with pytest.raises(InputError, match="already a vector of 3"):
+        open_world(EnvSource(cartpoles), seed=0, num_envs=2)
+
+
+def test_workers_change_no_result():
+    def observations(workers):
+        with open_world(EnvSource(Drift), seed=3, num_envs=3, workers=workers) as world:
+            return np.array([[s.obs for s in x] for x in play(world, 40)[""].streams.values()])
+
+    local = observations(False)
+    assert np.array_equal(local, observations(True))
+    assert not np.array_equal(local[0, 0], local[1, 0])
+
+
+@pytest.mark.parametrize("workers", [False, True])
+def test_an_environments_error_keeps_its_traceback(workers):
+    with pytest.raises(KeyError, match="lost the valve") as caught:
+        transitions(Faulty, 1, args={"fault": "key"}, num_envs=2, workers=workers)
+    assert 'raise KeyError("lost the valve")' in "".join(traceback.format_exception(caught.value))
+
+
+@pytest.mark.parametrize(
+    ("fault", "kind", "message"),
+    [("odd", RuntimeError, "TwoPartError: this and that"), ("exit", RunError, "worker .* died")],
+)
+def test_a_worker_that_fails_badly_is_reported_and_cleared_away(fault, kind, message):
+    before = multiprocessing.active_children()
+    with pytest.raises(kind, match=message):
+        transitions(Faulty, 1, args={"fault": fault}, num_envs=2, workers=True)
+    assert multiprocessing.active_children() == before
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_workers_outlive_a_signal_so_that_the_parent_can_save(number):
+    before = set(multiprocessing.active_children())
+    with open_world(EnvSource(Counter), seed=0, num_envs=2, workers=True) as world:
+        for worker in set(multiprocessing.active_children()) - before:
+            os.kill(worker.pid, number)
+        play(world, 3)
+    assert len(world.finished) == 2
+
+
+def test_a_spawned_worker_imports_the_users_file(tmp_path, monkeypatch):
+    file = tmp_path / "spawned_env.py"
+    file.write_text("from tests.envs.toys import Counter\nclass Mine(Counter): pass\n")
+    spawn = multiprocessing.get_context("spawn")
+    monkeypatch.setattr(multiprocessing, "get_context", lambda method=None: spawn)
+    assert transitions(f"{file}:Mine", 2, workers=True)[1].reward == 2
