@@ -4,6 +4,7 @@ import hashlib
 import importlib
 import importlib.util
 import os
+import pkgutil
 import sys
 from pathlib import Path
 from types import ModuleType
@@ -33,7 +34,7 @@ def load_named(reference: str, what: str) -> Any:
         elif hasattr(found, "__path__") and _has_submodule(found, part):
             found = importlib.import_module(f"{found.__name__}.{part}")
         else:
-            offered = defined_names(found)
+            offered = _defined_names(found)
             hint = f" {suggest(part, offered)}" if offered else ""
             raise InputError(f"{reference.rpartition(':')[0]} has no {what} named {name}.{hint}")
     return found
@@ -50,8 +51,8 @@ def load_module(reference: str, what: str) -> tuple[ModuleType, str]:
     return module, name
 
 
-def defined_names(owner: Any) -> list[str]:
-    """The public classes and functions of a module, without those that it imports if it has any."""
+def _defined_names(owner: Any) -> list[str]:
+    """What a module defines or contains, or failing that, what it imports."""
     public = {
         name: value
         for name, value in getattr(owner, "__dict__", {}).items()
@@ -59,7 +60,8 @@ def defined_names(owner: Any) -> list[str]:
     }
     home = getattr(owner, "__name__", None)
     own = [name for name, value in public.items() if getattr(value, "__module__", None) == home]
-    return own or list(public)
+    inner = [each.name for each in pkgutil.iter_modules(getattr(owner, "__path__", []))]
+    return own + inner or list(public)
 
 
 def _is_file(place: str) -> bool:

@@ -57,6 +57,20 @@ def test_workers_change_no_result():
     assert not np.array_equal(local[0, 0], local[1, 0])
 
 
+def test_each_worker_has_global_random_numbers_of_its_own():
+    class Careless(Counter):
+        def reset(self, **options):
+            return np.random.random(1), {}
+
+    def first_observations():
+        with open_world(EnvSource(Careless), seed=0, num_envs=2, workers=True) as world:
+            return [steps[0].obs[0] for steps in play(world, 1)[""].streams.values()]
+
+    first = first_observations()
+    assert first == first_observations()
+    assert first[0] != first[1]
+
+
 @pytest.mark.parametrize("workers", [False, True])
 def test_an_environments_error_keeps_its_traceback(workers):
     with pytest.raises(KeyError, match="lost the valve") as caught:

@@ -83,6 +83,12 @@ def test_bad_input_is_named(source, message):
         open_world(source, seed=0)
 
 
+def test_a_missing_namespace_is_offered():
+    pytest.importorskip("ale_py")
+    with pytest.raises(InputError, match=r"Did you mean ALE/Pong-v5\?"):
+        open_world(EnvSource("Pong-v5"), seed=0)
+
+
 def test_a_missing_extra_is_named(monkeypatch):
     spec = dataclasses.replace(gymnasium.spec("Hopper-v5"), entry_point="gymnasium.envs.mujoco.x:X")
     monkeypatch.setitem(gymnasium.registry, "Hopper-v5", spec)
@@ -122,6 +128,11 @@ def test_literals_become_what_a_wrapper_declares():
     seat = open_world(EnvSource("Pendulum-v1", wrappers=wrappers), seed=0).seats[""]
     assert seat.observation_space.shape == (2, 1, 3)
     assert seat.action_space.high == 10
+
+
+def test_quoted_numbers_and_flags_are_read_as_such():
+    source = EnvSource(Counter, {"length": "4", "masked": "false"})
+    assert first_length(source) == 4
 
 
 def test_a_factory_is_named_so_that_it_can_be_built_again():

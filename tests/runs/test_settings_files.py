@@ -7,9 +7,9 @@ from rlctl.runs._settings_files import read_settings
 
 EXPECTED = {"lr": 0.0001, "steps": 1e6, "hidden": [64, 64], "env": {"city": "Zürich", "on": True}}
 SAMPLES = {
-    "toml": 'lr = 1e-4  # café\nsteps = 1e6\nhidden = [64, 64]\n[env]\ncity = "Zürich"\non = true\n',
+    "toml": 'lr = 1e-4 # é\nsteps = 1e6\nhidden = [64, 64]\n[env]\ncity = "Zürich"\non = true\n',
     "yaml": "lr: 1e-4  # café\nsteps: 1e6\nhidden: [64, 64]\nenv:\n  city: Zürich\n  on: true\n",
-    "json": '{"lr": 1e-4,\n"steps": 1e6,\n"hidden": [64, 64],\n"env": {"city": "Zürich", "on": true}}',
+    "json": '{"lr":1e-4,\n"steps":1e6,\n"hidden":[64,64],\n"env": {"city": "Zürich", "on": true}}',
 }
 SAVED_AS = {
     "plain": str.encode,
@@ -18,6 +18,7 @@ SAVED_AS = {
     "utf-16 big": lambda text: codecs.BOM_UTF16_BE + text.encode("utf-16-be"),
     "utf-16 with no mark": lambda text: text.encode("utf-16-le"),
     "utf-32": lambda text: text.encode("utf-32"),
+    "fenced": lambda text: f"```text\n{text}\n```\n".encode(),
     "cr": lambda text: text.replace("\n", "\r").encode(),
     "no-break spaces": lambda text: text.replace(" ", "\xa0").encode(),
 }
@@ -93,7 +94,9 @@ def laughs(levels):
         ("yaml", "a: &a [*a]", r"\*a refers to nothing"),
         ("yaml", "- 1", "settings by name"),
         ("yaml", "lr = 1", "settings by name"),
-        ("yaml", laughs(12), "more than 200,000 values"),
+        ("yaml", laughs(12), "more than 50,000 values"),
+        ("toml", "a = {" + "b." * 100_000 + "c = 1}", "nested more than 16 deep"),
+        ("toml", 'a = "' + '\\"' * 100_000, "line 1: unterminated string"),
         ("yaml", "a: " + "[" * 100_000, "nested more than 16 deep"),
         ("json", "[" * 100_000, "nested more than 16 deep"),
         ("toml", "a = " + "[" * 100_000, "nested more than 16 deep"),

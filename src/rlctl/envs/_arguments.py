@@ -51,6 +51,8 @@ def _takes_any(known: Mapping[str, inspect.Parameter]) -> bool:
 
 def _as_declared(value: Any, parameter: inspect.Parameter, owner: str) -> Any:
     declared = f"{parameter.annotation} {type(parameter.default)}".lower()
+    if isinstance(value, str):
+        value = _from_text(value, parameter, owner)
     if isinstance(value, float) and value.is_integer():
         if "int" in declared and "float" not in declared:
             return int(value)
@@ -59,15 +61,20 @@ def _as_declared(value: Any, parameter: inspect.Parameter, owner: str) -> Any:
             return tuple(value)
         if "ndarray" in declared:
             return np.array(value)
-    elif isinstance(value, str) and parameter.annotation in (
-        bool,
-        int,
-        float,
-        "bool",
-        "int",
-        "float",
-    ):
-        # Any text is true, so `continuous=no` would otherwise switch it on.
-        wanted = "true or false" if "bool" in declared else "a number"
-        raise InputError(f"{owner} needs {wanted} for {parameter.name}, not {value!r}.")
     return value
+
+
+def _from_text(text: str, parameter: inspect.Parameter, owner: str) -> Any:
+    """A quoted number or flag. Any text is true, so `continuous=no` must not pass as it is."""
+    annotated = parameter.annotation is not parameter.empty
+    declared = parameter.annotation if annotated else type(parameter.default)
+    kind = getattr(declared, "__name__", declared)
+    if kind not in ("bool", "int", "float"):
+        return text
+    try:
+        return {"true": True, "false": False}[text.lower()] if kind == "bool" else float(text)
+    except (KeyError, ValueError):
+        if kind != "bool" and not annotated:
+            return text
+        wanted = "true or false" if kind == "bool" else "a number"
+        raise InputError(f"{owner} needs {wanted} for {parameter.name}, not {text!r}.") from None

@@ -64,7 +64,7 @@ def open_world(
         options |= {"streams": num_envs, "metadata": env.metadata}
         if workers:
             on_failure.pop_all().close()
-            pool = WorkerPool(make, num_envs)
+            pool = WorkerPool(make, [episode_seed(seed, i, -3, False) for i in range(num_envs)])
             on_failure.callback(pool.close)
             world = SeededWorld(pool, seats, first_start=None, **options)
         else:

@@ -68,13 +68,13 @@ def _stem(env_id: str) -> str:
 
 
 def _unknown(env_id: str) -> str:
+    if env_id.lower() == "citylearn":
+        return "Name CityLearn with its data set, as citylearn:PATH."
+    spelled = {key.lower(): key for key in gymnasium.registry}
+    for namespace in ("", *_NAMESPACES):
+        if key := spelled.get(namespace + env_id.lower()):
+            return f"There is no environment {env_id}. Did you mean {key}?"
     stems = {_stem(key).lower(): _stem(key) for key in gymnasium.registry}
-    # A name that lacks its namespace, as Pong-v5 does, belongs to the id that ends in it.
-    for key in gymnasium.registry:
-        if key.lower().endswith(f"/{env_id.lower()}") and _stem(env_id) != env_id:
-            exact = not any(k.lower() == env_id.lower() for k in gymnasium.registry)
-            if exact and _stem(env_id).lower() not in stems:
-                return f"There is no environment {env_id}. Did you mean {key}?"
     near = difflib.get_close_matches(_stem(env_id).lower()[:100], stems, n=1, cutoff=0.7)
     if near and (spec := _latest(stems[near[0]])):
         return f"There is no environment {env_id}. Did you mean {spec.id}?"

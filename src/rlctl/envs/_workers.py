@@ -4,13 +4,16 @@ import contextlib
 import functools
 import multiprocessing.util
 import pickle
+import random
 import signal
+import sys
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import gymnasium
+import numpy as np
 
 from rlctl._errors import RunError
 from rlctl.envs._streams import MASK_KEY
@@ -25,12 +28,13 @@ class WorkerPool:
     before they can be checked, which a team's cannot be.
     """
 
-    def __init__(self, build: Callable[[int], Any], count: int) -> None:
-        carriers: list[Any] = [functools.partial(_Carrier, build, index) for index in range(count)]
+    def __init__(self, build: Callable[[int], Any], seeds: Sequence[int]) -> None:
+        """One worker for each of `seeds`, which start its global random generators."""
+        carriers: list[Any] = [functools.partial(_Carrier, build, i) for i in range(len(seeds))]
         self._vector = gymnasium.vector.AsyncVectorEnv(carriers, shared_memory=False)
         # At exit, this must run before multiprocessing waits on a SIGTERM that workers ignore.
         self._stop = multiprocessing.util.Finalize(self, _stop, (self._vector,), exitpriority=0)
-        self._call("open", dict.fromkeys(range(count)))
+        self._call("open", dict(enumerate(seeds)))
 
     def reset(self, seeds: Mapping[int, int]) -> list[Any]:
         return self._call("reset", seeds)
@@ -106,6 +110,8 @@ class _Carrier(gymnasium.Env):
             # and then closes the workers.
             signal.signal(signal.SIGINT, signal.SIG_IGN)
             signal.signal(signal.SIGTERM, signal.SIG_IGN)
+            random.seed(argument)
+            np.random.seed(argument)  # Forked workers would otherwise all draw the same numbers.
             self._env = self._build(self._index)
             return None
         except Exception as error:
@@ -114,6 +120,8 @@ class _Carrier(gymnasium.Env):
     def close(self) -> None:
         if self._env is not None:
             self._env.close()
+        if self._env is not None and isinstance(sys.exception(), ConnectionError):
+            raise SystemExit(1)  # The parent was killed. A traceback from each worker helps nobody.
 
     def _trimmed(self, result: Any) -> Any:
         """Only the mask is read from an info, and the rest may be large or impossible to send."""

@@ -8,6 +8,7 @@ from rlctl._errors import InputError
 
 MAX_DEPTH = 16
 MAX_LENGTH = 100_000
+MAX_VALUES = 50_000
 
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
 _DIGITS = r"[0-9]+(?:_[0-9]+)*"

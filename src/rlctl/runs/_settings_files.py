@@ -10,10 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from rlctl._errors import InputError
-from rlctl.runs._literals import MAX_DEPTH, comma_advice, has_number_comma
+from rlctl.runs._literals import MAX_DEPTH, MAX_VALUES, comma_advice, has_number_comma
 
 MAX_BYTES = 1 << 20
-MAX_VALUES = 200_000
 
 # UTF-32's little-endian mark starts with UTF-16's, so it comes first.
 _MARKS = (
@@ -22,7 +21,7 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
-_QUOTED = re.compile(r"""("(?:[^"\\\n]|\\.)*"|'[^'\n]*'|#.*)""")
+_QUOTED = re.compile(r"""("(?:[^"\\\n]|\\.)*+"?|'[^'\n]*'|#.*)""")
 _TOO_DEEP = f"values are nested more than {MAX_DEPTH} deep."
 
 
@@ -88,9 +87,12 @@ def _decode(data: bytes) -> str:
             raise SettingsSyntaxError(
                 f"this is not {encoding.upper()} text. Save the file as UTF-8.", line
             ) from None
-    text = re.sub(r"\r+\n|\r", "\n", text.lstrip("\ufeff")).rstrip("\x1a")
+    text = re.sub(r"\r\r?\n|\r", "\n", text.lstrip("\ufeff")).rstrip("\x1a")
     if "\0" in text:
         raise SettingsSyntaxError("this is not a text file. Save it as UTF-8.")
+    # Text copied from a Markdown page keeps its fence. Blank lines keep the line numbers right.
+    if fenced := re.fullmatch(r"(\s*)```\w*(\n.*\n)```\s*", text, re.DOTALL):
+        text = fenced[1] + fenced[2]
     return _with_plain_spaces(text)
 
 
@@ -107,7 +109,7 @@ def _with_plain_spaces(text: str) -> str:
 
 def _toml(text: str) -> Any:
     # tomllib takes quadratic time over a key with thousands of dots.
-    if re.search(rf"^[ \t\[]*(?:[^\s.=#,\[]+[ \t]*\.[ \t]*){{{MAX_DEPTH * 4}}}", text, re.M):
+    if any(part.count(".") > 4 * MAX_DEPTH for part in re.split("[=,\n]", _QUOTED.sub("", text))):
         raise SettingsSyntaxError(_TOO_DEEP)
     try:
         return tomllib.loads(text)

@@ -4,9 +4,8 @@ from typing import Any
 
 import yaml
 
-from rlctl.runs._literals import MAX_DEPTH, comma_advice, has_number_comma, parse_word
+from rlctl.runs._literals import MAX_DEPTH, MAX_VALUES, comma_advice, has_number_comma, parse_word
 
-_MAX_MERGED = 100_000
 _WORDS = {"": None, "~": None, "yes": True, "no": False, "on": True, "off": False}
 _SPECIAL_FLOATS = (".inf", "+.inf", "-.inf", ".nan")
 _TAG = "tag:yaml.org,2002:"
@@ -38,7 +37,7 @@ class _Reader:
     def __init__(self, text: str) -> None:
         self._events = yaml.parse(text, Loader=yaml.SafeLoader)
         self._anchors: dict[str, Any] = {}
-        self._merged = 0
+        self._values = 0
 
     def document(self) -> Any:
         found = None
@@ -51,6 +50,7 @@ class _Reader:
         return found
 
     def _value(self, event: Any, depth: int, in_brackets: bool | None = False) -> Any:
+        self._count(event, 1)
         if depth > MAX_DEPTH:
             raise _error(event, f"values are nested more than {MAX_DEPTH} deep.")
         if isinstance(event, yaml.AliasEvent):
@@ -94,11 +94,14 @@ class _Reader:
         for table in reversed(value) if isinstance(value, list) else [value]:
             if not isinstance(table, dict):
                 raise _error(event, "<< merges tables, and this is not one.")
-            self._merged += len(table) + 1
-            if self._merged > _MAX_MERGED:
-                raise _error(event, f"<< merges more than {_MAX_MERGED:,} values.")
+            self._count(event, len(table) + 1)
             merged |= table
         return merged
+
+    def _count(self, event: Any, values: int) -> None:
+        self._values += values
+        if self._values > MAX_VALUES:
+            raise _error(event, f"it holds more than {MAX_VALUES:,} values.")
 
     def _children(self) -> Any:
         while not isinstance(event := next(self._events), yaml.CollectionEndEvent):

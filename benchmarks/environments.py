@@ -1,0 +1,125 @@
+"""What stepping through a world costs, beside Gymnasium and CityLearn on the same work.
+
+python benchmarks/environments.py [CITYLEARN_FOLDER]
+"""
+
+import sys
+import time
+
+import gymnasium
+import numpy as np
+
+from rlctl.envs import EnvSource, district_baselines, open_world
+
+NET_LOAD = 8
+
+
+class Balancer:
+    """Keeps CartPole up, so that resets weigh as little as they do for a trained agent."""
+
+    def act(self, obs, mask, stream):
+        return 1 if obs[2] + obs[3] > 0 else 0
+
+    def observe(self, reward, next_obs, terminated, truncated, next_mask, stream):
+        pass
+
+
+class SelfConsumer(Balancer):
+    """Stores a building's surplus, and covers its deficit from the battery."""
+
+    def act(self, obs, mask, stream):
+        return np.clip(-obs[NET_LOAD : NET_LOAD + 1] / 2, -1, 1)
+
+
+def through_world(source, driver, **options):
+    world = open_world(source, seed=0, **options)
+    drivers = dict.fromkeys(world.seats, driver)
+
+    def run(steps):
+        for _ in range(steps // world.streams):
+            world.step(drivers)
+
+    return run
+
+
+def through_gymnasium(env):
+    driver = Balancer()
+
+    def run(steps):
+        obs, _ = env.reset()
+        for _ in range(steps):
+            obs, reward, terminated, truncated, _ = env.step(driver.act(obs, None, 0))
+            driver.observe(reward, obs, terminated, truncated, None, 0)
+            if terminated or truncated:
+                obs, _ = env.reset()
+
+    return run
+
+
+def through_sync_vector(count):
+    envs, driver = gymnasium.make_vec("CartPole-v1", count, "sync"), Balancer()
+
+    def run(steps):
+        obs, _ = envs.reset()
+        for _ in range(steps // count):
+            actions = [driver.act(seen, None, i) for i, seen in enumerate(obs)]
+            obs, rewards, terminations, truncations, _ = envs.step(actions)
+            for i in range(count):
+                driver.observe(rewards[i], obs[i], terminations[i], truncations[i], None, i)
+
+    return run
+
+
+def compare(cases, steps, rounds):
+    """The best of interleaved rounds."""
+    best = dict.fromkeys(cases, np.inf)
+    for _ in range(rounds):
+        for name, run in cases.items():
+            start = time.perf_counter()
+            run(steps)
+            best[name] = min(best[name], (time.perf_counter() - start) / steps)
+    for name, seconds in best.items():
+        print(f"{name:40} {seconds * 1e6:8.1f} µs a step")
+
+
+def cartpole():
+    source, made = EnvSource("CartPole-v1"), gymnasium.make("CartPole-v1")
+    bare = gymnasium.wrappers.TimeLimit(gymnasium.make("CartPole-v1").unwrapped, 500)
+    cases = {
+        "CartPole, time limit only": through_gymnasium(bare),
+        "gymnasium.make": through_gymnasium(made),
+        "rlctl": through_world(source, Balancer()),
+        "SyncVectorEnv of 8": through_sync_vector(8),
+        "rlctl, num_envs=8": through_world(source, Balancer(), num_envs=8),
+    }
+    compare(cases, steps=2000, rounds=60)
+
+
+def citylearn(folder):
+    from citylearn.citylearn import CityLearnEnv
+
+    source = EnvSource(f"citylearn:{folder}")
+    plain = CityLearnEnv(folder, offline=True, central_agent=False)
+    plain.reset()
+
+    def through_citylearn(steps):
+        for step in range(steps):
+            plain.step([[np.sin(step) / 4]] * len(plain.buildings))
+
+    cases = {"CityLearnEnv": through_citylearn, "rlctl": through_world(source, SelfConsumer())}
+    compare(cases, steps=48, rounds=20)
+
+    for outcome in district_baselines(source):
+        print(f"{outcome.name:40} cost {outcome.kpis['cost_total']:.3f}")
+    for meter in ("current", "previous"):
+        world = open_world(EnvSource(source.env, {"meter": meter}), seed=0, evaluation=True)
+        while not world.finished:
+            world.step(dict.fromkeys(world.seats, SelfConsumer()))
+        name = f"self-consumption, meter={meter}"
+        print(f"{name:40} cost {world.report()['kpis']['cost_total']:.3f}")
+
+
+if __name__ == "__main__":
+    cartpole()
+    for folder in sys.argv[1:]:
+        citylearn(folder)
