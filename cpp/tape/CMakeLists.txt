@@ -1,1 +1,19 @@
-add_library(rlctl_tape INTERFACE)
+add_library(rlctl_tape STATIC instruction_sets.cpp index.cpp steps.cpp tape.cpp)
+
+# One source, compiled once for each instruction set. The choice is made at run time.
+function(add_kernels name vector_bytes)
+  add_library(rlctl_kernels_${name} OBJECT kernels/kernels.cpp)
+  target_compile_definitions(rlctl_kernels_${name} PRIVATE
+                             RLCTL_KERNELS=${name}_kernels RLCTL_VECTOR_BYTES=${vector_bytes})
+  target_compile_options(rlctl_kernels_${name} PRIVATE -ffp-contract=fast -fno-math-errno ${ARGN})
+  target_sources(rlctl_tape PRIVATE $<TARGET_OBJECTS:rlctl_kernels_${name}>)
+endfunction()
+
+add_kernels(portable 16)  # SSE2 on x86-64, NEON on ARM
+
+include(CheckCXXSymbolExists)
+check_cxx_symbol_exists(__x86_64__ "" RLCTL_X86)
+if(RLCTL_X86)
+  add_kernels(avx2 32 -mavx2 -mfma)
+  add_kernels(avx512 64 -mavx512f -mavx512dq -mavx512bw -mavx512vl -mfma)
+endif()

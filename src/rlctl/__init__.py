@@ -1,1 +1,44 @@
 """Off-policy reinforcement learning: plain torch agents at the speed of C++."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from rlctl._errors import InputError, RlctlWarning, RunError
+
+if TYPE_CHECKING:
+    from rlctl.deploy._loading import load
+    from rlctl.runs._building import make_agent
+    from rlctl.training._evaluate import evaluate
+    from rlctl.training._train import resume, train
+
+__all__ = [
+    "InputError",
+    "RlctlWarning",
+    "RunError",
+    "evaluate",
+    "load",
+    "make_agent",
+    "resume",
+    "train",
+]
+
+# Imported on first use, so that `rlctl --help` and `rlctl.buffers` do without torch.
+_HOMES = {
+    "evaluate": "rlctl.training._evaluate",
+    "load": "rlctl.deploy._loading",
+    "make_agent": "rlctl.runs._building",
+    "resume": "rlctl.training._train",
+    "train": "rlctl.training._train",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return importlib.import_module("importlib.metadata").version("rlctl")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'rlctl' has no attribute {name!r}")
+    return getattr(importlib.import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,208 @@
+#include "tape/steps.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <map>
+#include <numeric>
+#include <stdexcept>
+
+#include "tape/index.hpp"
+
+namespace rlctl::tape {
+namespace {
+
+using Operands = std::span<const Operand>;
+using Options = std::span<const double>;
+
+void require(bool condition, const char* expectation) {
+  if (!condition) throw std::invalid_argument(std::string("the kernel needs ") + expectation);
+}
+
+Index count_of(const Operand& operand) {
+  return std::accumulate(operand.shape.begin(), operand.shape.end(), Index{1}, std::multiplies{});
+}
+
+// The data of a contiguous operand of `count` items.
+template <typename T = float>
+T* dense(const Operand& operand, Index count, Type type = Type::f32) {
+  require(operand.type == type && count_of(operand) == count, "an operand of another type or size");
+  Index stride = operand.item_size;
+  for (auto dim = operand.shape.size(); dim-- > 0; stride *= operand.shape[dim]) {
+    require(operand.shape[dim] == 1 || operand.strides[dim] == stride, "a contiguous operand");
+  }
+  return reinterpret_cast<T*>(operand.data);
+}
+
+// Orders dimensions as the first operand lies in memory, and merges those that run on.
+Walk make_walk(Operands operands) {
+  require(!operands.empty() && operands.size() <= kMaxOperands, "1 to 4 operands");
+  const Operand& first = operands[0];
+  for (const Operand& operand : operands) require(operand.shape == first.shape, "equal shapes");
+  std::vector<std::size_t> order;
+  for (std::size_t dim = 0; dim < first.shape.size(); ++dim) {
+    if (first.shape[dim] > 1) order.push_back(dim);
+  }
+  std::ranges::stable_sort(order, std::greater{}, [&](auto dim) { return first.strides[dim]; });
+
+  std::vector<std::pair<Index, std::size_t>> merged;  // a size, and whose strides it takes
+  for (const std::size_t dim : order) {
+    const auto runs_on = [&](const Operand& operand) {
+      return operand.strides[merged.back().second] == operand.strides[dim] * first.shape[dim];
+    };
+    if (!merged.empty() && std::ranges::all_of(operands, runs_on)) {
+      merged.back() = {merged.back().first * first.shape[dim], dim};
+    } else {
+      merged.emplace_back(first.shape[dim], dim);
+    }
+  }
+  require(merged.size() <= kMaxDims, "at most 8 dimensions");
+
+  Walk walk{};
+  walk.dims = std::max(2, static_cast<int>(merged.size()));
+  walk.operands = static_cast<int>(operands.size());
+  walk.shape[0] = walk.shape[1] = 1;
+  const std::size_t padding = walk.dims - merged.size();
+  for (std::size_t i = 0; i < operands.size(); ++i) {
+    walk.data[i] = operands[i].data;
+    walk.strides[i][1] = operands[i].item_size;
+    for (std::size_t dim = 0; dim < merged.size(); ++dim) {
+      walk.shape[padding + dim] = merged[dim].first;
+      walk.strides[i][padding + dim] = operands[i].strides[merged[dim].second];
+    }
+  }
+  return walk;
+}
+
+template <typename Plan>
+Step step_of(void (*kernel)(const Plan&), const Plan& plan) {
+  return [kernel, plan] { kernel(plan); };
+}
+
+// Options: whether to compute in int64 rather than float32.
+Step map_step(const Kernels& kernels, const std::string& name, Operands operands, Options options) {
+  require(options.size() == 1, "one option");
+  const Type type = options[0] != 0 ? Type::i64 : Type::f32;
+  const Function function = kernels.function(name.c_str(), type);
+  if (!function.loop) throw std::invalid_argument("there is no kernel " + name + " for this type");
+  require(std::ssize(operands) == function.arity + 1, "another number of operands");
+  MapPlan plan{make_walk(operands), function.loop, type == Type::i64 ? 8 : 4, {}, {}};
+  for (std::size_t i = 0; i < operands.size(); ++i) {
+    const Type own = operands[i].type;
+    plan.native[i] = own == type;
+    plan.convert[i] = i == 0 ? kernels.conversion(own, type) : kernels.conversion(type, own);
+  }
+  return step_of(kernels.map, plan);
+}
+
+Step copy_step(const Kernels& kernels, Operands operands) {
+  require(operands.size() == 2, "two operands");
+  return step_of(kernels.copy,
+                 {make_walk(operands), kernels.conversion(operands[0].type, operands[1].type)});
+}
+
+Matrix matrix(const Operand& operand, Index rows, Index columns) {
+  require(operand.type == Type::f32 && operand.shape == std::vector{rows, columns},
+          "float32 matrices that fit each other");
+  return {reinterpret_cast<const float*>(operand.data),
+          rows == 1 ? 1 : operand.strides[0] / operand.item_size,
+          columns == 1 ? 1 : operand.strides[1] / operand.item_size};
+}
+
+// Operands: out, a, b, then the bias and the gate if there are any. Options: bias, gate, relu.
+Step matmul_step(const Kernels& kernels, Operands operands, Options options) {
+  require(options.size() == 3, "three options");
+  const bool biased = options[0] != 0, gated = options[1] != 0;
+  require(operands.size() == 3u + biased + gated, "another number of operands");
+  require(operands[0].shape.size() == 2 && operands[1].shape.size() == 2, "matrices");
+  const Index m = operands[0].shape[0], n = operands[0].shape[1], k = operands[1].shape[1];
+  return step_of(kernels.matmul,
+                 {m, n, k, dense(operands[0], m * n), n, matrix(operands[1], m, k),
+                  matrix(operands[2], k, n), biased ? dense(operands[3], n) : nullptr,
+                  gated ? dense(operands.back(), m * n) : nullptr, options[2] != 0});
+}
+
+Step reduce_step(const Kernels& kernels, Reduction reduction, Operands operands) {
+  require(operands.size() == 2 && operands[1].shape.size() == 3, "an input of three dimensions");
+  const Index outer = operands[1].shape[0], length = operands[1].shape[1],
+              inner = operands[1].shape[2];
+  require(length <= std::numeric_limits<int>::max(), "a shorter axis");
+  const bool position = reduction == Reduction::argmax || reduction == Reduction::argmin;
+  return step_of(
+      kernels.reduce,
+      {reduction, dense<void>(operands[0], outer * inner, position ? Type::i64 : Type::f32),
+       dense(operands[1], outer * length * inner), outer, length, inner});
+}
+
+// The operands and options follow the plan's order, here and in the next two.
+Step adam_step(const Kernels& kernels, Operands x, Options options) {
+  require(x.size() == 7 && options.size() == 3, "seven operands and three options");
+  const Index n = count_of(x[0]);
+  return step_of(kernels.adam,
+                 {dense(x[0], n), dense(x[1], n), dense(x[2], n), dense(x[3], n), n, dense(x[4], 1),
+                  dense(x[5], 1), dense(x[6], 1), options[0], options[1], options[2]});
+}
+
+Step layer_norm_step(const Kernels& kernels, Operands x, Options options) {
+  require(x.size() == 6 && options.size() == 1, "six operands and one option");
+  const Index rows = count_of(x[1]), width = count_of(x[4]), n = rows * width;
+  return step_of(kernels.layer_norm,
+                 {rows, width, dense(x[0], n), dense(x[1], rows), dense(x[2], rows), dense(x[3], n),
+                  dense(x[4], width), dense(x[5], width), static_cast<float>(options[0])});
+}
+
+Step layer_norm_backward_step(const Kernels& kernels, Operands x) {
+  require(x.size() == 8, "eight operands");
+  const Index rows = count_of(x[5]), width = count_of(x[7]), n = rows * width;
+  return step_of(
+      kernels.layer_norm_backward,
+      {rows, width, dense(x[0], n), dense(x[1], width), dense(x[2], width), dense(x[3], n),
+       dense(x[4], n), dense(x[5], rows), dense(x[6], rows), dense(x[7], width)});
+}
+
+// Operands: the plain side, the indexed side, then one or two arrays of indices. All have one
+// shape, but the indexed side has a further axis at its end for each array of indices.
+// Options: whether a negative index counts from the end.
+Step index_step(Indexing indexing, Operands operands, Options options) {
+  require((operands.size() == 3 || operands.size() == 4) && options.size() == 1,
+          "one or two arrays of indices, and one option");
+  std::vector<Operand> walked(operands.begin(), operands.end());
+  Operand& indexed = walked[1];
+  IndexPlan plan{{}, indexing, indexed.item_size, options[0] != 0, {}, {}};
+  require(indexed.type == walked[0].type && indexed.shape.size() >= operands.size() - 2,
+          "sides of one type");
+  require(indexing != Indexing::scatter_add || indexed.type == Type::f32, "float32 values");
+  for (std::size_t axis = operands.size() - 2; axis-- > 0;) {
+    require(walked[2 + axis].type == Type::i64, "int64 indices");
+    plan.sizes[axis] = indexed.shape.back();
+    plan.strides[axis] = indexed.strides.back();
+    indexed.shape.pop_back();
+    indexed.strides.pop_back();
+  }
+  plan.walk = make_walk(walked);
+  return step_of(run_index, plan);
+}
+
+}  // namespace
+
+Step make_step(const Kernels& kernels, const std::string& name, Operands operands,
+               Options options) {
+  static const std::map<std::string, Reduction> reductions = {
+      {"sum", Reduction::sum},       {"sum_of_squares", Reduction::sum_of_squares},
+      {"max", Reduction::max},       {"min", Reduction::min},
+      {"argmax", Reduction::argmax}, {"argmin", Reduction::argmin}};
+  static const std::map<std::string, Indexing> indexings = {{"gather", Indexing::gather},
+                                                            {"scatter", Indexing::scatter},
+                                                            {"scatter_add", Indexing::scatter_add}};
+  for (const Operand& operand : operands)
+    require(count_of(operand) > 0, "operands that are not empty");
+  if (reductions.contains(name)) return reduce_step(kernels, reductions.at(name), operands);
+  if (indexings.contains(name)) return index_step(indexings.at(name), operands, options);
+  if (name == "copy") return copy_step(kernels, operands);
+  if (name == "matmul") return matmul_step(kernels, operands, options);
+  if (name == "adam") return adam_step(kernels, operands, options);
+  if (name == "layer_norm") return layer_norm_step(kernels, operands, options);
+  if (name == "layer_norm_backward") return layer_norm_backward_step(kernels, operands);
+  return map_step(kernels, name, operands, options);
+}
+
+}  // namespace rlctl::tape

@@ -1,0 +1,28 @@
+// Turns a kernel's name and operands into a step that is ready to run. All checks happen here,
+// once.
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "tape/plans.hpp"
+
+namespace rlctl::tape {
+
+struct Operand {
+  char* data;
+  Type type;
+  Index item_size;
+  std::vector<Index> shape, strides;  // strides are in bytes
+};
+
+using Step = std::function<void()>;
+
+// Outputs come first among the operands. Throws std::invalid_argument if they do not fit the
+// kernel.
+Step make_step(const Kernels& kernels, const std::string& name, std::span<const Operand> operands,
+               std::span<const double> options);
+
+}  // namespace rlctl::tape

@@ -1,0 +1,26 @@
+"""Walking nested dicts, lists and tuples."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+Kind = type | tuple[type, ...]
+
+
+def map_leaves(function: Callable[[Any], Any], value: Any, kind: Kind) -> Any:
+    """A copy of the nesting, with `function` applied to each leaf of `kind`."""
+    if isinstance(value, kind):
+        return function(value)
+    if isinstance(value, dict):
+        return {key: map_leaves(function, item, kind) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        items = [map_leaves(function, item, kind) for item in value]
+        return type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
+    return value
+
+
+def leaves(value: Any, kind: Kind) -> Iterator[Any]:
+    if isinstance(value, kind):
+        yield value
+    elif isinstance(value, list | tuple | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from leaves(item, kind)

@@ -1,0 +1,69 @@
+"""The cuda-graph engine: captures a trace's operations in a CUDA graph, and replays that."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from rlctl._nested import leaves, map_leaves
+from rlctl.engine._snapshot import as_tensor
+from rlctl.engine._torch_internals import operation_name
+from rlctl.engine._trace import Operation, Stream, Trace, View
+
+
+class CudaGraph:
+    """Captures the trace rather than the function, whose Python must run just once for each call.
+
+    Capturing performs nothing, but the warm-up before it does: the caller undoes that.
+    """
+
+    def __init__(self, trace: Trace) -> None:
+        self.kernels: list[str] = []
+        self.torch_calls = [operation_name(op.target) for op in trace.operations if op.target]
+        perform = performer(trace)
+        self._graph = torch.cuda.CUDAGraph()
+        for stream in leaves([operation.kwargs for operation in trace.operations], Stream):
+            self._graph.register_generator_state(stream.generator)
+        side = torch.cuda.Stream()
+        side.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(side):
+            perform()  # libraries allocate their workspaces on first use, which capture forbids
+        torch.cuda.current_stream().wait_stream(side)
+        with torch.cuda.graph(self._graph):
+            perform()
+        self._alive = perform
+        self.run: Callable[[], None] = self._graph.replay
+
+
+def performer(trace: Trace) -> Callable[[], None]:
+    """A function that performs the trace's operations in torch, on any device."""
+    literals = {
+        operation.result.memory: torch.tensor(list(operation.args[0]), dtype=torch.uint8)
+        for operation in trace.operations
+        if operation.target is None
+    }
+    inputs = {i: m.storage for i, m in enumerate(trace.memories) if not m.made_inside}
+
+    def perform() -> None:
+        storages: dict[int, Any] = dict(inputs)
+        storages.update({i: raw.clone().untyped_storage() for i, raw in literals.items()})
+        for operation in trace.operations:
+            if operation.target is not None:
+                _perform(operation, storages)
+        for number, memory in enumerate(trace.memories):
+            if memory.made_inside and memory.storage is not None:
+                as_tensor(memory.storage).copy_(as_tensor(storages[number]))
+
+    return perform
+
+
+def _perform(operation: Operation, storages: dict[int, Any]) -> None:
+    def tensor(view: View) -> torch.Tensor:
+        whole = as_tensor(storages[view.memory], view.dtype)
+        return whole.as_strided(view.shape, view.strides, view.offset)
+
+    arguments = map_leaves(tensor, (operation.args, operation.kwargs), View)
+    args, kwargs = map_leaves(lambda stream: stream.generator, arguments, Stream)
+    computed = leaves(operation.target(*args, **kwargs), torch.Tensor)
+    for view, result in zip(leaves(operation.result, View), computed, strict=True):
+        storages.setdefault(view.memory, result.untyped_storage())

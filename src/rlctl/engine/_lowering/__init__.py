@@ -1,0 +1,15 @@
+"""Expresses a trace's ATen operations as kernel steps, or as calls to torch where there is none."""
+
+from rlctl.engine._lowering import (  # noqa: F401 (importing them fills the table)
+    _convolution,
+    _elementwise,
+    _indexing,
+    _layout,
+    _losses,
+    _optimizers,
+    _products,
+    _reductions,
+)
+from rlctl.engine._lowering._driver import lower
+
+__all__ = ["lower"]

@@ -1,0 +1,68 @@
+"""Matrix products."""
+
+import torch
+
+from rlctl.engine._lowering._driver import call_to_torch, lowers
+from rlctl.engine._lowering._reductions import reduce
+from rlctl.engine._program import Value, require
+from rlctl.engine._trace import Operation
+
+# In multiplications. Beyond these torch's BLAS is the faster: it blocks for the outer caches, and
+# it can use several threads.
+_LARGE_ALONE, _LARGE_WITH_THREADS = 2**26, 2**22
+_NARROW = 8
+
+
+def product(a: Value, b: Value, bias: Value | None = None) -> Value:
+    """`a @ b + bias`, for a bias with one item for each column."""
+    program = a.program
+    (m, k), n = a.shape, b.shape[1]
+    if m * n * k > (_LARGE_ALONE if torch.get_num_threads() == 1 else _LARGE_WITH_THREADS):
+        out = program.empty((m, n))
+        target = torch.ops.aten.addmm.out if bias else torch.ops.aten.mm.out
+        args = (bias, a, b) if bias else (a, b)
+        program.steps.append(call_to_torch(Operation(target, args, {"out": out}, None, (out,))))
+        return out
+    # A narrow result would leave most lanes of a vector idle, so vectors run along another axis.
+    if n < _NARROW <= m and a.strides[0] == 1 and bias is None:
+        return product(b.transposed, a.transposed).transposed
+    if n < _NARROW and k >= 2 * _NARROW and a.strides[1] == 1:
+        b = b.transposed.contiguous().transposed
+    out = program.empty((m, n))
+    biases = [bias.contiguous()] if bias else []
+    program.emit("matmul", [out, a, b, *biases], len(biases), False, False)
+    return out
+
+
+@lowers("mm")
+def mm(a: Value, b: Value) -> Value:
+    return product(a, b)
+
+
+@lowers("addmm")
+def addmm(bias: Value, a: Value, b: Value) -> Value:
+    return product(a, b, bias) if bias.shape == b.shape[1:] else product(a, b) + bias
+
+
+@lowers("mv")
+def mv(a: Value, b: Value) -> Value:
+    return product(a, b.reshape(b.size, 1))
+
+
+@lowers("dot")
+def dot(a: Value, b: Value) -> Value:
+    return reduce("sum", a * b)
+
+
+@lowers("bmm")
+def bmm(a: Value, b: Value) -> Value:
+    require(a.shape[0] <= 16)  # an ensemble; torch does better with many small products
+    out = a.program.empty((*a.shape[:2], b.shape[2]))
+    for i in range(a.shape[0]):
+        out.select(0, i).assign(product(a.select(0, i), b.select(0, i)))
+    return out
+
+
+@lowers("baddbmm")
+def baddbmm(bias: Value, a: Value, b: Value) -> Value:
+    return bmm(a, b) + bias

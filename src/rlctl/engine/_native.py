@@ -1,0 +1,98 @@
+"""The native engine: turns a trace into a tape that C++ replays in one call."""
+
+import os
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from rlctl import _core
+from rlctl._nested import leaves, map_leaves
+from rlctl.engine import _passes as passes
+from rlctl.engine._lowering import lower
+from rlctl.engine._program import Program, Step, Value
+from rlctl.engine._snapshot import as_tensor
+from rlctl.engine._torch_internals import operation_name
+from rlctl.engine._trace import Operation, Stream, Trace
+
+
+def instruction_set() -> str:
+    """The fastest that this processor has, unless RLCTL_INSTRUCTION_SET names another."""
+    return os.environ.get("RLCTL_INSTRUCTION_SET") or _core.instruction_sets()[0]
+
+
+class NativeTape:
+    def __init__(self, trace: Trace, kernels: bool = True) -> None:
+        program = lower(trace, kernels)
+        passes.drop_dead_steps(program)
+        once = passes.split_off_constant_steps(program)
+        passes.fuse_activations(program)
+        places = _Places(program, *passes.place_scratch(program, once + program.steps))
+        places.assemble(once).run()
+        self.run: Callable[[], None] = places.assemble(program.steps).run
+        self.kernels = [step.kernel for step in program.steps if not step.call]
+        self.torch_calls = [operation_name(s.call.target) for s in program.steps if s.call]
+
+
+@cache
+def _numpy_type(dtype: torch.dtype) -> np.dtype[Any]:
+    return torch.empty(0, dtype=dtype).numpy().dtype
+
+
+class _Places:
+    """Gives each value its address."""
+
+    def __init__(self, program: Program, offsets: dict[int, int], arena_size: int) -> None:
+        self._memories = program.memories
+        self._offsets = offsets
+        self._arena = torch.zeros(arena_size, dtype=torch.uint8).untyped_storage()
+        self._bytes: dict[int, NDArray[np.uint8]] = {}
+
+    def assemble(self, steps: list[Step]) -> _core.Tape:
+        tape = _core.Tape(instruction_set())
+        for step in steps:
+            if step.call:
+                tape.add_call(self._call(step))
+            else:
+                tape.add(step.kernel, [self._array(x) for x in step.operands], step.options)
+        return tape
+
+    def _locate(self, value: Value) -> tuple[torch.UntypedStorage, int]:
+        storage = self._memories[value.memory].storage
+        start = self._offsets[value.memory] if storage is None else 0
+        start += value.offset * value.dtype.itemsize
+        return self._arena if storage is None else storage, start
+
+    def _array(self, value: Value) -> NDArray[Any]:
+        storage, start = self._locate(value)
+        if id(storage) not in self._bytes:
+            self._bytes[id(storage)] = as_tensor(storage).numpy()
+        strides = [stride * value.dtype.itemsize for stride in value.strides]
+        dtype = _numpy_type(value.dtype)
+        return np.ndarray(value.shape, dtype, self._bytes[id(storage)], start, strides)
+
+    def _tensor(self, value: Value) -> torch.Tensor:
+        storage, start = self._locate(value)
+        offset = start // value.dtype.itemsize
+        return as_tensor(storage, value.dtype).as_strided(value.shape, value.strides, offset)
+
+    def _call(self, step: Step) -> Callable[[], None]:
+        operation: Operation = step.call
+        # Lowering may have moved the operands, which the step lists in this order.
+        operands = iter(step.operands)
+        parts = (operation.result, operation.written, operation.args, operation.kwargs)
+        result, _, args, kwargs = map_leaves(lambda _: self._tensor(next(operands)), parts, Value)
+        args, kwargs = map_leaves(lambda stream: stream.generator, (args, kwargs), Stream)
+        target, outputs = operation.target, list(leaves(result, torch.Tensor))
+
+        def call() -> None:
+            for out, computed in zip(
+                outputs, leaves(target(*args, **kwargs), torch.Tensor), strict=False
+            ):
+                if computed is not out and computed.data_ptr() != out.data_ptr():
+                    out.copy_(computed)
+
+        return call

@@ -1,0 +1,106 @@
+"""Rewrites of a program that keep its results and save work."""
+
+from collections import Counter, defaultdict
+
+import torch
+
+from rlctl.engine._program import Program, Step
+
+_ALIGNMENT = 64
+
+
+def _is_scratch(program: Program, memory: int) -> bool:
+    return program.memories[memory].storage is None
+
+
+def _must_run(step: Step) -> bool:
+    """A random draw moves its stream on, and an index out of bounds is an error."""
+    return step.kernel in ("torch", "gather", "scatter", "scatter_add")
+
+
+def drop_dead_steps(program: Program) -> None:
+    needed = {i for i in range(len(program.memories)) if not _is_scratch(program, i)}
+    kept = []
+    for step in reversed(program.steps):
+        if _must_run(step) or step.written & needed:
+            needed |= step.touched
+            kept.append(step)
+    program.steps = kept[::-1]
+
+
+def split_off_constant_steps(program: Program) -> list[Step]:
+    """Remove and return the steps that give the same at each replay, and so need run only once."""
+    writers = Counter(memory for step in program.steps for memory in step.written)
+    once, always = [], []
+    for step in program.steps:
+        constant = (
+            step.kernel != "torch"
+            and step.touched - step.written <= program.constants
+            and all(writers[m] == 1 and _is_scratch(program, m) for m in step.written)
+        )
+        if constant:
+            program.constants |= step.written
+        (once if constant else always).append(step)
+    program.steps = always
+    return once
+
+
+def fuse_activations(program: Program) -> None:
+    """Fold a ReLU, or the gate that is its gradient, into the matrix product before it."""
+    steps = program.steps
+    users = defaultdict(list)
+    for position, step in enumerate(steps):
+        for memory in step.touched:
+            users[memory].append(position)
+    fused = set()
+    for position, product in enumerate(steps):
+        if product.kernel != "matmul":
+            continue
+        result = product.operands[0]
+        later = [user for user in users[result.memory] if user > position]
+        if not later or steps[later[0]].kernel not in ("relu", "gate"):
+            continue
+        out, source, *gate = operands = steps[later[0]].operands
+        in_place = out.memory == result.memory
+        passes_through = len(later) == 1 and _is_scratch(program, result.memory)
+        if (
+            source.memory == result.memory
+            and source.size == result.size
+            and (in_place or (passes_through and users[out.memory][0] == later[0]))
+            and all(x.dtype == torch.float32 and x.fills_memory for x in operands)
+            and all(x.layout == out.layout for x in operands)
+            and not any(
+                x.memory in step.written for x in gate for step in steps[position : later[0]]
+            )
+        ):
+            product.operands[0] = result.moved_to(out.memory)
+            product.operands += [result.moved_to(x.memory) for x in gate]
+            product.options[1:] = [bool(gate), not gate]
+            fused.add(later[0])
+    program.steps = [step for position, step in enumerate(steps) if position not in fused]
+
+
+def place_scratch(program: Program, steps: list[Step]) -> tuple[dict[int, int], int]:
+    """Each scratch memory's offset in one arena, and its size. Reuse keeps the arena in cache."""
+    last_use = {memory: position for position, step in enumerate(steps) for memory in step.touched}
+    offsets: dict[int, int] = {}
+    free: dict[int, list[int]] = defaultdict(list)
+    end = 0
+    for position, step in enumerate(steps):
+        # One more line than needed, or buffers of equal size would compete for the same cache sets.
+        sizes = {
+            memory: (program.memories[memory].nbytes // _ALIGNMENT + 1) * _ALIGNMENT
+            for memory in sorted(step.touched)
+            if _is_scratch(program, memory)
+        }
+        for memory, size in sizes.items():
+            if memory in offsets:
+                continue
+            if free[size]:
+                offsets[memory] = free[size].pop()
+            else:
+                offsets[memory], end = end, end + size
+        for memory, size in sizes.items():
+            if last_use[memory] == position and memory not in program.constants:
+                free[size].append(offsets[memory])
+    return offsets, end

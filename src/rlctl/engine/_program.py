@@ -1,0 +1,205 @@
+"""A list of kernel steps under construction, and the values that lowerings compute with."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Union
+
+import torch
+
+from rlctl.engine._trace import Memory
+
+Operand = Union["Value", bool, int, float]
+
+# The functions of cpp/tape/kernels/functions.hpp that can also compute in int64.
+_EXACT = frozenset(
+    {"add", "sub", "mul", "multiply_add", "neg", "maximum", "minimum", "where", "and", "or"}
+    | {"eq", "ne", "lt", "le", "gt", "ge"}
+)
+
+
+class NoKernelError(Exception):
+    """The kernels do not cover this case of an operation, so torch will be called for it."""
+
+
+def require(condition: object) -> None:
+    if not condition:
+        raise NoKernelError
+
+
+@dataclass
+class Step:
+    kernel: str  # or "torch", with the Operation in `call`
+    operands: list["Value"]
+    options: list[float] = field(default_factory=list)
+    writes: tuple[int, ...] = (0,)  # positions among the operands
+    elementwise: bool = False
+    call: Any = None
+
+    @property
+    def written(self) -> set[int]:
+        return {self.operands[position].memory for position in self.writes}
+
+    @property
+    def touched(self) -> set[int]:
+        return {operand.memory for operand in self.operands}
+
+
+class Program:
+    def __init__(self, memories: Iterable[Memory]) -> None:
+        self.memories = list(memories)
+        self.steps: list[Step] = []
+        self.constants: set[int] = set()
+        self._scalars: dict[tuple[str, torch.dtype], Value] = {}
+
+    def empty(self, shape: Sequence[int], dtype: torch.dtype = torch.float32) -> "Value":
+        self.memories.append(Memory(math.prod(shape) * dtype.itemsize))
+        return Value(self, len(self.memories) - 1, dtype, tuple(shape), _row_major(shape), 0)
+
+    def full(self, shape: Sequence[int], fill: Operand, dtype: torch.dtype) -> "Value":
+        return self.empty(shape, dtype).assign(fill)
+
+    def constant(self, tensor: torch.Tensor) -> "Value":
+        value = self.empty(tensor.shape, tensor.dtype)
+        self.memories[value.memory].storage = tensor.untyped_storage()
+        self.constants.add(value.memory)
+        return value
+
+    def value(self, operand: Operand, dtype: torch.dtype = torch.float32) -> "Value":
+        if isinstance(operand, Value):
+            return operand
+        key = (repr(operand), dtype)
+        if key not in self._scalars:
+            exact = torch.float64 if isinstance(operand, float) else None
+            self._scalars[key] = self.constant(torch.tensor(operand, dtype=exact).to(dtype))
+        return self._scalars[key]
+
+    def emit(self, kernel: str, operands: list["Value"], *options: float, **rest: Any) -> None:
+        self.steps.append(Step(kernel, operands, list(options), **rest))
+
+
+def apply(function: str, *operands: Operand) -> "Value":
+    """An elementwise function, with broadcasting."""
+    values = [operand for operand in operands if isinstance(operand, Value)]
+    program = values[0].program
+    integral = not any(
+        x.dtype.is_floating_point if isinstance(x, Value) else isinstance(x, float)
+        for x in operands
+    )
+    exact = integral and function in _EXACT
+    dtype = torch.int64 if exact else torch.float32
+    dims = max(len(value.shape) for value in values)
+    padded = [(1,) * (dims - len(value.shape)) + value.shape for value in values]
+    out = program.empty([max(sizes) for sizes in zip(*padded, strict=True)], dtype)
+    inputs = [program.value(operand, dtype).expand(out.shape) for operand in operands]
+    program.emit(function, [out, *inputs], exact, elementwise=True)
+    return out
+
+
+def _row_major(shape: Sequence[int]) -> tuple[int, ...]:
+    return tuple(math.prod(shape[dim + 1 :]) for dim in range(len(shape)))
+
+
+@dataclass(eq=False, slots=True)
+class Value:
+    """A strided view of a memory. Arithmetic on it appends steps to its program."""
+
+    program: Program
+    memory: int
+    dtype: torch.dtype
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    offset: int
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def layout(self) -> list[tuple[int, int]]:
+        """Equal for two values whose items lie in the same order."""
+        return [pair for pair in zip(self.shape, self.strides, strict=True) if pair[0] != 1]
+
+    @property
+    def memory_order(self) -> list[int]:
+        return sorted(range(len(self.shape)), key=lambda dim: -self.strides[dim])
+
+    @property
+    def is_contiguous(self) -> bool:
+        return self.layout == self.strided(self.shape, _row_major(self.shape)).layout
+
+    @property
+    def fills_memory(self) -> bool:
+        nbytes = self.program.memories[self.memory].nbytes
+        dense = self.permute(self.memory_order).is_contiguous
+        return dense and self.size * self.dtype.itemsize == nbytes
+
+    def strided(self, shape: Iterable[int], strides: Iterable[int], skip: int = 0) -> "Value":
+        place = (tuple(shape), tuple(strides), self.offset + skip)
+        return Value(self.program, self.memory, self.dtype, *place)
+
+    def permute(self, order: Sequence[int]) -> "Value":
+        return self.strided((self.shape[d] for d in order), (self.strides[d] for d in order))
+
+    @property
+    def transposed(self) -> "Value":
+        return self.permute((1, 0))
+
+    def expand(self, shape: Sequence[int]) -> "Value":
+        if self.shape == shape:
+            return self
+        own = [0 if n == 1 else s for n, s in zip(self.shape, self.strides, strict=True)]
+        return self.strided(shape, [0] * (len(shape) - len(own)) + own)
+
+    def slice(self, dim: int, start: int, length: int, step: int = 1) -> "Value":
+        shape, strides = list(self.shape), list(self.strides)
+        shape[dim], strides[dim] = length, strides[dim] * step
+        return self.strided(shape, strides, start * self.strides[dim])
+
+    def select(self, dim: int, index: int) -> "Value":
+        kept = [d for d in range(len(self.shape)) if d != dim % len(self.shape)]
+        return self.slice(dim, index, 1).permute(kept)
+
+    def reshape(self, *shape: int) -> "Value":
+        if [n for n in shape if n != 1] != [n for n, _ in self.layout]:
+            return self.contiguous().strided(shape, _row_major(shape))
+        strides = (stride for _, stride in self.layout)
+        return self.strided(shape, [1 if n == 1 else next(strides) for n in shape])
+
+    def contiguous(self) -> "Value":
+        return self if self.is_contiguous else self.copy()
+
+    def copy(self, dtype: torch.dtype | None = None) -> "Value":
+        return self.program.full(self.shape, self, dtype or self.dtype)
+
+    def assign(self, source: Operand) -> "Value":
+        source = self.program.value(source, self.dtype)
+        self.program.emit("copy", [self, source.expand(self.shape)], elementwise=True)
+        return self
+
+    def moved_to(self, memory: int) -> "Value":
+        return replace(self, memory=memory)
+
+    def __add__(self, other: Operand) -> "Value":
+        return apply("add", self, other)
+
+    def __sub__(self, other: Operand) -> "Value":
+        return apply("sub", self, other)
+
+    def __rsub__(self, other: Operand) -> "Value":
+        return apply("sub", other, self)
+
+    def __mul__(self, other: Operand) -> "Value":
+        return apply("mul", self, other)
+
+    def __truediv__(self, other: Operand) -> "Value":
+        return apply("div", self, other)
+
+    def __rtruediv__(self, other: Operand) -> "Value":
+        return apply("div", other, self)
+
+    def __neg__(self) -> "Value":
+        return apply("neg", self)
+
+    __radd__ = __add__
+    __rmul__ = __mul__

@@ -1,0 +1,55 @@
+"""Data that Python and a recorded function both work on."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import DTypeLike, NDArray
+
+
+class Shared:
+    """A NumPy array and a tensor that stays in place. On the CPU they are the same memory."""
+
+    def __init__(self, array: NDArray[Any], device: torch.device) -> None:
+        self.array = array
+        self._host = torch.from_numpy(array)
+        self.apart = device.type != "cpu"
+        self.tensor = self._host.to(device) if self.apart else self._host
+
+    @classmethod
+    def zeros(
+        cls, shape: tuple[int, ...], device: torch.device, dtype: DTypeLike = np.float32
+    ) -> "Shared":
+        return cls(np.zeros(shape, dtype), device)
+
+    def set(self, value: Any) -> None:
+        self.array[...] = value
+        if self.apart:
+            self.upload()
+
+    def upload(self) -> None:
+        """Does not wait: torch keeps the pinned copy until the device has read it."""
+        if self.apart:
+            self.tensor.copy_(self._host.pin_memory(), non_blocking=True)
+
+    def get(self) -> NDArray[Any]:
+        if self.apart:
+            self._host.copy_(self.tensor)
+        return self.array
+
+
+class Readout:
+    """Calls a recorded function of a batch of one, and gives its result's row in NumPy."""
+
+    def __init__(self, step: Callable[[], torch.Tensor]) -> None:
+        self._step = step
+        self._tensor: torch.Tensor | None = None
+        self._array: NDArray[Any]
+
+    def __call__(self) -> Any:
+        tensor = self._step()
+        if tensor is not self._tensor:
+            self._array = tensor.cpu().numpy()
+            self._tensor = tensor if tensor.is_cpu else None  # on the CPU the view stays current
+        return self._array[0]

@@ -1,0 +1,56 @@
+"""Copies of memory and of random streams, so that recording and checking can be undone."""
+
+import torch
+from torch import Tensor
+
+from rlctl.engine import _torch_internals as internals
+
+
+def as_tensor(storage: torch.UntypedStorage, dtype: torch.dtype = torch.uint8) -> Tensor:
+    """All of a storage, unknown to autograd."""
+    return torch.empty(0, dtype=dtype, device=storage.device).set_(storage)
+
+
+class Snapshot:
+    def __init__(self) -> None:
+        self._storages: dict[int, tuple[torch.UntypedStorage, torch.UntypedStorage]] = {}
+        self._generators: dict[int, tuple[torch.Generator, Tensor]] = {}
+
+    def add_storage(self, storage: torch.UntypedStorage) -> None:
+        key = internals.identity(storage)
+        if key not in self._storages:
+            self._storages[key] = (storage, storage.clone())
+
+    def add_generator(self, generator: torch.Generator) -> None:
+        key = internals.identity(generator)
+        if key not in self._generators:
+            self._generators[key] = (generator, generator.get_state())
+
+    def add_default_generators(self, device: torch.device) -> None:
+        self.add_generator(torch.default_generator)
+        if device.type == "cuda":
+            index = torch.cuda.current_device() if device.index is None else device.index
+            self.add_generator(torch.cuda.default_generators[index])
+
+    def again(self) -> "Snapshot":
+        """A snapshot of the same things as they are now."""
+        now = Snapshot()
+        for storage, _ in self._storages.values():
+            now.add_storage(storage)
+        for generator, _ in self._generators.values():
+            now.add_generator(generator)
+        return now
+
+    def copy_of(self, storage: torch.UntypedStorage) -> torch.UntypedStorage | None:
+        entry = self._storages.get(internals.identity(storage))
+        return entry[1] if entry else None
+
+    def restore(self) -> None:
+        for storage, copy in self._storages.values():
+            storage.copy_(copy)
+        for generator, state in self._generators.values():
+            generator.set_state(state)
+
+    def clear(self) -> None:
+        self._storages.clear()
+        self._generators.clear()

@@ -1,0 +1,223 @@
+"""Runs a function once, for real, and lists the ATen operations that it performed."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+from rlctl._nested import leaves, map_leaves
+from rlctl.engine import _torch_internals as internals
+from rlctl.engine._snapshot import Snapshot
+
+
+class View(NamedTuple):
+    """Where a tensor's items lie in one of a trace's memories."""
+
+    memory: int
+    dtype: torch.dtype
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    offset: int
+
+
+@dataclass
+class Memory:
+    nbytes: int
+    storage: torch.UntypedStorage | None = None  # None for scratch, which nobody sees afterwards
+    made_inside: bool = True
+
+
+@dataclass(frozen=True)
+class Stream:
+    """A `torch.Generator`, equal to every other wrapper of the same one."""
+
+    identity: int
+    generator: torch.Generator = field(compare=False)
+
+
+class Operation(NamedTuple):
+    """With a View in the place of each tensor. No `target` means: fill with the bytes `args[0]`."""
+
+    target: Any
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    result: Any
+    written: tuple[View, ...]
+
+
+@dataclass
+class Trace:
+    operations: list[Operation] = field(default_factory=list)
+    memories: list[Memory] = field(default_factory=list)
+    before: Snapshot = field(default_factory=Snapshot)  # of all that the function changed
+    result: Any = None
+    returned: Any = None  # the result, as Views
+    leaves_tensors: bool = False  # whether it kept new tensors other than its result
+    obstacle: str | None = None  # why it cannot be replayed
+
+    def does_the_same_as(self, other: "Trace") -> bool:
+        def inputs(trace: Trace) -> list[int]:
+            return [m.storage.data_ptr() for m in trace.memories if m.storage and not m.made_inside]
+
+        return (
+            self.operations == other.operations
+            and self.returned == other.returned
+            and inputs(self) == inputs(other)
+        )
+
+
+class _ValueReads(TorchFunctionMode):
+    """Notices the ways around ATen, which the operations alone do not show."""
+
+    _READS = frozenset({"tolist", "numpy", "__array__", "__dlpack__", "__repr__", "apply_"})
+
+    def __init__(self, obstruct: Callable[[str], None]) -> None:
+        super().__init__()
+        self._obstruct = obstruct
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        name = getattr(func, "__name__", "")
+        if name in self._READS:
+            self._obstruct(f"it reads a tensor's values in Python ({name})")
+        elif name == "__set__" and getattr(func.__self__, "__name__", "") == "data":
+            self._obstruct("it assigns to a tensor's .data")
+        elif name == "one_hot":
+            return _one_hot(*args, **kwargs)
+        return func(*args, **kwargs)
+
+
+def _one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
+    """`F.one_hot`, which leaves its check of the values to the scatter."""
+    if num_classes < 0:
+        return torch.nn.functional.one_hot(tensor)
+    return tensor.new_zeros(*tensor.shape, num_classes).scatter_(-1, tensor.unsqueeze(-1), 1)
+
+
+class Recorder:
+    """Entered once. Making one touches torch's internals; running the function does not fail."""
+
+    def __init__(self, device: torch.device) -> None:
+        self._device = device
+        self._trace = Trace()
+        self._numbers: dict[int, int] = {}
+        self._made: dict[int, internals.WeakStorage] = {}
+        self._interceptor = internals.intercept_operations(self._perform)
+
+    def run(self, function: Callable[[], Any]) -> Trace:
+        trace = self._trace
+        trace.before.add_default_generators(self._device)
+        with internals.unvalidated_distributions(), _ValueReads(self._obstruct), self._interceptor:
+            result = function()
+        trace.result = result = map_leaves(Tensor.detach, result, Tensor)
+        self._guarded(self._finish)
+        return trace
+
+    def _finish(self) -> None:
+        trace = self._trace
+        trace.returned = self._describe(trace.result)
+        returned = {view.memory for view in leaves(trace.returned, View)}
+        for number, reference in self._made.items():
+            # What outlives the call (its result, a `.grad`) must be written at each replay.
+            trace.memories[number].storage = storage = reference.get()
+            trace.leaves_tensors |= storage is not None and number not in returned
+
+    def _obstruct(self, reason: str) -> None:
+        self._trace.obstacle = self._trace.obstacle or reason
+
+    def _guarded(self, action: Callable[..., Any], *arguments: Any) -> Any:
+        """A fault of the recorder must not become one of the user's function."""
+        if self._trace.obstacle is None:
+            try:
+                return action(*arguments)
+            except Exception as error:
+                self._obstruct(f"recording it failed ({error})")
+        return None
+
+    def _perform(self, target: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if target.is_view and internals.operation_name(target) != "aten::lift_fresh":
+            return target(*args, **kwargs)  # costs nothing at replay: a View says it all
+        inputs = self._guarded(self._note_inputs, target, args, kwargs)
+        result = target(*args, **kwargs)
+        self._guarded(self._note_result, target, inputs, result)
+        return result
+
+    def _note_inputs(self, target: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if internals.operation_name(target) == "aten::lift_fresh":
+            return self._note_literal(args[0])
+        written = [
+            args[position] if position < len(args) else kwargs.get(name)
+            for position, name in internals.written_arguments(target)
+        ]
+        for tensor in leaves(written, Tensor):
+            if not self._trace.memories[self._view(tensor).memory].made_inside:
+                self._trace.before.add_storage(tensor.untyped_storage())
+        views = tuple(self._view(tensor) for tensor in leaves(written, Tensor))
+        return self._describe(args), self._describe(kwargs), views
+
+    def _note_literal(self, tensor: Tensor) -> None:
+        # `torch.tensor(...)` owns its values. A view of a NumPy array is an input like any other.
+        storage = tensor.untyped_storage()
+        if storage.resizable() and internals.identity(storage) not in self._numbers:
+            content = tensor.clone().reshape(-1).view(torch.uint8).numpy().tobytes()
+            view = self._view(tensor, made=True)
+            self._trace.operations.append(Operation(None, (content,), {}, view, ()))
+
+    def _note_result(self, target: Any, inputs: Any, result: Any) -> None:
+        if inputs is None:
+            return
+        args, kwargs, written = inputs
+        name = internals.operation_name(target).removeprefix("aten::")
+        if name.startswith("profiler::"):
+            return
+        if isinstance(result, bool | int | float | complex) and name != "is_same_size":
+            how = ".item(), or a condition" if name == "_local_scalar_dense" else name
+            return self._obstruct(f"it reads a tensor's values in Python ({how})")
+        if torch.Tag.dynamic_output_shape in target.tags and not _has_fixed_shape(name, args):
+            return self._obstruct(f"a shape in it depends on the data ({name})")
+        if name in ("set_", "resize_", "resize_as_"):
+            return self._obstruct(f"it moves a tensor's memory ({name})")
+        if torch.Tag.inplace_view in target.tags:
+            return
+        known = len(self._trace.memories)
+        described = self._describe(result, made=True)
+        if written or len(self._trace.memories) > known or result is None:
+            self._trace.operations.append(Operation(target, args, kwargs, described, written))
+
+    def _describe(self, value: Any, made: bool = False) -> Any:
+        if isinstance(value, Tensor):
+            return self._view(value, made)
+        if isinstance(value, list | tuple):
+            return tuple([self._describe(item, made) for item in value])
+        if isinstance(value, dict):
+            return {key: self._describe(item, made) for key, item in value.items()}
+        if isinstance(value, torch.Generator):
+            self._trace.before.add_generator(value)
+            return Stream(internals.identity(value), value)
+        # Sequences compare by identity first, which makes this one NaN equal to itself.
+        return math.nan if isinstance(value, float) and value != value else value
+
+    def _view(self, tensor: Tensor, made: bool = False) -> View:
+        storage = tensor.untyped_storage()
+        key = internals.identity(storage)
+        number = self._numbers.get(key)
+        if number is None:
+            if tensor.device.type not in ("cpu", self._device.type) or tensor.is_complex():
+                self._obstruct(f"it uses a {tensor.dtype} tensor on {tensor.device}")
+            number = self._numbers[key] = len(self._trace.memories)
+            self._trace.memories.append(Memory(0, None if made else storage, made))
+            if made:
+                self._made[number] = internals.WeakStorage(storage)
+        self._trace.memories[number].nbytes = storage.nbytes()
+        offset = int(tensor.storage_offset())
+        return View(number, tensor.dtype, tuple(tensor.shape), tensor.stride(), offset)
+
+
+def _has_fixed_shape(name: str, args: tuple[Any, ...]) -> bool:
+    """torch marks all indexing as data-dependent, but only a mask is."""
+    masks = (torch.bool, torch.uint8)
+    return name == "index" and all(view.dtype not in masks for view in leaves(args[1], View))

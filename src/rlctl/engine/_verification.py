@@ -1,0 +1,102 @@
+"""Decides whether a new tape may be trusted, by comparing its effects with eager torch's."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from rlctl._nested import leaves
+from rlctl.engine._snapshot import Snapshot, as_tensor
+from rlctl.engine._trace import Trace, View
+
+Replay = Callable[[], None]
+
+
+class Effects:
+    """All that a traced call changed. Made straight after it, so that it holds eager's results."""
+
+    def __init__(self, trace: Trace) -> None:
+        self._trace = trace
+        self._outputs = self._storages(written=True)
+        self.eager = self._snapshot()
+
+    def undo(self) -> None:
+        self._trace.before.restore()
+
+    def agrees(self, replay: Replay, make_reference: Callable[[], Replay] | None) -> bool:
+        """Leaves the effects undone."""
+        try:
+            if self._close(self._effects_of(replay), self.eager):
+                return True
+            # Rounding can tip a tie (an argmax, a ReLU at 0) either way. On inputs that are moved
+            # a little, a tie is gone and a fault is still there.
+            reference = make_reference() if make_reference else None
+            if reference is None or not self._close(self._effects_of(reference), self.eager):
+                return False
+            return any(self._agrees_nearby(replay, reference, seed) for seed in range(2))
+        finally:
+            self.undo()
+
+    def _storages(self, written: bool) -> list[tuple[torch.UntypedStorage, torch.dtype]]:
+        found = {}
+        for operation in self._trace.operations:
+            views = (operation.result, operation.written) if written else operation[1:3]
+            for view in leaves(views, View):
+                storage = self._trace.memories[view.memory].storage
+                if storage is not None and storage.nbytes() > 0:
+                    found[view.memory] = (storage, view.dtype)
+        return list(found.values())
+
+    def _snapshot(self) -> Snapshot:
+        snapshot = self._trace.before.again()
+        for storage, _ in self._outputs:
+            snapshot.add_storage(storage)
+        return snapshot
+
+    def _effects_of(self, replay: Replay, start: Snapshot | None = None) -> Snapshot:
+        (start or self._trace.before).restore()
+        replay()
+        return self._snapshot()
+
+    def _agrees_nearby(self, replay: Replay, reference: Replay, seed: int) -> bool:
+        self.undo()
+        generator = torch.Generator().manual_seed(seed)
+        original = Snapshot()
+        for storage, dtype in self._storages(written=False):
+            original.add_storage(storage)
+            if dtype.is_floating_point:
+                values = as_tensor(storage, dtype)
+                values.mul_(1 - 0.01 * torch.rand(len(values), generator=generator))
+        try:
+            start = self._trace.before.again()
+            actual, expected = self._effects_of(replay, start), self._effects_of(reference, start)
+            return self._close(actual, expected, start)
+        finally:
+            original.restore()
+
+    def _close(self, actual: Snapshot, expected: Snapshot, before: Snapshot | None = None) -> bool:
+        for storage, dtype in self._outputs:
+            copies = [s.copy_of(storage) for s in (actual, expected, before or self._trace.before)]
+            got, wanted, start = (None if c is None else as_tensor(c, dtype) for c in copies)
+            assert got is not None and wanted is not None
+            if not _values_agree(got, wanted, start):
+                return False
+        return True
+
+
+def _values_agree(got: Tensor, wanted: Tensor, start: Tensor | None) -> bool:
+    if torch.equal(got, wanted):
+        return True
+    if not wanted.is_floating_point():
+        return False
+    finite = wanted.isfinite()
+    if not torch.allclose(got[~finite], wanted[~finite], equal_nan=True):
+        return False
+    got, wanted = got[finite].double(), wanted[finite].double()
+    allowed = 1e-3 * wanted.norm() + 1e-6
+    if start is not None:
+        # A parameter moves by a tiny share of itself, so judge the move. Adam turns rounding in
+        # gradients near 0 into whole steps, hence the slack.
+        moved = (wanted - start[finite]).nan_to_num().norm()
+        allowed = 1e-6 * wanted.norm() + 1e-6 + 0.02 * moved
+    return bool((got - wanted).norm() <= allowed)
