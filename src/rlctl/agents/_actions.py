@@ -1,0 +1,170 @@
+"""Between what a network gives and what an environment takes."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import Space, spaces
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from rlctl._errors import InputError
+
+MOST_ACTIONS = 4096
+
+
+class UnsuitableActionsError(InputError):
+    """`needs` and `advice` let a caller that knows their names mention agent and environment."""
+
+    def __init__(self, needs: str, space: Space[Any], advice: str) -> None:
+        self.needs, self.space, self.advice = needs, _describe(space), advice
+        super().__init__(f"This agent needs {needs}, and the actions are {self.space}.\n{advice}")
+
+
+def _describe(space: Space[Any]) -> str:
+    if not isinstance(space, spaces.Box):
+        return str(space)
+    low, high = (
+        f"{b.flat[0]:g}" if (b == b.flat[0]).all() else str(b) for b in (space.low, space.high)
+    )
+    return f"Box({low}, {high}, {space.shape})"
+
+
+def _require_bounds(space: spaces.Box) -> None:
+    # Some environments write "no bound" as the largest float.
+    if not space.is_bounded() or max(-float(space.low.min()), float(space.high.max())) > 1e30:
+        raise UnsuitableActionsError(
+            "bounded actions",
+            space,
+            "Give the environment's action_space a finite low and high, as Box(-1, 1, shape).",
+        )
+
+
+def select(values: Tensor, action: Tensor) -> Tensor:
+    """Each row's value for its action: (batch, actions) and (batch,) give (batch,)."""
+    return values.gather(1, action.unsqueeze(1)).squeeze(1)
+
+
+def legal(scores: Tensor, mask: Tensor | None) -> Tensor:
+    """The scores, with those of illegal actions at minus infinity."""
+    return scores if mask is None else torch.where(mask.bool(), scores, -math.inf)
+
+
+class ActionList(nn.Module):
+    """A finite choice. Agents work with an index into it; as a module it takes their scores."""
+
+    table: Tensor
+
+    def __init__(self, space: Space[Any], actions: Sequence[Any] = (), bins: int = 0) -> None:
+        super().__init__()
+        values = _given(space, actions) if len(actions) else _all_of(space, bins)
+        self.count = len(values)
+        self.space = spaces.Discrete(self.count)
+        self.values = values
+        self._scalars = values.tolist() if isinstance(space, spaces.Discrete) else None
+        self.register_buffer("table", torch.from_numpy(values), persistent=False)
+
+    def for_env(self, index: int) -> Any:
+        return self._scalars[index] if self._scalars else np.array(self.values[index])
+
+    def random(self, generator: np.random.Generator, mask: NDArray[Any] | None) -> int:
+        if mask is None:
+            return int(generator.random() * self.count)
+        allowed = np.flatnonzero(mask)
+        return int(allowed[int(generator.random() * len(allowed))])
+
+    def forward(self, scores: Tensor, mask: Tensor | None = None) -> Tensor:
+        return self.table.index_select(0, legal(scores, mask).argmax(dim=1))
+
+
+def _given(space: Any, actions: Sequence[Any]) -> NDArray[Any]:
+    if len(actions) > MOST_ACTIONS:
+        raise InputError(f"actions lists {len(actions):,}, and the limit is {MOST_ACTIONS:,}.")
+    values = []
+    for action in actions:
+        try:
+            exact = np.asarray(action, dtype=np.float64).reshape(space.shape)
+            value = exact.astype(space.dtype)
+            fits = (value.dtype.kind == "f" or (value == exact).all()) and space.contains(value)
+        except (TypeError, ValueError):
+            fits = False
+        if not fits:
+            raise InputError(f"actions lists {action}, which is not in {_describe(space)}.")
+        values.append(value)
+    return np.stack(values)
+
+
+def _all_of(space: Any, bins: int) -> NDArray[Any]:
+    if isinstance(space, spaces.Discrete):
+        return np.arange(space.n, dtype=space.dtype) + space.start
+    if isinstance(space, spaces.MultiDiscrete):
+        low, high = space.start, space.start + space.nvec - 1
+    elif isinstance(space, spaces.MultiBinary):
+        low, high = np.zeros(space.shape), np.ones(space.shape)
+    elif isinstance(space, spaces.Box) and (bins or space.dtype.kind != "f"):
+        _require_bounds(space)
+        low, high = space.low, space.high
+    else:
+        advice = (
+            "Try sac, td3 or ddpg; or choose among a grid of actions, with action-q or with "
+            "--set action_bins=5."
+            if isinstance(space, spaces.Box)
+            else "Flatten them to one Discrete, MultiDiscrete or Box space with a wrapper."
+        )
+        raise UnsuitableActionsError("discrete actions", space, advice)
+    if bins == 1:
+        raise InputError("action_bins must be at least 2, for the two ends of the range.")
+    whole = space.dtype.kind != "f"
+    ranges = [(float(a), float(b)) for a, b in zip(low.flat, high.flat, strict=True)]
+    counts = [min(int(b - a) + 1, bins or 2**63) if whole else bins for a, b in ranges]
+    if (size := math.prod(counts)) > MOST_ACTIONS:
+        written = f"{size:,}" if size < 10**18 else f"about 1e{int(math.log10(size))}"
+        raise InputError(
+            f"A grid over {_describe(space)} has {written} actions, and the limit is "
+            f"{MOST_ACTIONS:,}. Lower action_bins, list the actions, or try sac."
+        )
+    axes = [np.linspace(a, b, count) for (a, b), count in zip(ranges, counts, strict=True)]
+    grid = np.array(list(itertools.product(*axes))).reshape(size, *space.shape)
+    return (grid.round() if whole else grid).astype(space.dtype)
+
+
+class ActionRange(nn.Module):
+    """A bounded Box. Agents work with flat vectors between -1 and 1, which this scales once."""
+
+    bounds: Tensor
+
+    def __init__(self, space: Space[Any]) -> None:
+        super().__init__()
+        if not isinstance(space, spaces.Box):
+            advice = "Try dqn, expected-sarsa, action-q or udrl."
+            raise UnsuitableActionsError("continuous actions", space, advice)
+        _require_bounds(space)
+        self.size = math.prod(space.shape)
+        self.space = spaces.Box(-1, 1, (self.size,), np.float32)
+        self._shape, self._dtype = space.shape, np.dtype(space.dtype)
+        self._tensor_dtype = torch.from_numpy(space.low.copy()).dtype
+        low, high = (bound.ravel().astype(np.float64) for bound in (space.low, space.high))
+        bounds = np.stack([(high + low) / 2, (high - low) / 2, low, high])
+        # Wide enough to hold the bounds exactly, so that a clipped action is within them.
+        bounds = bounds.astype(np.result_type(self._dtype, np.float32))
+        self._middle, self._radius, self._low, self._high = bounds
+        self.register_buffer("bounds", torch.from_numpy(bounds), persistent=False)
+
+    def for_env(self, action: NDArray[np.float32]) -> NDArray[Any]:
+        scaled = np.minimum(np.maximum(action * self._radius + self._middle, self._low), self._high)
+        if self._dtype.kind != "f":
+            scaled = scaled.round()
+        return scaled.astype(self._dtype, copy=False).reshape(self._shape)
+
+    def random(self, generator: np.random.Generator, mask: None = None) -> NDArray[np.float32]:
+        return 2 * generator.random(self.size, dtype=np.float32) - 1
+
+    def forward(self, action: Tensor, mask: None = None) -> Tensor:
+        middle, radius, low, high = (self.bounds[row] for row in range(4))
+        scaled = torch.minimum(torch.maximum(action * radius + middle, low), high)
+        if self._dtype.kind != "f":
+            scaled = scaled.round()
+        return scaled.to(self._tensor_dtype).reshape(-1, *self._shape)

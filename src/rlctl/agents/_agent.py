@@ -1,0 +1,233 @@
+"""The protocol that the loop drives, and the plumbing that every agent needs."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from gymnasium import Space
+from torch import Tensor, nn
+
+from rlctl._errors import InputError
+from rlctl.agents import _state
+from rlctl.agents._actions import ActionList, ActionRange
+from rlctl.agents._exploration import linear
+from rlctl.agents._gauges import Gauges
+from rlctl.agents._inputs import Inputs, Slot
+from rlctl.agents._policy import Policy
+from rlctl.agents._settings import AgentSettings
+from rlctl.engine import Adam
+from rlctl.engine._engine import Engine
+from rlctl.engine._recorded import Result
+from rlctl.engine._shared import Readout
+from rlctl.networks._features import Features
+from rlctl.networks._inference import Inference
+from rlctl.networks._network import Architecture, Conditioned, network
+from rlctl.networks._normalizer import Normalizer
+
+
+@dataclass(frozen=True)
+class Task:
+    """What an agent is built for. rlctl makes it; an agent reads the two spaces."""
+
+    observation_space: Space[Any]
+    action_space: Space[Any]
+    masked: bool
+    streams: int
+    seed: np.random.SeedSequence
+    engine: Engine
+    trains: bool = True  # False when only the policy is wanted, which needs no room for replay
+
+
+class Agent(ABC):
+    """`act`, then `observe` what came of it, then `update`, for each step.
+
+    A subclass builds its networks in `__init__` and gives `choose`, `remember`, `update` and
+    `policy`. Its attributes are saved in checkpoints if they are numbers, tensors, arrays, NumPy
+    generators, buffers, objects with a `state_dict`, or lists of these.
+    """
+
+    Settings: ClassVar[type[AgentSettings]] = AgentSettings
+    default_steps: ClassVar[int] = 100_000
+
+    def __init__(self, task: Task, settings: Any, actions: ActionList | ActionRange) -> None:
+        self.task, self.settings, self.device = task, settings, task.engine.device
+        self.actions = actions.to(self.device)
+        self.learning = True
+        self.steps = self.episodes = self.updates = 0
+        self.random = np.random.default_rng(task.seed)
+        self.masked = task.masked and isinstance(actions, ActionList)
+        self.features = Features(
+            task.observation_space,
+            settings.frame_stack,
+            settings.normalize_obs,
+            settings.convolutions,
+        ).to(self.device)
+        self.normalizer = Normalizer(self.features) if settings.normalize_obs else None
+        mask_size = actions.count if isinstance(actions, ActionList) and self.masked else None
+        self.inputs = Inputs(self.features, mask_size, self.device, task.streams)
+        self.gauges = Gauges(self.device)
+        self.in_episode = [False] * task.streams
+        # A copy, since an environment may overwrite its observation while it steps.
+        self._seen = tuple(
+            Slot(task.observation_space, torch.device("cpu")) for _ in self.in_episode
+        )
+        self._pending: dict[int, tuple[Any, Any]] = {}
+        self._rates: dict[Adam, float] = {}
+
+    @abstractmethod
+    def choose(self, mask: Any, stream: int) -> Any:
+        """An exploring action for the current observation: an index, or a vector in [-1, 1]."""
+
+    @abstractmethod
+    def remember(
+        self,
+        obs: Any,
+        action: Any,
+        reward: float,
+        next_obs: Any,
+        terminated: bool,
+        truncated: bool,
+        stream: int,
+    ) -> None:
+        """Store a transition. With masks, an observation is a pair of itself and its mask."""
+
+    @abstractmethod
+    def update(self) -> None:
+        """Make the updates that are due."""
+
+    @abstractmethod
+    def policy(self) -> Policy:
+        """The deterministic policy. It shares the agent's networks, so it stays current."""
+
+    def sampling_policy(self) -> Policy:
+        raise InputError(f"{type(self).__name__} learns no distribution to sample actions from.")
+
+    def start_episode(self, stream: int) -> None:  # noqa: B027 (optional)
+        """Called before an episode's first `choose`."""
+
+    def act(self, obs: Any, action_mask: Any = None, stream: int = 0) -> Any:
+        """An exploring action, as the environment takes it. `stream` numbers the environment."""
+        first = not self.in_episode[stream]
+        if first:
+            self.in_episode[stream] = True
+            self.start_episode(stream)
+        if self.normalizer and self.learning:
+            self.normalizer.add(obs)
+        self._seen[stream].set(obs)
+        self.inputs.show(obs, action_mask, stream, first)
+        mask = self._copy_of(action_mask) if self.masked else None
+        action = self.choose(mask, stream)
+        self._pending[stream] = (action, mask)
+        return self.actions.for_env(action)
+
+    def observe(
+        self,
+        reward: float,
+        next_obs: Any,
+        terminated: bool,
+        truncated: bool,
+        action_mask: Any = None,
+        stream: int = 0,
+    ) -> None:
+        """What followed the last `act`. `action_mask` is that of `next_obs`."""
+        if stream not in self._pending:
+            raise InputError("observe() reports what followed an action. Call act() first.")
+        action, mask = self._pending.pop(stream)
+        if self.learning:
+            obs = self._seen[stream].value
+            if self.masked:
+                obs, next_obs = (obs, mask), (next_obs, self._copy_of(action_mask))
+            self.steps += 1
+            self.remember(obs, action, reward, next_obs, terminated, truncated, stream)
+        if terminated or truncated:
+            self.in_episode[stream] = False
+            self.episodes += self.learning
+
+    def _copy_of(self, mask: Any) -> Any:
+        return np.ones(self.actions.space.n, np.int8) if mask is None else np.array(mask, np.int8)  # type: ignore[union-attr]
+
+    def network(self, outputs: int, **changes: Any) -> nn.Module:
+        """From features to `outputs` numbers, as the settings say: `hidden=...` overrides one."""
+        return network(self._architecture(**changes), outputs).to(self.device)
+
+    def conditioned_network(
+        self, extra: int, outputs: int, joins: str = "first", **changes: Any
+    ) -> Conditioned:
+        """The same, with a second input of `extra` numbers."""
+        return Conditioned(self._architecture(**changes), extra, outputs, joins).to(self.device)
+
+    def _architecture(
+        self, hidden: Sequence[int] | None = None, layer_norm: bool | None = None
+    ) -> Architecture:
+        settings = self.settings
+        return Architecture(
+            self.features.shapes,
+            settings.hidden if hidden is None else hidden,
+            settings.activation,
+            settings.layer_norm if layer_norm is None else layer_norm,
+            settings.network,
+        )
+
+    def adam(self, parameters: Iterable[Tensor], lr: float | None = None) -> Adam:
+        """An optimizer that follows the settings, the learning rate's schedule included."""
+        settings = self.settings
+        rate = settings.lr if lr is None else lr
+        optimizer = Adam(
+            parameters,
+            rate,
+            betas=settings.adam_betas,
+            eps=settings.adam_eps,
+            max_grad_norm=settings.max_grad_norm,
+        )
+        self._rates[optimizer] = rate
+        return optimizer
+
+    def schedule_rates(self) -> None:
+        if self.settings.lr_end_share != 1:
+            share = linear(1, self.settings.lr_end_share, self.steps / self.settings.lr_steps)
+            for optimizer, rate in self._rates.items():
+                optimizer.set_lr(rate * share)
+
+    def record(self, function: Callable[[], Result]) -> Callable[[], Result]:
+        """`rlctl.engine.record`, on this run's engine."""
+        return self.task.engine.record(function).__call__
+
+    def record_acting(self, function: Callable[[Tensor, Any], Tensor]) -> Callable[[], Any]:
+        """Record `function(features, mask)` on the current observation. It gives a NumPy row."""
+
+        modules = [value for value in vars(self).values() if isinstance(value, nn.Module)]
+        inference = Inference(modules)
+
+        def acting() -> Tensor:
+            with inference:
+                return function(self.features(self.inputs.obs), self.inputs.mask)
+
+        acting.__qualname__ = f"{type(self).__name__}'s acting"
+        return Readout(self.record(acting)).__call__
+
+    def report(self, **figures: Tensor) -> None:
+        """Within an update: log the mean of each figure, and stop the run if it is not finite."""
+        for name, value in figures.items():
+            self.gauges.add(name, value)
+
+    def make_policy(self, module: nn.Module, command: Tensor | None = None) -> Policy:
+        return Policy(self.features, module, self.actions, self.masked, command)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {name: _state.capture(value) for name, value in self._stateful().items()}
+
+    def weights(self) -> dict[str, Any]:
+        """The part of the state that a policy, or a new run that starts from this one, needs."""
+        kinds = (nn.Module, Normalizer, torch.Tensor)
+        return {n: _state.capture(v) for n, v in self._stateful().items() if isinstance(v, kinds)}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Takes what `state_dict` or `weights` gave."""
+        for name, saved in state.items():
+            setattr(self, name, _state.restore(getattr(self, name, None), saved))
+
+    def _stateful(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if _state.is_state(value)}

@@ -1,0 +1,39 @@
+"""The critics of an actor-critic agent, with their target copies and their update."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from rlctl.agents._replay import Batch
+from rlctl.agents._replay_agent import ReplayAgent
+
+
+class Critics(nn.ModuleList):
+    """Each maps features and an action to one value."""
+
+    @classmethod
+    def of(cls, agent: ReplayAgent, action_size: int, count: int) -> "Critics":
+        settings: Any = agent.settings
+        joins = "first" if settings.action_layer == 1 else "second"
+        return cls(
+            agent.conditioned_network(action_size, 1, joins, hidden=settings.critic_hidden)
+            for _ in range(count)
+        )
+
+    def forward(self, obs: Tensor, action: Tensor) -> list[Tensor]:
+        return [critic(obs, action).squeeze(1) for critic in self]
+
+    def lowest(self, obs: Tensor, action: Tensor) -> Tensor:
+        first, *others = self(obs, action)
+        return torch.minimum(first, *others) if others else first
+
+    def loss(self, agent: ReplayAgent, batch: Batch, target: Tensor) -> Tensor:
+        """The squared errors, summed over the critics. Sets the priorities, and reports."""
+        values = self(batch.obs, batch.action)
+        first, *others = ((value - target).square() for value in values)
+        squares = sum(others, first)
+        loss = agent.replay.mean(squares, batch)
+        agent.replay.prioritize((squares / len(values)).sqrt())
+        agent.report(loss=loss, q=values[0])
+        return loss

@@ -1,0 +1,78 @@
+"""Deep Q-learning (Mnih et al., 2015), with the double, dueling, prioritized and n-step variants."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from rlctl.agents._actions import ActionList, legal, select
+from rlctl.agents._agent import Task
+from rlctl.agents._exploration import EpsilonGreedy
+from rlctl.agents._policy import Policy
+from rlctl.agents._replay import Batch
+from rlctl.agents._replay_agent import ReplayAgent
+from rlctl.agents._settings import ActionListSettings, EpsilonSettings, ReplaySettings, setting
+from rlctl.engine import blend, frozen_copy
+from rlctl.networks._network import Dueling
+
+
+@dataclass(frozen=True)
+class DQNSettings(ActionListSettings, EpsilonSettings, ReplaySettings):
+    double: bool = setting(True, "The online network picks the next action; the target values it")
+    dueling: bool = setting(True, "Learn the state's value apart from each action's advantage")
+    huber_delta: float = setting(1.0, "Errors beyond this count linearly", above=0)
+    hidden: tuple[int, ...] = (128, 128)
+    n_step: int = 3
+    train_every: int = 2
+    tau: float = 0.01
+    max_grad_norm: float = 10.0
+    lr_end_share: float = 0.1
+
+
+class DQN(ReplayAgent):
+    Settings = DQNSettings
+    settings: DQNSettings
+
+    def __init__(self, task: Task, settings: DQNSettings) -> None:
+        actions = ActionList(task.action_space, settings.actions, settings.action_bins)
+        super().__init__(task, settings, actions)
+        count = actions.count
+        self.q = Dueling(self.network(1 + count)) if settings.dueling else self.network(count)
+        self.q_target = frozen_copy(self.q)
+        self.optimizer = self.adam(self.q.parameters())
+        self.exploration = EpsilonGreedy(settings, actions, self.random, task.streams)
+        self._greedy = self.record_acting(lambda obs, mask: legal(self.q(obs), mask).argmax(dim=1))
+
+    def start_episode(self, stream: int) -> None:
+        self.exploration.reset(stream)
+
+    def choose(self, mask: Any, stream: int) -> int:
+        epsilon = 1 if self.warming_up else self.exploration.epsilon(self.steps, self.episodes)
+        action = self.exploration.explore(epsilon, mask, stream)
+        return int(self._greedy()) if action is None else action
+
+    @torch.no_grad()
+    def target(self, batch: Batch) -> Tensor:
+        """r + discount * Q'(s', a'), where a' is the best action by Q if double, else by Q'."""
+        next_values = self.q_target(batch.next_obs)
+        ranking = self.q(batch.next_obs) if self.settings.double else next_values
+        best = legal(ranking, batch.next_mask).argmax(dim=1)
+        return batch.reward + batch.discount * select(next_values, best)
+
+    def learn(self) -> None:
+        batch = self.replay.batch()
+        target = self.target(batch)
+        value = select(self.q(batch.obs), batch.action)
+        losses = F.huber_loss(value, target, reduction="none", delta=self.settings.huber_delta)
+        loss = self.replay.mean(losses, batch)
+        self.optimizer.minimize(loss)
+        self.replay.prioritize(value - target)
+        self.report(loss=loss, q=value)
+
+    def move_targets(self) -> None:
+        blend(self.q_target, self.q, self.settings.tau)
+
+    def policy(self) -> Policy:
+        return self.make_policy(self.q)

@@ -1,0 +1,91 @@
+"""An agent's set of whole episodes, and the episodes that are still under way."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from rlctl.agents._agent import Agent
+from rlctl.agents._replay import Staged, stored_space
+from rlctl.buffers import EpisodeBuffer
+from rlctl.networks._spaces import leaf_spaces, map_space, pick
+
+# A longer episode is stored in pieces, which keeps memory bounded where episodes never end.
+LONGEST_EPISODE = 100_000
+
+
+class Draft:
+    """The observations, actions and rewards of an episode so far, in arrays that grow."""
+
+    def __init__(self, space: spaces.Tuple) -> None:
+        self._space = space
+        self._paths = [path for path, _ in leaf_spaces(space)]
+        self._columns = [np.zeros((64, *leaf.shape), leaf.dtype) for _, leaf in leaf_spaces(space)]
+        self.length = 0
+
+    def append(self, *step: Any) -> None:
+        if self.length == len(self._columns[0]):
+            self._make_room()
+        for column, path in zip(self._columns, self._paths, strict=True):
+            column[self.length] = pick(step, path)
+        self.length += 1
+
+    def _make_room(self) -> None:
+        shapes = [(2 * self.length + 64, *column.shape[1:]) for column in self._columns]
+        self._columns = [np.resize(c, s) for c, s in zip(self._columns, shapes, strict=True)]
+
+    def take(self) -> Any:
+        columns = iter(self.state_dict()["columns"])
+        self.length = 0
+        return map_space(lambda _: next(columns), self._space)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"columns": [column[: self.length] for column in self._columns]}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._columns, self.length = state["columns"], len(state["columns"][0])
+
+
+class Episodes:
+    def __init__(self, agent: Agent) -> None:
+        settings = self._settings = agent.settings
+        observation_space, action_space = stored_space(agent), agent.actions.space
+        self.buffer = EpisodeBuffer(
+            settings.max_episodes,
+            observation_space,
+            action_space,
+            evict=settings.evict,
+            frame_stack=settings.frame_stack,
+            seed=int(agent.random.integers(2**63)),
+        )
+        step = spaces.Tuple([observation_space, action_space, spaces.Box(-np.inf, np.inf, ())])
+        self.drafts = [Draft(step) for _ in range(agent.task.streams)]
+        names = ["obs", "action", "horizon", "return_to_go"]
+        self.staged = Staged(agent, self.buffer.empty_batch(settings.batch_size), names)
+
+    def add(self, obs: Any, action: Any, reward: float, ended: bool, stream: int) -> bool:
+        """Returns whether that completed an episode."""
+        draft = self.drafts[stream]
+        draft.append(obs, action, reward)
+        complete = ended or draft.length == LONGEST_EPISODE
+        if complete:
+            self.buffer.add(*draft.take())
+        return complete
+
+    def sample(self) -> None:
+        settings = self._settings
+        options = (
+            {"temperature": settings.sample_temperature} if settings.sample_by == "return" else {}
+        )
+        self.buffer.sample(
+            settings.batch_size, by=settings.sample_by, out=self.staged.arrays, **options
+        )
+        self.staged.upload()
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"buffer": self.buffer, "drafts": [draft.state_dict() for draft in self.drafts]}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.buffer = state["buffer"]
+        for draft, saved in zip(self.drafts, state["drafts"], strict=True):
+            draft.load_state_dict(saved)

@@ -1,0 +1,141 @@
+"""Expected SARSA (van Seijen et al., 2009) with a softmax policy, and other objectives beside it."""
+
+from bisect import bisect
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from rlctl._errors import InputError
+from rlctl._user_code import load_named
+from rlctl.agents._actions import ActionList, legal, select
+from rlctl.agents._agent import Task
+from rlctl.agents._policy import Policy, with_gumbel_noise
+from rlctl.agents._replay import Batch
+from rlctl.agents._replay_agent import ReplayAgent
+from rlctl.agents._settings import ActionListSettings, ReplaySettings, setting
+from rlctl.engine import blend, frozen_copy
+
+Objective = Callable[[Batch, nn.Module, nn.Module], Tensor]
+
+
+def softmax_policy(values: Tensor, mask: Tensor | None, temperature: float) -> Tensor:
+    return legal(values / temperature, mask).softmax(dim=1)
+
+
+def expected(batch: Batch, next_values: Tensor, temperature: float) -> Tensor:
+    """The sum over a' of pi(a' | s') Q'(s', a')."""
+    return (softmax_policy(next_values, batch.next_mask, temperature) * next_values).sum(dim=1)
+
+
+def sarsa(batch: Batch, next_values: Tensor, temperature: float) -> Tensor:
+    """Q'(s', a') for the action really taken next; the expectation where none was."""
+    assert batch.next_action is not None and batch.has_next_action is not None
+    taken = select(next_values, batch.next_action)
+    return torch.where(batch.has_next_action, taken, expected(batch, next_values, temperature))
+
+
+def greedy(batch: Batch, next_values: Tensor, temperature: float) -> Tensor:
+    """The largest Q'(s', a')."""
+    return legal(next_values, batch.next_mask).amax(dim=1)
+
+
+NEXT_VALUES = {"expected": expected, "sarsa": sarsa, "q": greedy}
+
+
+def squared_td_error(
+    name: str, temperature: float, batch: Batch, network: nn.Module, frozen: nn.Module
+) -> Tensor:
+    with torch.no_grad():
+        next_value = NEXT_VALUES[name](batch, frozen(batch.next_obs), temperature)
+        target = batch.reward + batch.discount * next_value
+    return (select(network(batch.obs), batch.action) - target).square()
+
+
+@dataclass(frozen=True)
+class ExpectedSarsaSettings(ActionListSettings, ReplaySettings):
+    objective: str = setting(
+        "expected",
+        "The loss: one of ours, or file.py:function",
+        choices=tuple(NEXT_VALUES),
+        code=True,
+        training_only=True,
+    )
+    temperature: float = setting(0.05, "Of the softmax over values; lower is greedier", above=0)
+    hidden: tuple[int, ...] = (128, 128)
+    n_step: int = 3
+    train_every: int = 4
+    updates: int = 2
+    target_every: int = 0
+    tau: float = 1.0
+    max_grad_norm: float = 10.0
+    lr_end_share: float = 0.1
+
+
+class Sampled(nn.Module):
+    def __init__(self, q: nn.Module, temperature: float) -> None:
+        super().__init__()
+        self.q, self._temperature = q, temperature
+
+    def forward(self, obs: Tensor) -> Tensor:
+        return with_gumbel_noise(self.q(obs) / self._temperature)
+
+
+class ExpectedSarsa(ReplayAgent):
+    Settings = ExpectedSarsaSettings
+    settings: ExpectedSarsaSettings
+    actions: ActionList
+
+    def __init__(self, task: Task, settings: ExpectedSarsaSettings) -> None:
+        actions = ActionList(task.action_space, settings.actions, settings.action_bins)
+        super().__init__(task, settings, actions, trajectories=True)
+        self.q = self.network(actions.count)
+        self.q_target = frozen_copy(self.q)
+        self.optimizer = self.adam(self.q.parameters())
+        self.objective: Objective = partial(
+            squared_td_error, settings.objective, settings.temperature
+        )
+        if settings.objective not in NEXT_VALUES and task.trains:
+            given = settings.objective
+            self.objective = load_named(given, "objective") if isinstance(given, str) else given
+        self._probabilities = self.record_acting(
+            lambda obs, mask: softmax_policy(self.q(obs), mask, settings.temperature)
+        )
+
+    def choose(self, mask: Any, stream: int) -> int:
+        if self.warming_up:
+            action = self.actions.random(self.random, mask)
+            probability = 1 / (self.actions.count if mask is None else int(mask.sum()))
+        else:
+            probabilities = self._probabilities().tolist()
+            bounds = list(accumulate(probabilities))
+            action = bisect(bounds, self.random.random() * bounds[-1], hi=len(bounds) - 1)
+            probability = probabilities[action]
+        self._extras[stream]["probability"] = probability
+        return action
+
+    def learn(self) -> None:
+        batch = self.replay.batch()
+        losses = self.objective(batch, self.q, self.q_target)
+        if getattr(losses, "shape", None) != batch.reward.shape:
+            raise InputError(
+                f"The objective must return one loss for each transition, as a tensor of shape "
+                f"{tuple(batch.reward.shape)}, not {tuple(getattr(losses, 'shape', [losses]))}."
+            )
+        loss = self.replay.mean(losses, batch)
+        self.optimizer.minimize(loss)
+        self.replay.prioritize(losses.abs().sqrt())
+        self.report(loss=loss)
+
+    def move_targets(self) -> None:
+        blend(self.q_target, self.q, self.settings.tau)
+
+    def policy(self) -> Policy:
+        return self.make_policy(self.q)
+
+    def sampling_policy(self) -> Policy:
+        return self.make_policy(Sampled(self.q, self.settings.temperature))

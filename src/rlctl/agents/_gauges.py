@@ -1,0 +1,57 @@
+"""Figures that a recorded update reports, averaged without leaving the tape or the device."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from rlctl import _core
+from rlctl._errors import InputError, RunError
+from rlctl.engine._shared import Shared
+
+_MOST = 16
+
+
+class Gauges:
+    def __init__(self, device: torch.device) -> None:
+        self._names: list[str] = []
+        self._totals = Shared.zeros((_MOST, 2), device)  # a sum and a count for each name
+
+    @torch.no_grad()
+    def add(self, name: str, value: Tensor) -> None:
+        if name not in self._names:
+            if len(self._names) == _MOST:
+                raise InputError(f"An agent can report at most {_MOST} figures.")
+            self._names.append(name)
+        totals = self._totals.tensor[self._names.index(name)]
+        totals[0].add_(value.mean() if value.dim() else value)
+        totals[1].add_(1)
+
+    def check(self, step: int, wait: bool = False) -> None:
+        """Stop at a NaN or infinity. Only with `wait` is a GPU's latest work looked at."""
+        totals = self._totals.get() if wait else self._totals.array
+        if not _core.all_finite(totals):
+            name, total = next(
+                pair
+                for pair in zip(self._names, totals[:, 0], strict=False)
+                if not math.isfinite(pair[1])
+            )
+            raise RunError(
+                f"At step {step:,}, {name} is {total}: learning has diverged. Try a lower lr, "
+                "max_grad_norm=10, or normalize_obs=true."
+            )
+
+    def take(self) -> dict[str, float]:
+        """The means since the last time."""
+        totals = zip(self._names, self._totals.get().tolist(), strict=False)
+        means = {name: total / count for name, (total, count) in totals if count}
+        self._totals.set(0)
+        return means
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"names": self._names, "totals": self._totals.get()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._names = list(state["names"])
+        self._totals.set(state["totals"])

@@ -1,0 +1,48 @@
+"""The one module from raw observations to actions, which evaluation and export both use."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from rlctl.agents._actions import ActionList, ActionRange
+from rlctl.networks._features import Features
+
+COMMAND = ("desired_return", "horizon")
+
+
+class Policy(nn.Module):
+    """`network` gives a score for each action of a list, or an action between -1 and 1.
+
+    `inputs` names what `forward` takes after the observation. `command` is the desired return and
+    horizon that an episode starts with, for a network that takes them.
+    """
+
+    def __init__(
+        self,
+        features: Features,
+        network: nn.Module,
+        actions: ActionList | ActionRange,
+        masked: bool = False,
+        command: Tensor | None = None,
+    ) -> None:
+        super().__init__()
+        self.features, self.network, self.actions = features, network, actions
+        self.masked, self.command = masked, command
+        self.inputs = (*(() if command is None else COMMAND), *(["action_mask"] if masked else []))
+
+    def forward(self, obs: Any, *inputs: Tensor) -> Tensor:
+        if len(inputs) != len(self.inputs):
+            raise TypeError(f"This policy takes ({', '.join(['obs', *self.inputs])}).")
+        command, mask = (inputs[:-1], inputs[-1]) if self.masked else (inputs, None)
+        return self.actions(self.network(self.features(obs), *command), mask)
+
+
+def after_step(desired_return: float, horizon: float, reward: float) -> tuple[float, float]:
+    """What is left of a command. The horizon stays at 1 or more, as in all that was learned from."""
+    return desired_return - reward, max(horizon - 1, 1)
+
+
+def with_gumbel_noise(logits: Tensor) -> Tensor:
+    """The argmax of the result is a draw from softmax(logits)."""
+    return logits - (-torch.rand_like(logits).clamp(min=1e-30).log()).log()

@@ -1,0 +1,83 @@
+"""What the agents that learn from replayed transitions share: storing, and when to update."""
+
+from abc import abstractmethod
+from typing import Any
+
+from rlctl.agents._actions import ActionList, ActionRange
+from rlctl.agents._agent import Agent, Task
+from rlctl.agents._exploration import linear
+from rlctl.agents._replay import Replay
+from rlctl.agents._settings import ReplaySettings
+
+
+class ReplayAgent(Agent):
+    """A subclass gives `choose`, `policy`, and in plain torch `learn` and `move_targets`."""
+
+    Settings = ReplaySettings
+
+    def __init__(
+        self,
+        task: Task,
+        settings: Any,
+        actions: ActionList | ActionRange,
+        trajectories: bool = False,
+    ) -> None:
+        super().__init__(task, settings, actions)
+        self.replay = Replay(self, trajectories)
+        self.rounds_due = 0
+        self._extras: tuple[dict[str, Any], ...] = tuple({} for _ in range(task.streams))
+        self._learn = self.record(self.learn)
+        self._move_targets = self.record(self.move_targets)
+
+    @abstractmethod
+    def learn(self) -> None:
+        """One update, on `self.replay.batch()`. It is recorded."""
+
+    @abstractmethod
+    def move_targets(self) -> None:
+        """Recorded, and called every `target_every` updates."""
+
+    @property
+    def warming_up(self) -> bool:
+        """Whether actions should still be uniformly random."""
+        return self.steps < self.settings.learning_starts and self.learning
+
+    def remember(
+        self,
+        obs: Any,
+        action: Any,
+        reward: float,
+        next_obs: Any,
+        terminated: bool,
+        truncated: bool,
+        stream: int,
+    ) -> None:
+        settings, buffer = self.settings, self.replay.buffer
+        reward *= settings.reward_scale
+        extras = self._extras[stream]
+        buffer.add(obs, action, reward, next_obs, terminated, truncated, env=stream, **extras)
+        if self.steps > settings.learning_starts and self.steps % settings.train_every == 0:
+            self.rounds_due += not settings.wait_until_full or len(buffer) >= settings.buffer_size
+
+    def update(self) -> None:
+        if not self.rounds_due:
+            return
+        settings, replay = self.settings, self.replay
+        count, self.rounds_due = self.rounds_due * settings.updates, 0
+        target_every = settings.target_every or settings.updates
+        prioritized = replay.prioritized
+        beta = prioritized and linear(settings.priority_beta, 1, self.steps / settings.beta_steps)
+        self.schedule_rates()
+        for _ in range(count):
+            replay.sample(beta)
+            self.updates += 1
+            self.run_update()
+            if prioritized:
+                replay.write_priorities()
+            if self.updates % target_every == 0:
+                self._move_targets()
+        self.gauges.check(self.steps)
+
+    def run_update(self) -> None:
+        """The place for a branch between recorded functions, which cannot be inside one."""
+        self._learn()

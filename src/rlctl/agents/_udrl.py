@@ -1,0 +1,170 @@
+"""Upside-Down RL (Schmidhuber, 2019; Srivastava et al., 2019): act so as to obey a command."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from gymnasium import spaces
+from torch import Tensor, nn
+
+from rlctl.agents._actions import ActionList, ActionRange, legal
+from rlctl.agents._agent import Agent, Task
+from rlctl.agents._episodes import Episodes
+from rlctl.agents._policy import Policy, after_step, with_gumbel_noise
+from rlctl.agents._settings import ActionListSettings, AgentSettings, setting
+from rlctl.engine._shared import Shared
+
+
+@dataclass(frozen=True)
+class UDRLSettings(ActionListSettings, AgentSettings):
+    command_input: str = setting("gate", "How the command enters", choices=("gate", "concat"))
+    return_scale: float = setting(0.02, "The desired return is multiplied by this", above=0)
+    horizon_scale: float = setting(0.01, "And the horizon by this", low=0)
+    max_episodes: int = setting(500, "Episodes kept", low=1)
+    evict: str = setting("worst", "The episode that makes room", choices=("worst", "oldest"))
+    best_episodes: int = setting(25, "Commands come from so many of the best", low=1)
+    warmup_episodes: int = setting(30, "Episodes of random actions at the start", low=1)
+    round_episodes: int = setting(15, "Episodes between rounds of updates", low=1)
+    updates: int = setting(100, "Updates in a round", low=1)
+    sample_by: str = setting(
+        "uniform", "How episodes are drawn", choices=("uniform", "length", "return")
+    )
+    sample_temperature: float = setting(100.0, "Of the softmax, when drawn by return", above=0)
+    batch_size: int = 256
+
+
+class Behaviour(nn.Module):
+    """From an observation and a command to logits, or to the mean of a Gaussian.
+
+    With `samples`, noise is added that makes the policy's action a draw from the distribution.
+    """
+
+    def __init__(self, agent: "UDRL", samples: bool = False) -> None:
+        super().__init__()
+        self.body, self._samples = agent.body, samples
+        self._scales = (agent.settings.return_scale, agent.settings.horizon_scale)
+        self._size = agent.actions.size if isinstance(agent.actions, ActionRange) else 0
+
+    def outputs(self, obs: Tensor, desired_return: Tensor, horizon: Tensor) -> Tensor:
+        parts = zip((desired_return, horizon), self._scales, strict=True)
+        return self.body(obs, torch.cat([x.float().reshape(-1, 1) * s for x, s in parts], dim=1))
+
+    def gaussian(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
+        """The mean and the log of the deviation, which stays between e^-4 and 1."""
+        return outputs[:, : self._size].tanh(), -4 * outputs[:, self._size :].sigmoid()
+
+    def forward(self, obs: Tensor, desired_return: Tensor, horizon: Tensor) -> Tensor:
+        outputs = self.outputs(obs, desired_return, horizon)
+        if not self._size:
+            return with_gumbel_noise(outputs) if self._samples else outputs
+        mean, log_std = self.gaussian(outputs)
+        return mean + log_std.exp() * torch.randn_like(mean) if self._samples else mean
+
+
+class UDRL(Agent):
+    Settings = UDRLSettings
+    default_steps = 500_000
+    settings: UDRLSettings
+
+    def __init__(self, task: Task, settings: UDRLSettings) -> None:
+        space, listed = task.action_space, settings.actions or settings.action_bins
+        self.continuous = isinstance(space, spaces.Box) and not listed
+        actions: Any = (
+            ActionRange(space)
+            if self.continuous
+            else ActionList(space, settings.actions, settings.action_bins)
+        )
+        super().__init__(task, settings, actions)
+        joins = "gate" if settings.command_input == "gate" else "first"
+        self.body = self.conditioned_network(
+            2, 2 * actions.size if self.continuous else actions.count, joins
+        )
+        for layer in self.body.modules():
+            if isinstance(layer, nn.Linear) and not settings.network:
+                nn.init.xavier_uniform_(layer.weight)
+                nn.init.zeros_(layer.bias)
+        self.behaviour = Behaviour(self)
+        self.optimizer = self.adam(self.body.parameters())
+        self.memory = Episodes(self)
+        self.completed = self.rounds_due = 0
+        self.goal = torch.tensor([0.0, 1.0])  # the command that evaluation starts with
+        self.commands = [[0.0, 1.0] for _ in range(task.streams)]
+        self._command = Shared.zeros((2,), self.device)
+        self._noise = Shared.zeros(
+            (actions.size if self.continuous else actions.count,), self.device
+        )
+        self._learn, self._action = self.record(self.learn), self.record_acting(self.draw_action)
+
+    def start_episode(self, stream: int) -> None:
+        """Ask for the best episodes' mean length, and up to a deviation above their mean return."""
+        self.memory.drafts[stream].length = 0
+        if len(self.memory.buffer):
+            returns, lengths = self.memory.buffer.best(self.settings.best_episodes)
+            desired = returns.mean() + self.random.random() * returns.std()
+            self.commands[stream] = [float(desired), float(lengths.mean())]
+
+    def draw_action(self, obs: Tensor, mask: Tensor | None) -> Tensor:
+        outputs = self.behaviour.outputs(obs, *self._command.tensor)
+        if not self.continuous:
+            return legal(outputs + self._noise.tensor, mask).argmax(dim=1)
+        mean, log_std = self.behaviour.gaussian(outputs)
+        return (mean + log_std.exp() * self._noise.tensor).clamp(-1, 1)
+
+    def choose(self, mask: Any, stream: int) -> Any:
+        if self.completed < self.settings.warmup_episodes and self.learning:
+            return self.actions.random(self.random, mask)
+        draw = self.random.normal if self.continuous else self.random.gumbel
+        self._noise.set(draw(size=len(self._noise.array)))
+        self._command.set(self.commands[stream])
+        return self._action().copy() if self.continuous else int(self._action())
+
+    def remember(
+        self,
+        obs: Any,
+        action: Any,
+        reward: float,
+        next_obs: Any,
+        terminated: bool,
+        truncated: bool,
+        stream: int,
+    ) -> None:
+        self.commands[stream] = list(after_step(*self.commands[stream], reward))
+        if self.memory.add(obs, action, reward, terminated or truncated, stream):
+            self.completed += 1
+            since = self.completed - self.settings.warmup_episodes
+            self.rounds_due += since >= 0 and since % self.settings.round_episodes == 0
+
+    def update(self) -> None:
+        if not self.rounds_due:
+            return
+        count, self.rounds_due = self.rounds_due * self.settings.updates, 0
+        self.schedule_rates()
+        for _ in range(count):
+            self.memory.sample()
+            self._learn()
+        self.updates += count
+        self.gauges.check(self.steps)
+        returns, lengths = self.memory.buffer.best(self.settings.best_episodes)
+        self.goal.copy_(torch.from_numpy(np.array([returns.mean(), lengths.mean()])))
+
+    def loss(self, batch: dict[str, Tensor]) -> Tensor:
+        """-log pi(a | s, the return that really followed, the steps that it took)."""
+        outputs = self.behaviour.outputs(batch["obs"], batch["return_to_go"], batch["horizon"])
+        if not self.continuous:
+            return F.cross_entropy(legal(outputs, batch.get("mask")), batch["action"])
+        mean, log_std = self.behaviour.gaussian(outputs)
+        deviations = (batch["action"] - mean) * (-log_std).exp()
+        return (0.5 * deviations.square() + log_std).sum(dim=1).mean()
+
+    def learn(self) -> None:
+        loss = self.loss(self.memory.staged.tensors())
+        self.optimizer.minimize(loss)
+        self.report(loss=loss)
+
+    def policy(self) -> Policy:
+        return self.make_policy(self.behaviour, self.goal)
+
+    def sampling_policy(self) -> Policy:
+        return self.make_policy(Behaviour(self, samples=True), self.goal)
