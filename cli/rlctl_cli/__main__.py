@@ -1,0 +1,4 @@
+from rlctl_cli._app import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,25 @@
+"""`rlctl config`."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from rlctl_cli import _options as options
+from rlctl_cli._output import slow_imports, stdout_reserved
+
+
+def config(
+    agent: Annotated[str, typer.Argument(metavar="AGENT", help="`rlctl list` names them.")],
+    env: options.Env = None,
+    settings: options.Settings = None,
+) -> None:
+    """Print every setting, its value and its meaning, as TOML for --config."""
+    with stdout_reserved():
+        with slow_imports():
+            from rlctl.runs._config import resolve
+            from rlctl.runs._config_text import config_text
+
+        resolved = resolve([options.given_settings(settings, agent=agent, env=env)])
+        text = config_text(resolved, template=True)
+    sys.stdout.write(text)

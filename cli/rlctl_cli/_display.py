@@ -1,0 +1,103 @@
+"""Shows a run as it goes: a live panel on a terminal, and plain lines anywhere else."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from rlctl_cli._output import err, number
+
+if TYPE_CHECKING:
+    from rlctl.training._timers import Progress
+
+_CURVE_WIDTH = 36
+_SECONDS_BETWEEN_FRAMES, _SECONDS_BETWEEN_LINES = 0.15, 10
+
+
+def duration(seconds: float) -> str:
+    if seconds < 60:
+        return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def curve(values: list[float], ascii_only: bool = False) -> str:
+    levels = "_.-=*#" if ascii_only else "▁▂▃▄▅▆▇█"
+    low, span = min(values), (max(values) - min(values)) or 1
+    return "".join(levels[round((value - low) / span * (len(levels) - 1))] for value in values)
+
+
+class _Panel:
+    def __init__(self, live: Live) -> None:
+        self._live, self._drawn = live, 0.0
+        self._recent: deque[Progress] = deque(maxlen=30)
+        self._returns: dict[int, float] = {}  # by column of the curve
+
+    def __call__(self, progress: "Progress") -> None:
+        if progress.recent_return is not None:
+            column = min(progress.step * _CURVE_WIDTH // progress.total, _CURVE_WIDTH - 1)
+            self._returns[column] = progress.recent_return
+        now = time.perf_counter()
+        if now - self._drawn >= _SECONDS_BETWEEN_FRAMES or progress.step >= progress.total:
+            self._drawn = now
+            self._recent.append(progress)
+            self._live.update(self._table(progress), refresh=True)
+
+    def _table(self, now: "Progress") -> Table:
+        then = self._recent[0]
+        rate = (now.step - then.step) / max(now.seconds - then.seconds, 1e-9)
+        speed = (
+            f"{rate:,.0f} steps/s, {duration(max(now.total - now.step, 0) / rate)} left"
+            if rate
+            else ""
+        )
+        table = Table.grid(padding=(0, 2))
+        for style in ("dim", "", ""):
+            table.add_column(style=style, no_wrap=True)
+        bar = ProgressBar(now.total, now.step, width=_CURVE_WIDTH)
+        table.add_row("Steps", bar, f"{now.step:,} of {now.total:,}")
+        if now.recent_return is not None:
+            line = Text(curve(list(self._returns.values()), err.options.ascii_only), "cyan")
+            table.add_row(
+                "Return", line, f"{number(now.recent_return)} ({now.episodes:,} episodes)"
+            )
+        if now.evaluated_return is not None:
+            latest = f"{number(now.evaluated_return)} at step {now.evaluated_step:,}"
+            table.add_row("Evaluation", latest, f"best {number(now.best_return)}")
+        table.add_row("Speed", speed, f"{now.engine} engine on {now.device}")
+        return table
+
+
+class _Lines:
+    def __init__(self) -> None:
+        self._evaluated_step: int | None = None
+        self._printed = time.perf_counter()
+
+    def __call__(self, now: "Progress") -> None:
+        evaluated = self._evaluated_step not in (None, now.evaluated_step)
+        self._evaluated_step = now.evaluated_step
+        if not evaluated and time.perf_counter() - self._printed < _SECONDS_BETWEEN_LINES:
+            return
+        self._printed = time.perf_counter()
+        parts = [f"step {now.step:,} of {now.total:,}", duration(now.seconds)]
+        if now.recent_return is not None:
+            parts.append(f"recent return {number(now.recent_return)}")
+        if evaluated and now.evaluated_return is not None:
+            parts.append(f"evaluation {number(now.evaluated_return)}")
+        err.print(", ".join(parts), soft_wrap=True)
+
+
+@contextmanager
+def display() -> Iterator[Callable[["Progress"], None]]:
+    if not err.is_terminal or err.is_dumb_terminal:
+        yield _Lines()
+        return
+    # No thread of its own: that would contend with the loop for the interpreter.
+    with Live(console=err, auto_refresh=False) as live:
+        yield _Panel(live)

@@ -1,0 +1,78 @@
+"""Turns the library's errors and warnings into messages and exit statuses."""
+
+import sys
+import traceback
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from rich.text import Text
+
+import rlctl
+from rlctl_cli._output import command, err
+
+
+def say(label: str, style: str, message: str) -> None:
+    err.print(Text.assemble((f"{label}: ", style), message), soft_wrap=True)
+
+
+@contextmanager
+def reported() -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.showwarning = _warning_printer(warnings.showwarning)
+        try:
+            yield
+        except rlctl.InputError as error:
+            say("Error", "bold red", _with_way_out(error))
+            sys.exit(2)
+        except (rlctl.RunError, OSError, MemoryError) as error:
+            if isinstance(error, rlctl.RunError) or not _users_frames(error):
+                say("Error", "bold red", str(error))
+            else:
+                _print_traceback(error)
+            sys.exit(1)
+        except Exception as error:
+            _print_traceback(error)
+            sys.exit(1)
+
+
+def _warning_printer(usual: Any) -> Any:
+    shown = set()
+
+    def show(message: Any, category: type, *where: Any) -> None:
+        if not issubclass(category, rlctl.RlctlWarning):
+            usual(message, category, *where)
+        elif str(message) not in shown:
+            shown.add(str(message))
+            say("Warning", "bold yellow", str(message))
+
+    return show
+
+
+def _with_way_out(error: Exception) -> str:
+    cause = getattr(error, "untrusted", None)
+    if cause is None:
+        return str(error)
+    return f"{cause}\nIf you trust it, run: {command('rlctl', *sys.argv[1:], '--trust-code')}"
+
+
+def _users_frames(error: BaseException) -> Any:
+    """The traceback from where it last left rlctl, or None if it never did."""
+    ours = Path(rlctl.__file__).parent
+    frame, found = error.__traceback__, None
+    while frame:
+        if Path(frame.tb_frame.f_code.co_filename).is_relative_to(ours):
+            found = frame.tb_next
+        frame = frame.tb_next
+    if (
+        found
+        and found.tb_frame.f_globals.get("__name__", "").split(".")[0] in sys.stdlib_module_names
+    ):
+        return None
+    return found
+
+
+def _print_traceback(error: BaseException) -> None:
+    traceback.print_exception(type(error), error, _users_frames(error) or error.__traceback__)

@@ -1,0 +1,47 @@
+"""Options that several commands share."""
+
+from typing import Annotated, Any
+
+import typer
+
+Env = Annotated[
+    str | None,
+    typer.Option(
+        "--env", metavar="ENV", help="A Gymnasium id, file.py:Name, module:Name or citylearn:PATH."
+    ),
+]
+EnvArgs = Annotated[
+    list[str] | None,
+    typer.Option("--env-arg", metavar="KEY=VALUE", help="An argument for the environment."),
+]
+Settings = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="A setting. `rlctl config AGENT` lists them."),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
+TrustCode = Annotated[
+    bool, typer.Option("--trust-code", help="Import the code that the run folder names.")
+]
+Checkpoint = Annotated[str, typer.Option(metavar="best|last", help="The weights to use.")]
+RunFolder = Annotated[str, typer.Argument(metavar="RUN", help="A run's folder.")]
+
+
+def given_settings(
+    assignments: list[str] | None, env_args: list[str] | None = None, **flags: Any
+) -> dict[str, Any]:
+    """`--set`, with the flags that were given on top."""
+    from rlctl.runs._literals import parse_assignments
+
+    settings = parse_assignments(assignments or [], "--set")
+    if env_args:
+        earlier = settings.get("env_args")
+        arguments = parse_assignments(env_args, "--env-arg")
+        settings["env_args"] = earlier | arguments if isinstance(earlier, dict) else arguments
+    return settings | {name: value for name, value in flags.items() if value is not None}
+
+
+def count(text: str | None) -> Any:
+    """A number as settings are written: 50000, 50_000 or 5e4."""
+    from rlctl.runs._literals import parse_literal
+
+    return None if text is None else parse_literal(text)

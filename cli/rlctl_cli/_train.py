@@ -1,0 +1,138 @@
+"""`rlctl train`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from rich.text import Text
+
+from rlctl import InputError
+from rlctl_cli import _options as options
+from rlctl_cli._output import (
+    command,
+    err,
+    number,
+    out,
+    path_argument,
+    print_json,
+    slow_imports,
+    stdout_reserved,
+)
+
+if TYPE_CHECKING:
+    from rlctl.training._training import Run, Training
+
+
+def train(
+    agent: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="AGENT",
+            help="dqn, expected-sarsa, action-q, udrl, ddpg, td3, sac, or file.py:Class.",
+        ),
+    ] = None,
+    env: options.Env = None,
+    steps: Annotated[str | None, typer.Option(metavar="N", help="Steps in all, as 5e4.")] = None,
+    seed: Annotated[int | None, typer.Option(metavar="S", help="0 unless given.")] = None,
+    device: Annotated[
+        str | None, typer.Option(metavar="auto|cpu|cuda", help="auto picks by the work's size.")
+    ] = None,
+    out_folder: Annotated[
+        str | None, typer.Option("--out", metavar="RUN", help="A new one in runs/ unless given.")
+    ] = None,
+    config: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Settings in TOML, YAML or JSON.")
+    ] = None,
+    settings: options.Settings = None,
+    env_args: options.EnvArgs = None,
+    resume: Annotated[
+        str | None, typer.Option(metavar="RUN", help="Go on with this run, exactly.")
+    ] = None,
+    init_from: Annotated[
+        str | None, typer.Option(metavar="RUN", help="Start from this run's best weights.")
+    ] = None,
+    trust_code: options.TrustCode = False,
+    as_json: options.Json = False,
+) -> None:
+    """Train an agent, or go on with a run."""
+    given = options.given_settings(
+        settings,
+        env_args,
+        agent=agent,
+        env=env,
+        steps=options.count(steps),
+        seed=seed,
+        device=device,
+    )
+    if resume is not None and (out_folder or config or init_from):
+        raise InputError(
+            "--resume uses the run's own folder and settings: drop --out, --config and --init-from."
+        )
+    with stdout_reserved(as_json):
+        with slow_imports():
+            from rlctl.runs._config_text import read_config
+            from rlctl.training._train import reopened, started
+
+        if resume is None:
+            opening = started([read_config(config) if config else {}, given], out_folder, init_from)
+        else:
+            opening = reopened(resume, given, trust_code)
+        with opening as training:
+            run = _run(training)
+    if as_json:
+        fields = ("steps", "updates", "train_seconds", "engine", "device", "return_mean")
+        print_json({"run": str(run.path), **{name: getattr(run, name) for name in fields}})
+    else:
+        _summarise(run, training)
+
+
+def _run(training: "Training") -> "Run":
+    from rlctl.training._training import Interrupted
+    from rlctl_cli._display import display
+
+    config, loop, engine = training.config, training.loop, training.team.engine
+    if training.is_finished:
+        err.print(f"This run has finished its {loop.step:,} steps. --steps extends it.")
+        return training.run()
+    preset = f", preset {config.preset_name}" if config.preset_name else ""
+    start = f" from step {loop.step:,}" if loop.step else ""
+    err.print(
+        Text.assemble((config.agent_name, "bold"), " on ", (config.source.name, "bold")),
+        f"({engine.name} engine, {engine.device.type}, seed {config.run.seed}{preset}){start}",
+        soft_wrap=True,
+    )
+    try:
+        with display() as show:
+            return training.run(progress=show)
+    except Interrupted as stop:
+        err.print(f"Stopped at step {stop.step:,}, and saved. To go on:")
+        err.print("  " + _command_on(training, "train", "--resume"), soft_wrap=True)
+        raise typer.Exit(128 + stop.signal) from None
+
+
+def _command_on(training: "Training", *words: str) -> str:
+    from rlctl.runs._opening import code_of
+
+    code = code_of(training.config, needs_env=words[0] != "export", trains=words[0] == "train")
+    return command(
+        "rlctl", *words, path_argument(training.folder.path), *["--trust-code"] * bool(code)
+    )
+
+
+def _summarise(run: "Run", training: "Training") -> None:
+    from rlctl_cli._display import duration
+
+    basis = f"over {run.episodes} fresh episodes" if run.episodes else "in evaluation"
+    result = Text.assemble(
+        (number(run.return_mean), "bold green"),
+        f" {basis}, by the policy of step {run.best_step:,}",
+    )
+    work = f"{run.steps:,} steps and {run.updates:,} updates in {duration(run.train_seconds)}"
+    out.print()
+    for label, text in (
+        ("Return", result),
+        ("Trained", f"{work} ({run.engine}, {run.device})"),
+        ("Run", str(run.path)),
+        ("Evaluate", _command_on(training, "eval")),
+        ("Export", _command_on(training, "export")),
+    ):
+        out.print(Text.assemble((f"{label:<10}", "dim"), text), soft_wrap=True)

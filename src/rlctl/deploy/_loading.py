@@ -1,0 +1,60 @@
+"""Trained policies, from a run folder."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from rlctl.agents._team import Team
+from rlctl.deploy._player import Player, TeamPlayer
+from rlctl.engine._engine import Engine
+from rlctl.runs._building import build_team
+from rlctl.runs._config import Config
+from rlctl.runs._folder import RunFolder
+from rlctl.runs._opening import load_weights, stored_config
+
+
+@dataclass(frozen=True)
+class TrainedRun:
+    folder: RunFolder
+    config: Config
+    team: Team  # on the CPU, with the checkpoint's weights
+    step: int
+    samples: dict[str, list[Any]]  # real inputs of each seat's policy: (obs, mask) batches of one
+
+    def players(self, sample: bool = False) -> dict[str, Player]:
+        engine = Engine("eager" if self.config.run.engine == "eager" else "native")
+        return {
+            name: Player(agent.sampling_policy() if sample else agent.policy(), engine)
+            for name, agent in self.team.learners.items()
+        }
+
+
+def open_trained(
+    run: str | os.PathLike[str],
+    checkpoint: str,
+    changes: Mapping[str, Any],
+    *,
+    trust_code: bool,
+    needs_env: bool = False,
+) -> TrainedRun:
+    folder = RunFolder(run)
+    changeable = ("engine", "eval_max_steps", "delay_reward")
+    config = stored_config(
+        folder, changes, trust_code=trust_code, needs_env=needs_env, changeable=changeable
+    )
+    team = build_team(config, folder.seats, Engine("eager"), trains=False)
+    saved = load_weights(team, folder, checkpoint)
+    return TrainedRun(folder, config, team, saved["step"], saved["samples"])
+
+
+def load(
+    run: str | os.PathLike[str], checkpoint: str = "best", *, trust_code: bool = False, **code: Any
+) -> Any:
+    """A run's policy, with `reset()` and `act(obs)`; for several agents, one that takes dicts.
+
+    If the run names an agent or network of the user's, pass that again (`network=...`), or pass
+    `trust_code=True`. The environment is not needed.
+    """
+    players = open_trained(run, checkpoint, code, trust_code=trust_code).players()
+    return players[""] if "" in players else TeamPlayer(players)

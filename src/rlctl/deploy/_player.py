@@ -1,0 +1,110 @@
+"""A policy that takes one observation at a time."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from rlctl._errors import InputError
+from rlctl.agents._inputs import Inputs
+from rlctl.agents._policy import Policy, after_step
+from rlctl.engine._engine import Engine
+from rlctl.engine._shared import Readout, Shared
+from rlctl.envs._values import BadValueError, reader
+from rlctl.networks._inference import Inference
+
+Command = tuple[float, float]
+
+
+class Player:
+    """`module` is the torch module, which takes batches. `forward` may stand in for it."""
+
+    def __init__(
+        self, module: Policy, engine: Engine, forward: Callable[..., Tensor] | None = None
+    ) -> None:
+        self.module = module
+        mask_size = getattr(module.actions, "count", None) if module.masked else None
+        self._inputs = inputs = Inputs(module.features, mask_size, engine.device)
+        self._command = Shared.zeros((2, 1), engine.device)
+        self._read = reader(module.features.space, "the observation")
+        self._commanded = module.command is not None
+        extras = [*self._command.tensor] if self._commanded else []
+        extras += [] if inputs.mask is None else [inputs.mask]
+        inference, call = Inference([module]), forward or module
+
+        def policy() -> Tensor:
+            with inference:
+                return call(inputs.obs, *extras)
+
+        policy.__qualname__ = "The policy"
+        self._decide = Readout(engine.record(policy).__call__).__call__
+        self.reset()
+
+    @property
+    def command(self) -> Command | None:
+        """The desired return and horizon that the run would ask for; None unless it is `udrl`."""
+        return None if self.module.command is None else tuple(self.module.command.tolist())
+
+    def reset(self) -> None:
+        """Call this at an episode's start. It clears the stacked frames."""
+        self._first = True
+        self._default_command = self.command
+
+    def act(self, obs: Any, action_mask: Any = None, command: Command | None = None) -> Any:
+        """The action for one observation, as the environment takes it.
+
+        `command` is the desired return and horizon from here on. Without one, the run's own is
+        used, and only its horizon counts down.
+        """
+        if command is not None and not self._commanded:
+            raise InputError("This policy takes no command: only udrl does.")
+        if action_mask is not None and not self.module.masked:
+            raise InputError("This policy was trained without action masks, and takes none.")
+        if command is None and self._default_command:
+            command = self._default_command
+            self._default_command = after_step(*command, reward=0)
+        try:
+            obs = self._read(obs)
+        except BadValueError as error:
+            raise InputError(f"Cannot act: {error}.") from None
+        return self._act(obs, action_mask, command)
+
+    def _act(self, obs: Any, action_mask: Any, command: Command | None) -> Any:
+        self._inputs.show(obs, action_mask, 0, self._first)
+        self._first = False
+        if command:
+            self._command.set(((command[0],), (command[1],)))
+        action = self._decide()
+        return action.copy() if isinstance(action, np.ndarray) else action.item()
+
+
+class TeamPlayer(Mapping[str, Player]):
+    """One policy for each agent, by name. It takes and gives dicts, as PettingZoo does."""
+
+    def __init__(self, players: dict[str, Player]) -> None:
+        self._players = players
+
+    def __getitem__(self, name: str) -> Player:
+        return self._players[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._players)
+
+    def __len__(self) -> int:
+        return len(self._players)
+
+    def reset(self) -> None:
+        for player in self._players.values():
+            player.reset()
+
+    def act(
+        self,
+        obs: Mapping[str, Any],
+        action_mask: Mapping[str, Any] | None = None,
+        command: Mapping[str, Command] | None = None,
+    ) -> dict[str, Any]:
+        masks, commands = action_mask or {}, command or {}
+        return {
+            name: self[name].act(obs[name], masks.get(name), commands.get(name)) for name in obs
+        }

@@ -1,0 +1,88 @@
+"""From a config to agents on a device."""
+
+from collections.abc import Mapping
+from itertools import pairwise
+from typing import Any
+
+import torch
+from gymnasium import Space
+
+from rlctl._errors import InputError
+from rlctl.agents._actions import UnsuitableActionsError
+from rlctl.agents._agent import Agent
+from rlctl.agents._team import Team
+from rlctl.engine._engine import Engine
+from rlctl.envs import Seat
+from rlctl.networks._features import Features
+from rlctl.runs._config import Config, resolve
+
+# Multiplications in one forward pass of a batch. Below this a CPU's update is over in about a
+# millisecond, and a GPU would spend as long on launches and on the transfers for each action.
+_WORTH_A_GPU = 10_000_000
+
+
+def choose_device(config: Config, seats: Mapping[str, Seat]) -> str:
+    device, engine = config.run.device, config.run.engine
+    if device == "auto" and engine in ("native", "cuda-graph"):
+        device = "cpu" if engine == "native" else "cuda"
+    if device == "auto":
+        return "cuda" if _is_heavy(config.agent, seats) and torch.cuda.is_available() else "cpu"
+    if device == "cuda" and not torch.cuda.is_available():
+        cause = "finds no GPU" if torch.version.cuda else "was built without CUDA"
+        raise InputError(
+            f"CUDA was asked for, but torch {torch.__version__} {cause}. Use --device cpu."
+        )
+    return device
+
+
+def _is_heavy(settings: Any, seats: Mapping[str, Seat]) -> bool:
+    space = next(iter(seats.values())).observation_space
+    shapes = Features(space, settings.frame_stack, images=settings.convolutions).shapes
+    # The convolutions spend some hundreds of multiplications on each number of an image.
+    work = sum(300 * shape[0] * shape[1] * shape[2] for shape in shapes if len(shape) == 3)
+    inputs = sum(shape[0] for shape in shapes if len(shape) == 1)
+    work += sum(
+        a * b for a, b in pairwise([inputs, *getattr(settings, "critic_hidden", settings.hidden)])
+    )
+    return bool(work * settings.batch_size >= _WORTH_A_GPU)
+
+
+def build_team(
+    config: Config, seats: Mapping[str, Seat], engine: Engine, streams: int = 1, trains: bool = True
+) -> Team:
+    try:
+        return Team(
+            config.kind,
+            config.agent,
+            seats,
+            engine=engine,
+            seed=config.run.seed,
+            streams=streams,
+            trains=trains,
+        )
+    except UnsuitableActionsError as error:
+        env = config.source.name if config.run.env else "the environment"
+        raise InputError(
+            f"{config.agent_name} needs {error.needs}, and {env} has {error.space}.\n{error.advice}"
+        ) from None
+    except MemoryError as error:
+        raise InputError(f"{str(error).rstrip('.')}. Lower buffer_size or batch_size.") from None
+
+
+def make_agent(
+    agent: str | type[Agent],
+    observation_space: Space[Any],
+    action_space: Space[Any],
+    *,
+    masked: bool = False,
+    **settings: Any,
+) -> Agent:
+    """An agent for a loop of your own: `act`, `observe`, `update`, with `learning` on or off.
+
+    `settings` are those of `train`. `steps` sets the length of the schedules, and `num_envs` the
+    number of streams. With `masked`, the action masks that you pass are honoured.
+    """
+    config = resolve([settings, {"agent": agent}])
+    seats = {"": Seat(observation_space, action_space, masked)}
+    engine = Engine(config.run.engine, choose_device(config, seats))
+    return build_team(config, seats, engine, config.run.num_envs).learners[""]

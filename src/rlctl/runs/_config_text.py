@@ -1,0 +1,74 @@
+"""A config as TOML, with each setting's meaning beside it, and the way back."""
+
+import os
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import tomli_w
+
+from rlctl._errors import InputError
+from rlctl._user_code import absolute
+from rlctl.envs._source import _factory_name as name_of_code
+from rlctl.runs._config import Config
+from rlctl.runs._settings_files import read_settings
+
+_NONE = {"none": True}  # TOML has no such value, and an environment's argument may be one
+
+
+def config_text(config: Config, template: bool = False) -> str:
+    """In a `template`, a value that comes from other settings is a comment, and so stays derived."""
+    values = {**config.values, "agent": config.agent_name}
+    values["env"] = config.source.name if config.run.env else ""
+    values["wrappers"] = [_wrapper(entry) for entry in config.run.wrappers]
+    lines = []
+    for name, setting in config.schema.items():
+        rule, value = setting.rule, values[name]
+        if callable(value):
+            value = name_of_code(value)
+        source = rule.derive(values) if rule.derive else values.get(rule.follows)
+        implied = template and (value == source or (name == "env" and not value))
+        line = f"{'# ' * implied}{name} = {_inline(value, name)}"
+        choices = f" ({', '.join(rule.choices)})" if len(rule.choices) > 2 else ""
+        meaning = " ".join(f"{rule.meaning}{choices}".split())
+        lines.append(f"{line:<30}  # {meaning}" if meaning else line)
+    return "\n".join(lines) + "\n"
+
+
+def read_config(path: str | os.PathLike[str]) -> dict[str, Any]:
+    return {name: _with_nones(value) for name, value in read_settings(path).items()}
+
+
+def _with_nones(value: Any) -> Any:
+    if isinstance(value, dict):
+        return None if value == _NONE else {key: _with_nones(item) for key, item in value.items()}
+    return [_with_nones(item) for item in value] if isinstance(value, list) else value
+
+
+def _wrapper(entry: Any) -> Any:
+    if isinstance(entry, Mapping):
+        return {key: _wrapper(item) if key == "name" else item for key, item in entry.items()}
+    return absolute(entry) if isinstance(entry, str) else name_of_code(entry)
+
+
+def _inline(value: Any, name: str) -> str:
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if value is None or isinstance(value, Mapping):
+        items = (_NONE if value is None else value).items()
+        pairs = [f"{_key(str(key))} = {_inline(item, f'{name}.{key}')}" for key, item in items]
+        return f"{{ {', '.join(pairs)} }}" if pairs else "{}"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(_inline(item, name) for item in value)}]"
+    if not isinstance(value, bool | int | float | str | os.PathLike):
+        raise InputError(
+            f"{name} is a {type(value).__name__}, which config.toml cannot hold. "
+            "Give env as a function that builds the environment with it."
+        )
+    scalar = os.fspath(value) if isinstance(value, os.PathLike) else value
+    return tomli_w.dumps({"v": scalar}).removeprefix("v = ").removesuffix("\n")
+
+
+def _key(key: str) -> str:
+    return key if re.fullmatch(r"[A-Za-z0-9_-]+", key) else _inline(key, key)

@@ -1,0 +1,149 @@
+"""A run's folder: where its files are, how it is made, and who may write to it."""
+
+import json
+import os
+import platform
+import re
+import sys
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property
+from importlib import metadata
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from rlctl._errors import InputError, suggest
+from rlctl.buffers._spaces import space_from_json, space_to_json
+from rlctl.envs import Seat
+from rlctl.runs._checkpoint import has_checkpoint, write_atomically
+
+FORMAT = 1
+CHECKPOINTS = ("best", "last")
+
+
+class RunFolder:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path).expanduser()
+        self.config_file = self.path / "config.toml"
+        self.metrics_file = self.path / "metrics.jsonl"
+        self.best, self.last = self.path / "best", self.path / "last"
+        self.initial = self.path / "initial"  # the weights that --init-from gave
+        self._description_file = self.path / "rlctl.json"
+
+    @classmethod
+    def unused(cls, agent: str, env: str) -> "RunFolder":
+        """A new folder under runs/, named after what is trained, and when."""
+        words = [
+            re.sub(r"[^\w.-]+", "-", re.split(r"[:\\/]", x)[-1]).strip("-") for x in (agent, env)
+        ]
+        stem = "-".join([*(word[:60] for word in words), time.strftime("%Y%m%d-%H%M%S")])
+        for number in count(1):
+            path = Path("runs", stem if number == 1 else f"{stem}-{number}")
+            if not path.exists() and cls(path)._make(exist_ok=False):
+                break
+        return cls(path)
+
+    def _make(self, exist_ok: bool) -> bool:
+        try:
+            self.path.mkdir(parents=True, exist_ok=exist_ok)
+        except OSError as error:
+            if exist_ok or not self.path.is_dir():
+                raise InputError(f"Cannot make the folder {self.path}: {error.strerror}.") from None
+            return False
+        return True
+
+    def require_free(self) -> None:
+        taken = [self.config_file, self.metrics_file, self.best, self.last]
+        if any(os.path.exists(path) for path in taken):
+            raise InputError(
+                f"{self.path} already holds a run, or files of the same names. "
+                "Choose another folder, or continue that run with --resume."
+            )
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """The system releases the lock however the process ends."""
+        self._make(exist_ok=True)
+        lock = FileLock(self.path / ".lock", blocking=False)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise InputError(f"Another process is writing to {self.path}.") from None
+        except OSError as error:
+            raise InputError(f"Cannot write to {self.path}: {error.strerror}.") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def describe(self, seats: Mapping[str, Seat]) -> None:
+        description = {
+            "format": FORMAT,
+            "command": sys.argv,
+            "versions": _versions(),
+            "seats": {
+                name: {
+                    "observation_space": space_to_json(seat.observation_space),
+                    "action_space": space_to_json(seat.action_space),
+                    "masked": seat.masked,
+                }
+                for name, seat in seats.items()
+            },
+        }
+        write_atomically(self._description_file, json.dumps(description, indent=1).encode())
+
+    def write_config(self, text: str) -> None:
+        """This makes the folder a run, so it comes last."""
+        write_atomically(self.config_file, text.encode("utf-8", "backslashreplace"))
+
+    @cached_property
+    def seats(self) -> dict[str, Seat]:
+        """Reading them checks that the folder is a run that this version can open."""
+        if not (os.path.isfile(self._description_file) and self.config_file.is_file()):
+            raise InputError(f"There is no run in {self.path}.{self._nearest_run()}")
+        try:
+            description = json.loads(self._description_file.read_bytes())
+            newer = description["format"] > FORMAT
+            seats = {} if newer else {n: _seat(s) for n, s in description["seats"].items()}
+        except (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+            raise InputError(f"{self._description_file} is damaged: {error}") from None
+        if newer:
+            raise InputError(f"The run {self.path} was written by a newer rlctl. Upgrade.")
+        return seats
+
+    def _nearest_run(self) -> str:
+        places = [self.path, self.path.parent]
+        name = self._description_file.name
+        runs = [str(found.parent) for place in places for found in place.glob(f"*/{name}")]
+        if (self.path.parent / name).is_file():
+            runs = [str(self.path.parent)]
+        hint = suggest(str(self.path), runs)
+        return f" {hint}" if runs and (len(runs) <= 3 or hint.endswith("?")) else ""
+
+    def checkpoint(self, which: str) -> Path:
+        """A run that stopped before its first evaluation has only `last`, which is then its best."""
+        if which not in CHECKPOINTS:
+            raise InputError(f"There is no checkpoint {which!r}. {suggest(which, CHECKPOINTS)}")
+        for folder in (self.path / which, self.last):
+            if has_checkpoint(folder):
+                return folder
+        raise InputError(f"{self.path} has no {which} checkpoint yet. Continue it with --resume.")
+
+
+def _seat(stored: dict[str, Any]) -> Seat:
+    spaces = (space_from_json(stored[key]) for key in ("observation_space", "action_space"))
+    return Seat(next(spaces), next(spaces), bool(stored["masked"]))
+
+
+def _versions() -> dict[str, str]:
+    versions = {"python": platform.python_version()}
+    for name in ("torch", "numpy", "gymnasium"):
+        versions[name] = str(sys.modules[name].__version__)
+    try:
+        return {"rlctl": metadata.version("rlctl"), **versions}
+    except metadata.PackageNotFoundError:
+        return versions

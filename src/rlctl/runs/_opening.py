@@ -1,0 +1,110 @@
+"""Opens a stored run. It is data: code that it names runs only if the user says so."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from rlctl._errors import InputError
+from rlctl._user_code import names_code
+from rlctl.agents._team import Team
+from rlctl.envs import EnvSource, Seat
+from rlctl.networks._spaces import leaf_spaces
+from rlctl.runs._checkpoint import read_checkpoint
+from rlctl.runs._config import Config, resolve
+from rlctl.runs._config_text import read_config
+from rlctl.runs._folder import RunFolder
+
+_ABOUT_THE_ENV = ("env", "env_args", "wrappers")
+
+
+class UntrustedCodeError(InputError):
+    def __init__(self, folder: RunFolder, code: Iterable[str]) -> None:
+        self.untrusted = f"The run {folder.path} names code that would be run: {', '.join(code)}"
+        super().__init__(
+            f"{self.untrusted}\nIf you trust it, pass trust_code=True, or name it again."
+        )
+
+
+def stored_config(
+    folder: RunFolder,
+    changes: Mapping[str, Any],
+    *,
+    trust_code: bool,
+    needs_env: bool,
+    trains: bool = False,
+    changeable: Iterable[str] = (),
+) -> Config:
+    """`changes` may name the run's code again, or set one of the `changeable` settings."""
+    folder.seats  # noqa: B018 (checks the folder)
+    stored = read_config(folder.config_file)
+    agent = stored.get("agent")
+    if not trust_code and "agent" not in changes and isinstance(agent, str) and names_code(agent):
+        raise UntrustedCodeError(folder, [agent])
+    config = resolve([stored, changes], presets=False)
+
+    code_settings = [name for name, setting in config.schema.items() if setting.rule.code]
+    allowed = ["agent", *_ABOUT_THE_ENV, *code_settings, *changeable]
+    for name in changes:
+        if name not in allowed:
+            raise InputError(
+                f"{name} is fixed once a run exists. These are not: {', '.join(allowed)}."
+            )
+    if not trust_code:
+        named = _named_again(config, changes)
+        if unnamed := [c for c in code_of(config, needs_env, trains) if c not in named]:
+            raise UntrustedCodeError(folder, unnamed)
+    return config
+
+
+def code_of(config: Config, needs_env: bool, trains: bool) -> list[str]:
+    """The user's code that opening the run would import."""
+    code = [config.agent_name] if names_code(config.agent_name) else []
+    for name, setting in config.schema.items():
+        rule, value = setting.rule, config.values[name]
+        needed = rule.code and (trains or not rule.training_only)
+        if needed and isinstance(value, str) and value and value not in rule.choices:
+            code.append(value)
+    return code + (config.source.code if needs_env else [])
+
+
+def _named_again(config: Config, changes: Mapping[str, Any]) -> list[Any]:
+    named = [config.values[name] for name in changes if name not in _ABOUT_THE_ENV]
+    named += [config.agent_name] * ("agent" in changes)
+    env = changes.get("env") or (lambda: None)
+    return named + EnvSource(env, changes.get("env_args", {}), changes.get("wrappers", ())).code
+
+
+def load_weights(team: Team, folder: RunFolder, which: str) -> dict[str, Any]:
+    """Returns the whole checkpoint, less its buffers."""
+    checkpoint = read_checkpoint(folder.checkpoint(which), buffers=False)
+    saved, wanted = checkpoint["agents"], team.weights()
+    if saved.keys() != wanted.keys():
+        raise InputError(f"The run {folder.path} has other agents than this environment.")
+    try:
+        team.load_state_dict({seat: {n: saved[seat][n] for n in wanted[seat]} for seat in wanted})
+    except (KeyError, RuntimeError, ValueError) as error:
+        detail = str(error).strip().splitlines()[-1].strip()
+        raise InputError(
+            f"The weights in {folder.path} do not fit these networks: {detail}"
+        ) from None
+    return checkpoint
+
+
+def require_same_seats(trained: Mapping[str, Seat], found: Mapping[str, Seat]) -> None:
+    """An environment may be swapped for another, as long as the policies fit it."""
+    if trained.keys() != found.keys():
+        had, has = (", ".join(seats) or "a single one" for seats in (trained, found))
+        raise InputError(f"The run's agents are {had}, and this environment's are {has}.")
+    for name, seat in trained.items():
+        had_obs, has_obs = (
+            [
+                (path, getattr(leaf, "nvec", getattr(leaf, "n", leaf.shape)))
+                for path, leaf in leaf_spaces(s)
+            ]
+            for s in (seat.observation_space, found[name].observation_space)
+        )
+        if str(had_obs) != str(has_obs) or seat.action_space != found[name].action_space:
+            raise InputError(
+                f"The run was trained with observations {seat.observation_space} and actions "
+                f"{seat.action_space}.\nThis environment has {found[name].observation_space} and "
+                f"{found[name].action_space}."
+            )

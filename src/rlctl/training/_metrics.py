@@ -1,0 +1,70 @@
+"""metrics.jsonl: a row for each episode, each evaluation, and the training figures."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from rlctl._errors import import_optional
+from rlctl.envs import Episode
+from rlctl.training._loop import Loop, Tracker, next_multiple
+
+
+def tensorboard_writer_class() -> Any:
+    return import_optional(
+        "torch.utils.tensorboard", "tensorboard=true", "tensorboard"
+    ).SummaryWriter
+
+
+class Metrics(Tracker):
+    def __init__(self, file: Path, every: int, tensorboard: bool) -> None:
+        self._path, self._every, self._tensorboard = file, every, tensorboard
+        self._size = 0
+        self._board: Any = None
+        self.due = every
+
+    def open(self, step: int) -> None:
+        """Rows beyond the checkpoint that a run resumes from are dropped: they will come again."""
+        self._file = self._path.open("ab")
+        self._file.truncate(min(self._size, self._path.stat().st_size))
+        self._file.seek(0, os.SEEK_END)
+        if self._tensorboard:
+            folder = str(self._path.parent / "tensorboard")
+            self._board = tensorboard_writer_class()(folder, purge_step=step + 1)
+
+    def close(self) -> None:
+        if self._board:
+            self._board.close()
+        self._file.close()
+
+    def write(self, event: str, step: int, figures: dict[str, Any]) -> None:
+        self._file.write(json.dumps({"event": event, "step": step, **figures}).encode() + b"\n")
+        if self._board:
+            self._draw(event, step, figures)
+
+    def _draw(self, tag: str, step: int, figure: Any) -> None:
+        if isinstance(figure, dict):
+            for name, part in figure.items():
+                self._draw(f"{tag}/{name}", step, part)
+        else:
+            self._board.add_scalar(tag, figure, step)
+
+    def add_episode(self, step: int, episode: Episode) -> None:
+        agents = {"agents": episode.by_agent} if episode.by_agent else {}
+        self.write("episode", step, {"return": episode.total, "length": episode.length, **agents})
+
+    def run(self, loop: Loop) -> None:
+        loop.team.check()
+        figures = {name: agent.gauges.take() for name, agent in loop.team.learners.items()}
+        progress = {"updates": loop.team.updates, "seconds": round(loop.seconds, 3)}
+        self.write("train", loop.step, {**progress, **figures.get("", {"agents": figures})})
+        self._file.flush()
+        self.due = next_multiple(loop.step, self._every)
+
+    def state_dict(self) -> dict[str, Any]:
+        self._file.flush()
+        os.fsync(self._file.fileno())
+        return {"size": self._file.tell(), "due": self.due}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._size, self.due = state["size"], state["due"]

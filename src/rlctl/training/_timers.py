@@ -1,0 +1,95 @@
+"""Trackers that go by the clock: progress reports and checkpoints."""
+
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from rlctl.envs import Episode
+from rlctl.training._evaluator import Evaluator
+from rlctl.training._loop import Loop, Tracker, next_multiple
+
+_GLANCE_SECONDS = 0.1
+_LEAST_SECONDS_BETWEEN_SAVES = 3
+_TIME_FOR_EACH_SAVE = 33
+
+
+class _Glances:
+    """Says at which step to look at the clock again, which is cheaper than looking at each."""
+
+    def __init__(self) -> None:
+        self._gap, self._time = 1, time.perf_counter()
+
+    def next(self, step: int) -> int:
+        now = time.perf_counter()
+        fitting = self._gap * _GLANCE_SECONDS / max(now - self._time, 1e-9)
+        # Steps become far slower once learning starts, so the gap must not grow without limit.
+        self._gap, self._time = max(1, int(min(fitting, 2 * self._gap, 200))), now
+        return step + self._gap
+
+
+@dataclass(frozen=True)
+class Progress:
+    step: int
+    total: int
+    seconds: float
+    episodes: int
+    recent_return: float | None
+    evaluated_step: int
+    evaluated_return: float | None
+    best_return: float
+    engine: str
+    device: str
+
+
+class Reporter(Tracker):
+    def __init__(self, evaluator: Evaluator) -> None:
+        self.listener: Callable[[Progress], None] | None = None
+        self._evaluator, self._glances = evaluator, _Glances()
+        self._recent: deque[float] = deque(maxlen=20)
+        self._episodes = 0
+
+    def add_episode(self, step: int, episode: Episode) -> None:
+        self._recent.append(episode.total)
+        self._episodes += 1
+
+    def run(self, loop: Loop) -> None:
+        self.due = self._glances.next(loop.step)
+        if self.listener:
+            evaluator, engine = self._evaluator, loop.team.engine
+            recent = sum(self._recent) / len(self._recent) if self._recent else None
+            evaluated = (evaluator.latest_step, evaluator.latest_return, evaluator.best_return)
+            where = (engine.in_use, engine.device.type)
+            self.listener(
+                Progress(
+                    loop.step, loop.total, loop.seconds, self._episodes, recent, *evaluated, *where
+                )
+            )
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"recent": list(self._recent), "episodes": self._episodes}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._recent.extend(state["recent"])
+        self._episodes = state["episodes"]
+
+
+class Saver(Tracker):
+    """With `auto`, the wait is a multiple of the last save's time, and so grows with the buffer."""
+
+    def __init__(self, every: int | str, step: int, save: Callable[[], None]) -> None:
+        self._every, self._save, self._glances = every, save, _Glances()
+        self._save_at = time.perf_counter() + _LEAST_SECONDS_BETWEEN_SAVES
+        self.due = step if isinstance(every, str) else next_multiple(step, every)
+
+    def run(self, loop: Loop) -> None:
+        if isinstance(self._every, int):
+            self._save()
+            self.due = next_multiple(loop.step, self._every)
+            return
+        if (start := time.perf_counter()) >= self._save_at:
+            self._save()
+            cost = time.perf_counter() - start
+            self._save_at = start + max(_LEAST_SECONDS_BETWEEN_SAVES, _TIME_FOR_EACH_SAVE * cost)
+        self.due = self._glances.next(loop.step)

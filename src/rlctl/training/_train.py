@@ -1,0 +1,147 @@
+"""Starting a run, and taking one up again."""
+
+import os
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+
+from rlctl._errors import InputError, RlctlWarning
+from rlctl.agents._agent import Agent
+from rlctl.engine._engine import Engine
+from rlctl.envs import World, open_world
+from rlctl.runs._building import build_team, choose_device
+from rlctl.runs._checkpoint import has_checkpoint, read_checkpoint, write_checkpoint
+from rlctl.runs._config import Config, resolve
+from rlctl.runs._config_text import config_text, read_config
+from rlctl.runs._folder import RunFolder
+from rlctl.runs._opening import load_weights, require_same_seats, stored_config
+from rlctl.training._evaluator import Callback
+from rlctl.training._metrics import tensorboard_writer_class
+from rlctl.training._training import Run, Training
+
+PathLike = str | os.PathLike[str]
+
+# None of these changes what is learned, beyond rounding.
+_CHANGEABLE = (
+    *("steps", "device", "engine", "threads", "workers", "tensorboard"),
+    *("checkpoint_every", "eval_every", "eval_max_steps", "final_episodes"),
+)
+
+
+def train(
+    agent: str | type[Agent] | None = None,
+    env: Any = None,
+    *,
+    out: PathLike | None = None,
+    config: PathLike | None = None,
+    init_from: PathLike | None = None,
+    callback: Callback | None = None,
+    **settings: Any,
+) -> Run:
+    """Train `agent` on `env` (a name, or a function that builds one), in the folder `out`.
+
+    `settings` win over the file `config`, which wins over the preset. `init_from` is a run whose
+    best weights to start from. `callback` gets each evaluation, and ends the run by returning True.
+    Ctrl-C saves the run before it raises KeyboardInterrupt.
+    """
+    named = {key: value for key, value in {"agent": agent, "env": env}.items() if value is not None}
+    layers = [read_config(config) if config else {}, settings | named]
+    with started(layers, out, init_from) as training:
+        return training.run(callback)
+
+
+def resume(
+    run: PathLike,
+    steps: int | None = None,
+    *,
+    callback: Callback | None = None,
+    trust_code: bool = False,
+    **changes: Any,
+) -> Run:
+    """Go on from a run's last checkpoint as if it had never stopped, to `steps` in all.
+
+    `changes` may name the run's own code again (`env=...`), which `trust_code=True` also allows,
+    or change where it runs (`device`, `engine`, `threads`).
+    """
+    with reopened(
+        run, changes | ({} if steps is None else {"steps": steps}), trust_code
+    ) as training:
+        return training.run(callback)
+
+
+@contextmanager
+def started(
+    layers: Sequence[Mapping[str, Any]], out: PathLike | None, init_from: PathLike | None = None
+) -> Iterator[Training]:
+    """Everything that can be refused is refused before the folder is made."""
+    config = resolve(layers)
+    if not config.run.env:
+        raise InputError("Name an environment, as in --env CartPole-v1.")
+    if out is not None:
+        RunFolder(out).require_free()
+    if config.run.tensorboard:
+        tensorboard_writer_class()
+    with _open_world(config) as world:
+        text = config_text(config)
+        engine = Engine(config.run.engine, choose_device(config, world.seats))
+        team = build_team(config, world.seats, engine, world.streams)
+        if init_from is not None:
+            require_same_seats(RunFolder(init_from).seats, world.seats)
+            load_weights(team, RunFolder(init_from), "best")
+        name = config.source.name
+        folder = RunFolder.unused(config.agent_name, name) if out is None else RunFolder(out)
+        with folder.locked():
+            folder.require_free()
+            folder.describe(world.seats)
+            if init_from is not None:
+                write_checkpoint(folder.initial, {"agents": team.weights()})
+            folder.write_config(text)
+            yield Training(config, folder, world, team, config.run.threads)
+
+
+@contextmanager
+def reopened(run: PathLike, changes: Mapping[str, Any], trust_code: bool) -> Iterator[Training]:
+    folder = RunFolder(run)
+    config = stored_config(
+        folder, changes, trust_code=trust_code, needs_env=True, trains=True, changeable=_CHANGEABLE
+    )
+    with folder.locked(), _open_world(config) as world:
+        require_same_seats(folder.seats, world.seats)
+        state = read_checkpoint(folder.last) if has_checkpoint(folder.last) else {}
+        if config.run.steps < state.get("step", 0) - world.streams + 1:
+            raise InputError(f"The run is at step {state['step']:,} already. --steps is the total.")
+        engine = _engine_to_resume_on(config, world, state, changes)
+        team = build_team(config, folder.seats, engine, world.streams)
+        threads = changes.get("threads") and config.run.threads
+        training = Training(
+            config, folder, world, team, threads or state.get("threads", config.run.threads)
+        )
+        if state:
+            training.restore(state)
+        elif has_checkpoint(folder.initial):
+            team.load_state_dict(read_checkpoint(folder.initial)["agents"])
+        del state
+        if changes:
+            folder.write_config(config_text(config))
+        yield training
+
+
+def _open_world(config: Config) -> World:
+    run = config.run
+    return open_world(config.source, seed=run.seed, num_envs=run.num_envs, workers=run.workers)
+
+
+def _engine_to_resume_on(
+    config: Config, world: World, state: Mapping[str, Any], changes: Mapping[str, Any]
+) -> Engine:
+    """What was chosen at the start, unless the user or this machine says otherwise."""
+    if not state or changes.keys() & {"device", "engine"}:
+        return Engine(config.run.engine, choose_device(config, world.seats))
+    if state["device"] == "cuda" and not torch.cuda.is_available():
+        message = "The run was on a GPU, and there is none here. It goes on on the CPU."
+        warnings.warn(message, RlctlWarning, stacklevel=2)
+        return Engine("eager" if state["engine"] == "eager" else "native")
+    return Engine(state["engine"], state["device"])
