@@ -251,7 +251,8 @@ def test_batched_products(instruction_set):
         m, n, k = inputs.shape(3)
         tensors = [inputs.floats(shape) for shape in ([2, 1, n], [2, m, k], [2, k, n])]
         assert_tape_matches(with_gradients(torch.baddbmm, tensors, inputs), inputs, 1e-3)
-        assert_tape_matches(lambda x=tensors[1][0, 0].detach(): x @ x, inputs, 1e-3)
+        row = tensors[1][0, 0].detach()
+        assert_tape_matches(lambda x=row: x @ x, inputs, 1e-3)
 
 
 def test_convolutions(instruction_set):

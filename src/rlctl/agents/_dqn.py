@@ -1,4 +1,4 @@
-"""Deep Q-learning (Mnih et al., 2015), with the double, dueling, prioritized and n-step variants."""
+"""Deep Q-learning (Mnih et al., 2015), with its double, dueling, prioritized and n-step forms."""
 
 from dataclasses import dataclass
 from typing import Any

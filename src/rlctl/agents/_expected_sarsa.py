@@ -1,4 +1,4 @@
-"""Expected SARSA (van Seijen et al., 2009) with a softmax policy, and other objectives beside it."""
+"""Expected SARSA (van Seijen et al., 2009) with a softmax policy, and other objectives."""
 
 from bisect import bisect
 from collections.abc import Callable

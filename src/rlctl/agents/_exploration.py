@@ -16,7 +16,7 @@ def linear(start: float, end: float, progress: float) -> float:
 
 
 class EpsilonGreedy:
-    """With `epsilon_repeat`, a random action is held for a heavy-tailed time (Dabney et al., 2021)."""
+    """`epsilon_repeat` holds a random action for a heavy-tailed time (Dabney et al., 2021)."""
 
     def __init__(
         self,

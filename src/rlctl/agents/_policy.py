@@ -39,7 +39,7 @@ class Policy(nn.Module):
 
 
 def after_step(desired_return: float, horizon: float, reward: float) -> tuple[float, float]:
-    """What is left of a command. The horizon stays at 1 or more, as in all that was learned from."""
+    """What is left of a command. The horizon stays at 1 or more, as it does in training."""
     return desired_return - reward, max(horizon - 1, 1)
 
 

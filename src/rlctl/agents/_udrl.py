@@ -130,7 +130,8 @@ class UDRL(Agent):
         truncated: bool,
         stream: int,
     ) -> None:
-        self.commands[stream] = list(after_step(*self.commands[stream], reward))
+        desired_return, horizon = self.commands[stream]
+        self.commands[stream] = list(after_step(desired_return, horizon, reward))
         if self.memory.add(obs, action, reward, terminated or truncated, stream):
             self.completed += 1
             since = self.completed - self.settings.warmup_episodes

@@ -31,7 +31,8 @@ def drop_dead_steps(program: Program) -> None:
 def split_off_constant_steps(program: Program) -> list[Step]:
     """Remove and return the steps that give the same at each replay, and so need run only once."""
     writers = Counter(memory for step in program.steps for memory in step.written)
-    once, always = [], []
+    once: list[Step] = []
+    always: list[Step] = []
     for step in program.steps:
         constant = (
             step.kernel != "torch"

@@ -46,7 +46,7 @@ class Operation(NamedTuple):
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
     result: Any
-    written: tuple[View, ...]
+    written: tuple[Any, ...]
 
 
 @dataclass

@@ -1,0 +1,34 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+# The version that the figures in the docs were measured with. The package itself takes a range.
+TORCH ?= torch==2.13.0
+NATIVE := CMakeLists.txt $(shell find cpp -type f)
+
+.PHONY: demo test lint sanitize
+
+demo: $(VENV)/.installed
+	$(BIN)/rlctl train dqn --env CartPole-v1
+
+test: $(VENV)/.tested-with
+	$(BIN)/pytest
+
+lint: $(VENV)/.tested-with
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	find cpp tests examples -name '*.[ch]pp' | xargs $(BIN)/clang-format --dry-run --Werror
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --upgrade pip $(TORCH)
+
+$(VENV)/.installed: pyproject.toml $(NATIVE) | $(BIN)/python
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.tested-with: pyproject.toml $(NATIVE) | $(BIN)/python
+	$(BIN)/pip install --quiet --editable ".[dev]"
+	$(BIN)/pip install --quiet --no-deps citylearn==3.0.2
+	touch $@ $(VENV)/.installed
