@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <limits>
 
 namespace rlctl {
@@ -138,7 +139,7 @@ py::object Field::child_of(const Node& node, py::handle value, std::size_t index
 
 bool Field::pack_number(const Node& leaf, py::handle value, std::byte* to) {
   PyObject* object = value.ptr();
-  if (PyFloat_Check(object)) {
+  if (!PyLong_Check(object) && PyFloat_Check(object)) {  // The first test is the quick one.
     const double number = PyFloat_AS_DOUBLE(object);
     if (leaf.type_number == NumPy::NPY_DOUBLE_) return store(number, to);
     return leaf.type_number == NumPy::NPY_FLOAT_ && !overflows_float(number) &&
@@ -154,7 +155,7 @@ bool Field::pack_number(const Node& leaf, py::handle value, std::byte* to) {
   }
   if (py::type::handle_of(value).is(leaf.scalar_type) && leaf.bytes <= 8) {
     // A NumPy scalar keeps its value straight after the object's header.
-    buffers::copy_bytes(to, reinterpret_cast<const std::byte*>(object + 1), leaf.bytes);
+    std::memcpy(to, reinterpret_cast<const std::byte*>(object + 1), leaf.bytes);
     return true;
   }
   return false;
@@ -192,7 +193,7 @@ void Field::pack(const Node& node, py::handle value, const Axes& axes, std::byte
   }
   const auto* from = reinterpret_cast<const std::byte*>(array_proxy(value.ptr())->data);
   for (py::ssize_t row = 0; row < (single ? 1 : axes.sizes()[0]); ++row) {
-    buffers::copy_bytes(to + row * stride, from + row * node.bytes, node.bytes);
+    std::memcpy(to + row * stride, from + row * node.bytes, node.bytes);
   }
 }
 
@@ -212,11 +213,21 @@ py::object Field::allocate(const Node& node, const Axes& axes, Outputs& outputs)
   const std::size_t rank = axes.sizes().size() + node.shape.size();
   if (rank > shape.size()) throw py::value_error(node.name + " has too many axes");
   std::ranges::copy(node.shape, std::ranges::copy(axes.sizes(), shape.begin()).out);
+  std::size_t bytes = node.bytes;
+  for (const py::ssize_t size : axes.sizes()) bytes *= size;
+  BlockPool::Loan loan{};
+  if (bytes >= BlockPool::kSmallest && bytes <= BlockPool::kLargest) {
+    if (!node.pool) node.pool = std::make_shared<BlockPool>();
+    loan = node.pool->lend(bytes);
+  }
   NumPy& numpy = NumPy::get();
   auto array = py::reinterpret_steal<py::object>(numpy.PyArray_NewFromDescr_(
       numpy.PyArray_Type_, node.dtype.inc_ref().ptr(), static_cast<int>(rank), shape.data(),
-      nullptr, nullptr, 0, nullptr));
-  if (!array) throw py::error_already_set();
+      nullptr, loan.data, loan.data ? NumPy::NPY_ARRAY_WRITEABLE_ : 0, nullptr));
+  if (!array ||
+      (loan.data && numpy.PyArray_SetBaseObject_(array.ptr(), loan.owner.release().ptr()))) {
+    throw py::error_already_set();
+  }
   outputs.append(array);
   return array;
 }

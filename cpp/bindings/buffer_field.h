@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "bindings/buffer_blocks.h"
 #include "buffers/columns.h"
 
 namespace rlctl {
@@ -82,6 +83,7 @@ class Field {
     int type_number = 0;
     std::vector<py::ssize_t> shape;
     std::size_t offset = 0, bytes = 0;
+    mutable std::shared_ptr<BlockPool> pool;  // Made when it is first needed.
   };
 
   Node parse(const std::string& name, py::handle description);

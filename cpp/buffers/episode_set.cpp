@@ -105,14 +105,9 @@ void EpisodeSet::sample(std::size_t count, By by, double temperature, const Epis
     throw std::invalid_argument("temperature must be positive, not " + std::to_string(temperature));
   }
   if (size() == 0) throw std::invalid_argument("cannot sample: the buffer is empty");
-  struct Step {
-    const std::byte* row;
-    std::size_t number;
-  };
   std::vector<std::uint32_t> slots(count);
-  std::vector<Step> steps(count);
   if (by == By::kUniform) {
-    for (std::uint32_t& slot : slots) slot = static_cast<std::uint32_t>(random_.below(size()));
+    random_.fill_below(size(), slots);
   } else {
     if (by == By::kReturn && temperature_ != temperature) {
       temperature_ = temperature;
@@ -120,27 +115,33 @@ void EpisodeSet::sample(std::size_t count, By by, double temperature, const Epis
     }
     (by == By::kLength ? lengths_ : softmax_).draw(random_, false, slots);
   }
+  gather(slots, out);
+}
 
+// A few rows at a time, so that they are still in cache when each column is copied.
+void EpisodeSet::gather(std::span<const std::uint32_t> slots, const EpisodeArrays& out) {
   const std::size_t row_bytes = stride(), stack = options_.frame_stack;
-  for (std::size_t i = 0; i < count; ++i) {
-    const Episode& episode = episodes_[slots[i]];
-    const std::size_t step = random_.below(episode.length);
-    steps[i] = {&episode.rows[step * row_bytes], step};
-    out.horizon[i] = static_cast<std::int64_t>(episode.length - step);
-  }
-  constexpr std::size_t rows_ahead = 16;
-  for (std::size_t i = 0; i < count; ++i) {
-    const std::byte* ahead = steps[std::min(i + rows_ahead, count - 1)].row;
-    for (const std::size_t offset : {std::size_t{0}, row_bytes / 2, row_bytes - 1}) {
-      __builtin_prefetch(ahead + offset);
+  const std::byte* rows[64];
+  std::vector<const std::byte*> frames(std::size(rows) * stack);
+  for (std::size_t first = 0; first < slots.size(); first += std::size(rows)) {
+    const std::size_t count = std::min(std::size(rows), slots.size() - first);
+    for (std::size_t i = 0; i < count; ++i) {
+      const Episode& episode = episodes_[slots[first + i]];
+      const std::size_t step = random_.below(episode.length);
+      rows[i] = &episode.rows[step * row_bytes];
+      __builtin_prefetch(rows[i]);
+      __builtin_prefetch(rows[i] + row_bytes / 2);
+      __builtin_prefetch(rows[i] + row_bytes - 1);
+      out.horizon[first + i] = static_cast<std::int64_t>(episode.length - step);
+      for (std::size_t frame = 0; frame < stack; ++frame) {
+        frames[i * stack + frame] = rows[i] - std::min(stack - 1 - frame, step) * row_bytes;
+      }
     }
-    const auto [row, number] = steps[i];
-    for (std::size_t frame = 0; frame < stack; ++frame) {
-      const std::size_t back = std::min(stack - 1 - frame, number);
-      options_.obs.unpack(row - back * row_bytes, out.obs, i * stack + frame);
+    options_.obs.unpack({frames.data(), count * stack}, 0, out.obs, first * stack);
+    options_.action.unpack({rows, count}, options_.obs.bytes(), out.action, first);
+    for (std::size_t i = 0; i < count; ++i) {
+      std::memcpy(out.return_to_go + first + i, rows[i] + return_offset_, sizeof(float));
     }
-    options_.action.unpack(row + options_.obs.bytes(), out.action, i);
-    std::memcpy(out.return_to_go + i, row + return_offset_, sizeof(float));
   }
 }
 

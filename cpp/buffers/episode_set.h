@@ -69,6 +69,7 @@ class EpisodeSet {
   };
 
   void place(Episode episode);
+  void gather(std::span<const std::uint32_t> slots, const EpisodeArrays& out);
   double best_return() const { return ranking_.rbegin()->total_return; }
   void weigh_by_return(std::size_t first, std::size_t count);
 

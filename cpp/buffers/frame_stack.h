@@ -18,19 +18,22 @@ class FrameStack {
   }
 
   void reset(const std::byte* obs) {
-    for (std::size_t i = 0; i < depth_; ++i) copy_bytes(frame(i), obs, obs_.bytes());
+    for (std::size_t i = 0; i < depth_; ++i) std::memcpy(frame(i), obs, obs_.bytes());
     started_ = true;
   }
 
   void push(const std::byte* obs) {
     if (!started_) throw std::invalid_argument("call reset(obs) before the first push(obs)");
-    copy_bytes(frame(0), obs, obs_.bytes());
+    std::memcpy(frame(0), obs, obs_.bytes());
     oldest_ = (oldest_ + 1) % depth_;
   }
 
   // Oldest first.
   void copy_to(Arrays out) const {
-    for (std::size_t i = 0; i < depth_; ++i) obs_.unpack(frame(i), out, i);
+    for (std::size_t i = 0; i < depth_; ++i) {
+      const std::byte* source = frame(i);
+      obs_.unpack({&source, 1}, 0, out, i);
+    }
   }
 
   void save(Writer& file) const {

@@ -10,78 +10,72 @@ using Slot = TransitionStore::Slot;
 using Link = TransitionStore::Link;
 
 constexpr std::size_t kCacheLine = 64;
-constexpr std::size_t kRowsAhead = 12;          // About as many misses as a core keeps in flight.
-constexpr std::size_t kMaxPrefetchBytes = 768;  // Past this the hardware sees a stream by itself.
+constexpr std::size_t kRowsAhead = 16;  // Enough to keep as many misses in flight as a core can.
+constexpr std::size_t kMaxChunk = 16, kChunkBytes = 16 << 10;
 
-[[gnu::always_inline]] inline void prefetch(std::uintptr_t first, std::size_t bytes) {
-  for (std::size_t offset = 0; offset < bytes; offset += kCacheLine) {
-    __builtin_prefetch(reinterpret_cast<const void*>(first + offset));
+// The cache lines that a window probably needs. Following its links would wait for one miss after
+// another, so this guesses that the streams take turns.
+class Prefetcher {
+ public:
+  Prefetcher(const TransitionStore& store, std::size_t n_step) {
+    const TransitionStore::Rows& rows = store.rows();
+    const auto turn = static_cast<std::ptrdiff_t>(store.layout().streams * rows.stride);
+    const std::ptrdiff_t earlier = std::min<std::size_t>(store.layout().frame_stack - 1, 4);
+    const std::ptrdiff_t steps = std::min<std::size_t>(n_step, 5);
+    if (rows.stride > kLongRow) {
+      for (auto i = -earlier; i < steps; ++i) cover(i * turn + rows.link_offset, 1);
+    } else if (store.layout().streams == 1 && rows.stride <= 3 * kCacheLine) {
+      cover(-earlier * turn, (earlier + steps) * turn + rows.link_offset);
+    } else {
+      for (auto i = -earlier; i <= 0; ++i) cover(i * turn, rows.stride);
+      for (auto i = 1; i < steps; ++i) cover(i * turn + rows.link_offset, 1);
+      cover(steps * turn, rows.link_offset);
+    }
   }
-  __builtin_prefetch(reinterpret_cast<const void*>(first + bytes - 1));
-}
 
-template <bool kStacked>
+  void operator()(const std::byte* row) const {
+    for (std::size_t i = 0; i < count_; ++i) {
+      const std::uintptr_t address = reinterpret_cast<std::uintptr_t>(row) + offsets_[i];
+      __builtin_prefetch(reinterpret_cast<const void*>(address));
+    }
+  }
+
+ private:
+  static constexpr std::size_t kLongRow = 1024;  // The hardware sees such a stream by itself.
+
+  void cover(std::ptrdiff_t first, std::size_t bytes) {
+    for (std::size_t at = 0; at + 1 < bytes + kCacheLine && count_ < std::size(offsets_);
+         at += kCacheLine) {
+      offsets_[count_++] = first + std::min(at, bytes - 1);
+    }
+  }
+
+  std::ptrdiff_t offsets_[40];
+  std::size_t count_ = 0;
+};
+
+// Works in chunks that fit the first cache: it follows each window's links, and then copies one
+// column after another, each in a loop that does nothing else.
 class Gatherer {
  public:
   Gatherer(const TransitionStore& store, std::size_t n_step, double gamma, const BatchArrays& out)
       : store_(store),
         layout_(store.layout()),
-        rows_(store.rows()),
         n_step_(n_step),
         gamma_(gamma),
         out_(out),
-        frames_(kStacked ? layout_.frame_stack : 0) {}
+        prefetch_(store, n_step),
+        chunk_(std::clamp<std::size_t>(kChunkBytes / layout_.frame_stack / store.rows().stride, 1,
+                                       kMaxChunk)),
+        frames_(layout_.frame_stack > 1 ? chunk_ * layout_.frame_stack : 0) {}
 
-  // Guesses that streams take turns, since waiting for a link would cost a second miss.
-  [[gnu::always_inline]] void prefetch_window(Slot slot) const {
-    const auto row = reinterpret_cast<std::uintptr_t>(rows_.obs(slot));
-    const std::size_t steps = std::min<std::size_t>(n_step_, 8);
-    const std::size_t earlier = kStacked ? std::min<std::size_t>(frames_.size() - 1, 8) : 0;
-    const std::size_t bytes = (earlier + steps) * rows_.stride + rows_.link_offset;
-    if (layout_.streams == 1 && bytes <= kMaxPrefetchBytes) {
-      return prefetch(row - earlier * rows_.stride, bytes);
-    }
-    const std::size_t turn = layout_.streams * rows_.stride;
-    const bool whole = rows_.stride <= kMaxPrefetchBytes / 2;
-    for (std::size_t i = 0; i <= earlier + steps; ++i) {
-      const std::uintptr_t neighbour = row + (i - earlier) * turn;
-      whole ? prefetch(neighbour, rows_.stride) : prefetch(neighbour + rows_.link_offset, 1);
-    }
-  }
+  void prefetch(Slot slot) const { prefetch_(store_.rows().obs(slot)); }
 
-  [[gnu::always_inline]] void copy_window(Slot slot, std::size_t row) {
-    Slot last = slot;
-    const Link* link = &rows_.link(slot);
-    double reward = link->reward, discount = gamma_;
-    std::size_t steps = 1;
-    for (; steps < n_step_ && link->has_successor; ++steps) {
-      last = link->next;
-      link = &rows_.link(last);
-      reward += discount * link->reward;
-      discount *= gamma_;
-    }
-    const Link end = *link;
-    out_.reward[row] = static_cast<float>(reward);
-    out_.discount[row] = static_cast<float>(discount) * !end.terminated;
-    out_.id[row] = store_.ids().id_at(store_.rank_of(slot));
-
-    if constexpr (kStacked) {
-      store_.find_frames(slot, frames_);
-      copy_frames(out_.obs, row);
-      store_.find_frames(last, std::span(frames_).first(frames_.size() - 1));
-      frames_.back() = store_.next_obs(end);
-      copy_frames(out_.next_obs, row);
-    } else {
-      layout_.obs.unpack(rows_.obs(slot), out_.obs, row);
-      layout_.obs.unpack(store_.next_obs(end), out_.next_obs, row);
-    }
-    layout_.action.unpack(rows_.action(slot), out_.action, row);
-    layout_.extras.unpack(rows_.action(slot) + layout_.action.bytes(), out_.extras, row);
-    if (out_.steps) {
-      out_.steps[row] = static_cast<std::int64_t>(steps);
-      out_.has_next_action[row] = end.has_successor;
-      layout_.action.unpack(rows_.action(end.has_successor ? end.next : last), out_.next_action,
-                            row);
+  void copy(std::span<const Slot> slots, std::size_t first_row) {
+    for (std::size_t done = 0; done < slots.size(); done += chunk_) {
+      const std::size_t count = std::min(chunk_, slots.size() - done);
+      follow_windows(slots.subspan(done), count, first_row + done);
+      copy_columns(slots.subspan(done, count), first_row + done);
     }
   }
 
@@ -97,64 +91,108 @@ class Gatherer {
   }
 
  private:
-  void copy_frames(Arrays arrays, std::size_t row) const {
-    std::size_t frame_row = row * frames_.size();
-    for (const std::byte* frame : frames_) layout_.obs.unpack(frame, arrays, frame_row++);
+  void follow_windows(std::span<const Slot> slots, std::size_t count, std::size_t first_row) {
+    const TransitionStore::Rows rows = store_.rows();
+    float* const rewards = out_.reward + first_row;
+    float* const discounts = out_.discount + first_row;
+    const std::size_t n_step = n_step_;
+    for (std::size_t i = 0; i < count; ++i) {
+      if (i + kRowsAhead < slots.size()) prefetch_(rows.obs(slots[i + kRowsAhead]));
+      Slot last = slots[i];
+      const Link* link = &rows.link(last);
+      starts_[i] = rows.obs(last);
+      double reward = link->reward, discount = gamma_;
+      std::size_t steps = 1;
+      for (; steps < n_step && link->has_successor; ++steps) {
+        last = link->next;
+        link = &rows.link(last);
+        reward += discount * link->reward;
+        discount *= gamma_;
+      }
+      next_obs_[i] = link->has_successor ? rows.obs(link->next) : store_.tail(*link);
+      lasts_[i] = last;
+      steps_[i] = static_cast<std::int64_t>(steps);
+      rewards[i] = static_cast<float>(reward);
+      discounts[i] = link->terminated ? 0 : static_cast<float>(discount);
+    }
+  }
+
+  void copy_columns(std::span<const Slot> slots, std::size_t row) {
+    const std::size_t count = slots.size(), action = store_.rows().action_offset();
+    const std::span starts(starts_, count);
+    if (layout_.frame_stack > 1) {
+      copy_stacks(slots, row);
+    } else {
+      layout_.obs.unpack(starts, 0, out_.obs, row);
+      layout_.obs.unpack({next_obs_, count}, 0, out_.next_obs, row);
+    }
+    layout_.action.unpack(starts, action, out_.action, row);
+    layout_.extras.unpack(starts, action + layout_.action.bytes(), out_.extras, row);
+    store_.find_ids(slots, out_.id + row);
+    if (!out_.steps) return;
+    std::copy_n(steps_, count, out_.steps + row);
+    for (std::size_t i = 0; i < count; ++i) {
+      const Link& link = store_.rows().link(lasts_[i]);
+      out_.has_next_action[row + i] = link.has_successor;
+      starts[i] = store_.rows().obs(link.has_successor ? link.next : lasts_[i]);
+    }
+    layout_.action.unpack(starts, action, out_.next_action, row);
+  }
+
+  void copy_stacks(std::span<const Slot> slots, std::size_t row) {
+    const std::size_t stack = layout_.frame_stack;
+    const std::span frames(frames_.data(), slots.size() * stack);
+    for (std::size_t i = 0; i < slots.size(); ++i) {
+      store_.find_frames(slots[i], frames.subspan(i * stack, stack));
+    }
+    layout_.obs.unpack(frames, 0, out_.obs, row * stack);
+    for (std::size_t i = 0; i < slots.size(); ++i) {
+      store_.find_frames(lasts_[i], frames.subspan(i * stack, stack - 1));
+      frames[i * stack + stack - 1] = next_obs_[i];
+    }
+    layout_.obs.unpack(frames, 0, out_.next_obs, row * stack);
   }
 
   const TransitionStore& store_;
   const StoreLayout& layout_;
-  const TransitionStore::Rows rows_;
   const std::size_t n_step_;
   const double gamma_;
-  const BatchArrays out_;
+  const BatchArrays& out_;
+  const Prefetcher prefetch_;
+  const std::size_t chunk_;
   std::vector<const std::byte*> frames_;
+  // For each window of the chunk.
+  const std::byte* starts_[kMaxChunk];
+  const std::byte* next_obs_[kMaxChunk];
+  Slot lasts_[kMaxChunk];
+  std::int64_t steps_[kMaxChunk];
 };
-
-template <bool kStacked>
-void windows(const TransitionStore& store, std::span<const Slot> slots, std::size_t n_step,
-             double gamma, const BatchArrays& out) {
-  Gatherer<kStacked> gatherer(store, n_step, gamma, out);
-  const std::size_t count = slots.size();
-  for (std::size_t i = 0; i < std::min(kRowsAhead, count); ++i) gatherer.prefetch_window(slots[i]);
-  for (std::size_t i = 0; i < count; ++i) {
-    if (i + kRowsAhead < count) gatherer.prefetch_window(slots[i + kRowsAhead]);
-    gatherer.copy_window(slots[i], i);
-  }
-}
-
-template <bool kStacked>
-void sequences(const TransitionStore& store, std::span<const Slot> slots, std::size_t length,
-               double gamma, const BatchArrays& out) {
-  Gatherer<kStacked> gatherer(store, 1, gamma, out);
-  for (std::size_t i = 0; i < slots.size(); ++i) {
-    if (i + 1 < slots.size()) gatherer.prefetch_window(slots[i + 1]);
-    const std::size_t first = i * length;
-    std::size_t steps = 0;
-    for (Slot slot = slots[i]; steps < length;) {
-      gatherer.copy_window(slot, first + steps++);
-      const Link& link = store.rows().link(slot);
-      if (!link.has_successor) break;
-      slot = link.next;
-    }
-    gatherer.zero_rows(first + steps, length - steps);
-    std::fill_n(out.mask + first, steps, true);
-    std::fill_n(out.mask + first + steps, length - steps, false);
-  }
-}
 
 }  // namespace
 
 void gather_windows(const TransitionStore& store, std::span<const Slot> slots, std::size_t n_step,
                     double gamma, const BatchArrays& out) {
-  const auto gather = store.layout().frame_stack > 1 ? windows<true> : windows<false>;
-  gather(store, slots, n_step, gamma, out);
+  Gatherer gatherer(store, n_step, gamma, out);
+  for (const Slot slot : slots.first(std::min(kRowsAhead, slots.size()))) gatherer.prefetch(slot);
+  gatherer.copy(slots, 0);
 }
 
 void gather_sequences(const TransitionStore& store, std::span<const Slot> slots, std::size_t length,
                       double gamma, const BatchArrays& out) {
-  const auto gather = store.layout().frame_stack > 1 ? sequences<true> : sequences<false>;
-  gather(store, slots, length, gamma, out);
+  Gatherer gatherer(store, 1, gamma, out);
+  std::vector<Slot> sequence;
+  for (std::size_t i = 0; i < slots.size(); ++i) {
+    if (i + 1 < slots.size()) gatherer.prefetch(slots[i + 1]);
+    sequence.assign(1, slots[i]);
+    while (sequence.size() < length && store.rows().link(sequence.back()).has_successor) {
+      sequence.push_back(store.rows().link(sequence.back()).next);
+    }
+    const std::size_t first = i * length, steps = sequence.size();
+    gatherer.copy(sequence, first);
+    gatherer.zero_rows(first + steps, length - steps);
+    std::fill_n(out.mask + first, steps, true);
+    std::fill_n(out.mask + first + steps, length - steps, false);
+  }
 }
 
 }  // namespace rlctl::buffers

@@ -3,6 +3,7 @@
 #include <array>
 #include <bit>
 #include <cstdint>
+#include <span>
 
 #include "buffers/archive.h"
 
@@ -34,6 +35,12 @@ class Random {
 
   // Uniform in [0, bound), biased by at most bound / 2^64.
   std::size_t below(std::size_t bound) { return static_cast<__uint128_t>(bits()) * bound >> 64; }
+
+  void fill_below(std::size_t bound, std::span<std::uint32_t> values) {
+    Random local = *this;  // A copy stays in registers.
+    for (std::uint32_t& value : values) value = static_cast<std::uint32_t>(local.below(bound));
+    *this = local;
+  }
 
   // Uniform in [0, 1).
   double unit() { return static_cast<double>(static_cast<std::int64_t>(bits() >> 11)) * 0x1p-53; }

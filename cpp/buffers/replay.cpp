@@ -87,7 +87,7 @@ void Replay::choose(const Draw& draw, float* weights) {
 
 std::size_t Replay::choose_uniformly(std::size_t population, bool replace) {
   if (replace) {
-    for (Slot& slot : slots_) slot = static_cast<Slot>(random_.below(population));
+    random_.fill_below(population, slots_);
     return slots_.size();
   }
   const std::size_t count = std::min(slots_.size(), population);

@@ -1,6 +1,7 @@
 #include "buffers/sum_tree.h"
 
 #include <algorithm>
+#include <bit>
 
 namespace rlctl::buffers {
 namespace {
@@ -15,19 +16,27 @@ double sum_of_children(const double* level, std::size_t parent) {
   return ((c[0] + c[4]) + (c[2] + c[6])) + ((c[1] + c[5]) + (c[3] + c[7]));
 }
 
+// Whether `target` lies past `left`, which is then taken off it. A vector comparison gives a mask,
+// where a scalar one would compile to a branch that is wrong half of the time.
+using Lane = double __attribute__((vector_size(16)));
+std::size_t passes(double left, Lane& target) {
+  const Lane amount = {left, 0};
+  const auto past = amount <= target;
+  target -= std::bit_cast<Lane>(std::bit_cast<decltype(amount <= target)>(amount) & past);
+  return past[0];
+}
+
 // The child that holds `target`, which becomes an offset into that child.
-std::size_t descend(const double* children, double& target) {
-  double before[kFanOut] = {0, children[0]};
-  std::size_t child = before[1] <= target;
-  for (std::size_t i = 2; i < kFanOut; ++i) {
-    before[i] = before[i - 1] + children[i - 1];
-    child += before[i] <= target;
-  }
+std::size_t descend(const double* c, double& target) {
+  Lane rest = {target, 0};
+  std::size_t child = passes((c[0] + c[2]) + (c[1] + c[3]), rest) & 4;
+  child += passes(c[child] + c[child + 1], rest) & 2;
+  child += passes(c[child], rest) & 1;
+  target = rest[0];
   // Rounding can carry a target past the last child that has any weight.
-  while (children[child] == 0 && child > 0) [[unlikely]] {
-    --child;
+  while (c[child] == 0 && child > 0) [[unlikely]] {
+    target = c[--child];
   }
-  target -= before[child];
   return child;
 }
 
@@ -103,12 +112,13 @@ void SumTree::find(std::span<double> targets, std::span<std::uint32_t> indices) 
   std::ranges::fill(indices, 0);
   for (std::size_t level = levels_.size() - 1; level-- > 0;) {
     const double* sums = levels_[level].sums;
-    const double* below = level > 0 ? levels_[level - 1].sums : nullptr;
+    const double* below = levels_[level - (level > 0)].sums;
+    const std::size_t spread = level > 0 ? kFanOut : 1;
     for (std::size_t i = 0; i < indices.size(); ++i) {
       const std::size_t first = indices[i] * kFanOut;
       const std::size_t node = first + descend(sums + first, targets[i]);
       indices[i] = static_cast<std::uint32_t>(node);
-      if (below) __builtin_prefetch(below + node * kFanOut);
+      __builtin_prefetch(below + node * spread);
     }
   }
 }

@@ -71,9 +71,9 @@ TransitionStore::Slot TransitionStore::add(std::size_t stream_number,
                       .stream = static_cast<std::uint16_t>(stream_number),
                       .has_successor = false,
                       .terminated = transition.terminated};
-  copy_bytes(rows_.obs(slot), transition.obs, obs_bytes);
-  copy_bytes(rows_.action(slot), transition.action_and_extras, action_and_extras_bytes_);
-  copy_bytes(tails_[stream.tail], transition.next_obs, obs_bytes);
+  std::memcpy(rows_.obs(slot), transition.obs, obs_bytes);
+  std::memcpy(rows_.action(slot), transition.action_and_extras, action_and_extras_bytes_);
+  std::memcpy(tails_[stream.tail], transition.next_obs, obs_bytes);
   stream.newest = transition.terminated || transition.truncated ? kNone : slot;
   if (episode_index_) index_newest(slot);
   return slot;
@@ -92,7 +92,7 @@ void TransitionStore::evict_oldest() {
   }
   if (layout_.frame_stack > 1) {
     if (link.previous == kNone) stream.evicted_frames = 0;
-    copy_bytes(push_evicted_frame(link.stream), rows_.obs(slot), layout_.obs.bytes());
+    std::memcpy(push_evicted_frame(link.stream), rows_.obs(slot), layout_.obs.bytes());
   }
   if (episode_index_) episode_index_->pop_oldest(link.stream);
   ids_.evict_oldest();
@@ -113,6 +113,10 @@ std::byte* TransitionStore::push_evicted_frame(std::size_t stream_number) {
   stream.next_evicted_frame = (stream.next_evicted_frame + 1) % kept;
   stream.evicted_frames = std::min(stream.evicted_frames + 1, kept);
   return evicted_frames_.data() + (stream_number * kept + place) * layout_.obs.bytes();
+}
+
+void TransitionStore::find_ids(std::span<const Slot> slots, std::int64_t* __restrict ids) const {
+  for (const Slot slot : slots) *ids++ = ids_.id_at(rank_of(slot));
 }
 
 void TransitionStore::find_frames(Slot slot, std::span<const std::byte*> frames) const {

@@ -56,7 +56,8 @@ class TransitionStore {
 
     std::byte* obs(Slot slot) const { return data + slot * stride; }
     Link& link(Slot slot) const { return *reinterpret_cast<Link*>(obs(slot) + link_offset); }
-    std::byte* action(Slot slot) const { return obs(slot) + link_offset + sizeof(Link); }
+    std::byte* action(Slot slot) const { return obs(slot) + action_offset(); }
+    std::size_t action_offset() const { return link_offset + sizeof(Link); }
   };
 
   // Refuses a capacity that memory cannot hold along with `other_bytes_each` for each transition.
@@ -75,9 +76,10 @@ class TransitionStore {
   }
   std::size_t rank_of(Slot slot) const { return slot + (slot < oldest_) * capacity_ - oldest_; }
 
-  const std::byte* next_obs(const Link& link) const {
-    return link.has_successor ? rows_.obs(link.next) : tails_[link.next];
-  }
+  void find_ids(std::span<const Slot> slots, std::int64_t* __restrict ids) const;
+
+  // The next observation of a row that has no successor.
+  const std::byte* tail(const Link& link) const { return tails_[link.next]; }
 
   // The observations up to the one in `slot`, oldest first, the episode's first repeated to fill.
   void find_frames(Slot slot, std::span<const std::byte*> frames) const;

@@ -31,7 +31,8 @@ def describe(space: Space[Any]) -> Any:
     if isinstance(space, spaces.Tuple):
         return tuple(describe(child) for child in space.spaces)
     if isinstance(space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
-        return Leaf(np.dtype(space.dtype).newbyteorder("="), space.shape or ())
+        # By name, it is the native-order instance that arrays share, and compares by identity.
+        return Leaf(np.dtype(np.dtype(space.dtype).name), space.shape or ())
     raise unsupported(space)
 
 
