@@ -33,10 +33,12 @@ class Prefetcher {
     }
   }
 
-  void operator()(const std::byte* row) const {
-    for (std::size_t i = 0; i < count_; ++i) {
-      const std::uintptr_t address = reinterpret_cast<std::uintptr_t>(row) + offsets_[i];
-      __builtin_prefetch(reinterpret_cast<const void*>(address));
+  [[gnu::always_inline]] void operator()(const std::byte* row) const {
+    const auto start = reinterpret_cast<std::uintptr_t>(row);
+    for (std::size_t i = 0; i < count_; i += 4) {
+      for (std::size_t j = i; j < i + 4; ++j) {
+        __builtin_prefetch(reinterpret_cast<const void*>(start + offsets_[j]));
+      }
     }
   }
 
@@ -50,7 +52,7 @@ class Prefetcher {
     }
   }
 
-  std::ptrdiff_t offsets_[40];
+  std::ptrdiff_t offsets_[40] = {};  // Used four at a time.
   std::size_t count_ = 0;
 };
 
@@ -69,7 +71,7 @@ class Gatherer {
                                        kMaxChunk)),
         frames_(layout_.frame_stack > 1 ? chunk_ * layout_.frame_stack : 0) {}
 
-  void prefetch(Slot slot) const { prefetch_(store_.rows().obs(slot)); }
+  [[gnu::always_inline]] void prefetch(Slot slot) const { prefetch_(store_.rows().obs(slot)); }
 
   void copy(std::span<const Slot> slots, std::size_t first_row) {
     for (std::size_t done = 0; done < slots.size(); done += chunk_) {

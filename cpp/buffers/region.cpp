@@ -31,10 +31,6 @@ std::string gigabytes(double bytes) {
   return text;
 }
 
-[[noreturn]] void refuse(std::size_t bytes) {
-  throw OutOfMemory("the system refused " + gigabytes(bytes) + " of memory for a buffer");
-}
-
 // Random reads from a large buffer would otherwise miss the TLB every time.
 void prefer_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] std::size_t bytes) {
 #ifdef MADV_HUGEPAGE
@@ -50,10 +46,14 @@ std::size_t mapped_size(std::size_t bytes) {
 
 #ifdef __SANITIZE_ADDRESS__
 // The sanitizer sees overruns on the heap, but not in a mapping.
-constexpr std::align_val_t kCacheLine{64};
-void* acquire(std::size_t bytes) { return std::memset(operator new(bytes, kCacheLine), 0, bytes); }
-void release(void* data, std::size_t) { operator delete(data, kCacheLine); }
+constexpr std::align_val_t kAlignment{64};
+void* acquire(std::size_t bytes) { return std::memset(operator new(bytes, kAlignment), 0, bytes); }
+void release(void* data, std::size_t) { operator delete(data, kAlignment); }
 #else
+[[noreturn]] void refuse(std::size_t bytes) {
+  throw OutOfMemory("the system refused " + gigabytes(bytes) + " of memory for a buffer");
+}
+
 void* acquire(std::size_t bytes) {
   void* data = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);

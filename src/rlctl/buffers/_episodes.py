@@ -31,6 +31,7 @@ class EpisodeBuffer(Stored, kind="EpisodeBuffer"):
     evict: str = setting("evict")
     frame_stack: int = setting("frame_stack")
 
+    _rebuilt = Stored._rebuilt | {"_obs", "_action"}
     _native: _core.Episodes
 
     def __init__(

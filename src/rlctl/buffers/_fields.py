@@ -103,9 +103,8 @@ def _as_numbers(name: str, value: Any) -> NDArray[Any]:
 
 
 def tuple_item(name: str, value: Any, size: int, index: int) -> Any:
-    if isinstance(value, str | bytes) or not (
-        isinstance(value, Sequence) or getattr(value, "ndim", 0)
-    ):
+    is_array = getattr(value, "ndim", 0) > 0
+    if isinstance(value, str | bytes) or not (isinstance(value, Sequence) or is_array):
         raise TypeError(f"{name} must be a tuple of {size}, not {type(value).__name__}")
     if len(value) != size:
         raise ValueError(f"{name} must have {size} parts, not {len(value)}")

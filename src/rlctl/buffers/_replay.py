@@ -41,6 +41,7 @@ class ReplayBuffer(Stored, kind="ReplayBuffer"):
     frame_stack: int = setting("frame_stack")
     num_envs: int = setting("num_envs")
 
+    _rebuilt = Stored._rebuilt | {"_add", "add"}
     _native: _core.Replay
 
     def __init__(

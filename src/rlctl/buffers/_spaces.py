@@ -33,6 +33,10 @@ def space_to_json(space: Space[Any]) -> dict[str, Any]:
     arrays: dict[str, Any]
     if isinstance(space, spaces.Box):
         kind, arrays = "Box", {"low": space.low, "high": space.high}
+        if space.low.dtype.kind == "i" and not space.is_bounded():
+            # The bounds hold the dtype's limits where they were given as infinite.
+            arrays["low"] = np.where(space.bounded_below, space.low.astype(object), -np.inf)
+            arrays["high"] = np.where(space.bounded_above, space.high.astype(object), np.inf)
     elif isinstance(space, spaces.Discrete):
         kind, arrays = "Discrete", {"n": space.n, "start": space.start}
     elif isinstance(space, spaces.MultiDiscrete):
@@ -42,7 +46,7 @@ def space_to_json(space: Space[Any]) -> dict[str, Any]:
     return {
         "type": kind,
         "dtype": np.dtype(space.dtype).name,
-        "shape": [int(size) for size in space.shape or ()],
+        "shape": list(_checked_shape(space.shape or ())),
         **{name: _array_to_json(np.asarray(array)) for name, array in arrays.items()},
     }
 
@@ -64,20 +68,19 @@ def _parse(data: dict[str, Any]) -> Space[Any]:
         return spaces.Tuple([_parse(child) for child in data["spaces"]])
     if kind == "MultiBinary":
         return spaces.MultiBinary(data["n"])
-    dtype, shape = np.dtype(str(data["dtype"])), tuple(map(int, data["shape"]))
+    dtype, shape = np.dtype(str(data["dtype"])), _checked_shape(data["shape"])
     if dtype.kind not in "biuf":
         raise ValueError(f"a space cannot have dtype {dtype}")
-    if math.prod(shape) > _MAX_ELEMENTS:
-        raise ValueError(f"a space of shape {shape} is too large")
 
     def array(name: str) -> NDArray[Any]:
-        values = data[name]
-        if isinstance(values, list):
-            return np.array([_number_from_json(value) for value in values], dtype).reshape(shape)
-        return np.full(shape, _number_from_json(values), dtype)
+        return _array_from_json(data[name], shape, dtype)
 
     if kind == "Box":
-        return spaces.Box(array("low"), array("high"), shape, dtype.type)
+        box = spaces.Box(array("low"), array("high"), shape, dtype.type)
+        if dtype.kind == "i":
+            box.bounded_below = np.isfinite(_array_from_json(data["low"], shape, np.dtype(float)))
+            box.bounded_above = np.isfinite(_array_from_json(data["high"], shape, np.dtype(float)))
+        return box
     # Older versions of Gymnasium have no dtype for Discrete.
     options: dict[str, Any] = {} if dtype == np.int64 else {"dtype": dtype.type}
     if kind == "Discrete":
@@ -93,7 +96,7 @@ def _array_to_json(array: NDArray[Any]) -> Any:
     if flat.dtype.kind == "f":
         flat = flat.astype(np.float64)
     if flat.size and (flat == flat[0]).all():
-        return _number_to_json(flat[0].item())
+        return _number_to_json(flat[:1].tolist()[0])
     return [_number_to_json(value) for value in flat.tolist()]
 
 
@@ -101,5 +104,22 @@ def _number_to_json(value: float) -> float | str:
     return value if math.isfinite(value) else str(value)
 
 
-def _number_from_json(value: float | str) -> float:
-    return float(value) if isinstance(value, str) else value
+def _array_from_json(values: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
+    if isinstance(values, list):
+        return np.array([_number_from_json(value, dtype) for value in values], dtype).reshape(shape)
+    return np.full(shape, _number_from_json(values, dtype), dtype)
+
+
+def _number_from_json(value: float | str, dtype: np.dtype[Any]) -> float:
+    if isinstance(value, int | float):
+        return value
+    if dtype.kind == "i":
+        return {"-inf": np.iinfo(dtype).min, "inf": np.iinfo(dtype).max}[value]
+    return float(value)
+
+
+def _checked_shape(sizes: Any) -> tuple[int, ...]:
+    shape = tuple(map(int, sizes))
+    if math.prod(shape) > _MAX_ELEMENTS:
+        raise ValueError(f"a space of shape {shape} is too large to be described")
+    return shape

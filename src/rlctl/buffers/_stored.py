@@ -17,6 +17,7 @@ class Stored:
 
     _kinds: ClassVar[dict[str, type["Stored"]]] = {}
     _kind: ClassVar[str]
+    _rebuilt: ClassVar[set[str]] = {"_native", "_settings"}
     _native: Any
     _settings: dict[str, Any]
 
@@ -29,6 +30,8 @@ class Stored:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write everything to one file. If that fails, what was at `path` stays as it was."""
         target = Path(os.path.realpath(path))
+        if target.exists() and not target.is_file():
+            raise ValueError(f"cannot save to {os.fspath(path)}: it is not a regular file")
         partial = target.with_name(f".{secrets.token_hex(8)}.partial")
         header = self._header()
         try:
@@ -59,8 +62,7 @@ class Stored:
 
     def __getstate__(self) -> tuple[bytes, dict[str, Any]]:
         # Attributes of a user's subclass travel too.
-        own = {"_native", "_settings", "_add", "add"}
-        attributes = {name: value for name, value in vars(self).items() if name not in own}
+        attributes = {key: value for key, value in vars(self).items() if key not in self._rebuilt}
         return self._native.save(self._header(), None), attributes
 
     def __setstate__(self, state: tuple[bytes, dict[str, Any]]) -> None:
