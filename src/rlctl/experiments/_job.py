@@ -1,0 +1,99 @@
+"""A job: one run, described as data that any process or machine can carry out."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, Protocol
+
+from rlctl._errors import InputError
+
+FORMAT = 1
+RESULT_FILE = "result.json"
+LOG_FILE = "output.log"
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """`episodes` fresh ones score the best checkpoint. None leaves that to `final_episodes`."""
+
+    agent: str
+    env: str
+    seed: int
+    folder: Path
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    episodes: int | None = None
+
+    @property
+    def layer(self) -> dict[str, Any]:
+        episodes = {} if self.episodes is None else {"final_episodes": self.episodes}
+        named = {"agent": self.agent, "env": self.env, "seed": self.seed}
+        return {**self.settings, **episodes, **named}
+
+
+@dataclass(frozen=True)
+class Result:
+    """The figures of `Run`."""
+
+    return_mean: float
+    episodes: int
+    best_step: int
+    steps: int
+    updates: int
+    train_seconds: float
+    engine: str
+    device: str
+
+
+@dataclass
+class Status:
+    job: Job
+    state: Literal["waiting", "running", "finished", "failed", "cancelled"] = "waiting"
+    share_done: float = 0.0
+    share_evaluated: float = 0.0
+    best_return: float | None = None
+    result: Result | None = None
+    error: str = ""
+
+    @property
+    def is_over(self) -> bool:
+        return self.state not in ("waiting", "running")
+
+
+# What a job reports: ("progress", fields of Status), ("warning", text), and at last one of
+# ("finished", None), ("failed", cause) and ("lost", cause), which is for a process that was ended.
+Event = tuple[Job, str, Any]
+
+
+class Pool(Protocol):
+    """Where jobs run."""
+
+    @property
+    def cores(self) -> int: ...
+
+    @property
+    def has_room(self) -> bool: ...
+
+    def start(self, job: Job) -> None: ...
+
+    def cancel(self, job: Job) -> None: ...
+
+    def events(self, timeout: float) -> list[Event]: ...
+
+    def close(self) -> None: ...
+
+
+def result_bytes(result: Result) -> bytes:
+    return json.dumps({"format": FORMAT, **vars(result)}, indent=1).encode()
+
+
+def read_result(folder: Path) -> Result | None:
+    """None where the job has yet to finish. A damaged file is made again from the checkpoints."""
+    try:
+        stored = json.loads((folder / RESULT_FILE).read_bytes())
+        if stored["format"] <= FORMAT:
+            kinds = Result.__annotations__
+            return Result(**{name: kind(stored[name]) for name, kind in kinds.items()})
+    except (OSError, ValueError, KeyError, TypeError, RecursionError):
+        return None
+    raise InputError(f"The run {folder} was written by a newer rlctl. Upgrade.")

@@ -1,0 +1,100 @@
+"""What happens in a job's own process."""
+
+import contextlib
+import multiprocessing
+import os
+import signal
+import sys
+import time
+import traceback
+import warnings
+from collections.abc import Mapping
+from multiprocessing.connection import Connection
+from typing import TYPE_CHECKING, Any
+
+from rlctl._errors import InputError, RlctlWarning, RunError
+from rlctl.experiments._job import LOG_FILE, RESULT_FILE, Job, Result, result_bytes
+
+if TYPE_CHECKING:
+    from rlctl.training._timers import Progress
+
+PROCESS_NAME = "rlctl job"
+_SECONDS_BETWEEN_REPORTS = 0.25
+
+
+def work(job: Job, environment: Mapping[str, str], connection: Connection) -> None:
+    # The fork server's variables are those of its start, which may be long ago.
+    os.environ.update({k: v for k, v in environment.items() if not k.endswith("_NUM_THREADS")})
+    multiprocessing.set_start_method(None, force=True)  # as in a single run, for `workers`
+    reporter = _Reporter(connection)
+    try:
+        _log_output(job)
+        _train(job, reporter)
+        reporter.send("finished", None)
+    except KeyboardInterrupt:
+        reporter.send("lost", "It was stopped by a signal.")
+    except (InputError, RunError) as error:
+        reporter.send("failed", str(error))
+    except (Exception, SystemExit) as error:
+        traceback.print_exc()
+        sys.stderr.flush()
+        reporter.send("failed", f"{type(error).__name__}: {error}")
+
+
+def _log_output(job: Job) -> None:
+    job.folder.mkdir(parents=True, exist_ok=True)
+    with (job.folder / LOG_FILE).open("ab") as log:
+        for descriptor in (1, 2):
+            os.dup2(log.fileno(), descriptor)
+
+
+def _train(job: Job, reporter: "_Reporter") -> None:
+    from rlctl.runs._checkpoint import write_atomically
+    from rlctl.runs._folder import RunFolder
+    from rlctl.training._train import reopened, started
+
+    reporter.forward_warnings()
+    if RunFolder(job.folder).config_file.exists():
+        # It was checked to hold this job's settings, so it names no code that the user did not.
+        opening = reopened(job.folder, {}, trust_code=True)
+    else:
+        opening = started([job.layer], job.folder)
+    with opening as training:
+        run = training.run(progress=reporter.report)
+    result = Result(**{name: getattr(run, name) for name in Result.__annotations__})
+    write_atomically(job.folder / RESULT_FILE, result_bytes(result))
+    sys.stdout.flush()
+
+
+class _Reporter:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._reported, self._evaluated_step = 0.0, -1
+
+    def send(self, kind: str, content: Any) -> bool:
+        with contextlib.suppress(OSError):
+            self._connection.send((kind, content))
+            return True
+        return False
+
+    def report(self, now: "Progress") -> None:
+        is_due = time.monotonic() - self._reported >= _SECONDS_BETWEEN_REPORTS
+        if not is_due and now.evaluated_step == self._evaluated_step:
+            return
+        self._reported, self._evaluated_step = time.monotonic(), now.evaluated_step
+        figures = {"share_done": min(now.step / now.total, 1)}
+        if now.evaluated_return is not None:
+            figures["share_evaluated"] = min(now.evaluated_step / now.total, 1)
+            figures["best_return"] = now.best_return
+        if not self.send("progress", figures):
+            signal.raise_signal(signal.SIGTERM)  # Nobody listens any more: save, and stop.
+
+    def forward_warnings(self) -> None:
+        usual = warnings.showwarning
+
+        def show(message: Any, category: type[Warning], *where: Any) -> None:
+            usual(message, category, *where)
+            if issubclass(category, RlctlWarning):
+                self.send("warning", str(message))
+
+        warnings.showwarning = show  # type: ignore[assignment]
