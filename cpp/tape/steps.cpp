@@ -55,6 +55,10 @@ Walk make_walk(Operands operands) {
       merged.emplace_back(first.shape[dim], dim);
     }
   }
+  // A block of a few short rows (a convolution's patch) costs more to reach than to copy.
+  if (merged.size() > 2 && merged.end()[-2].first * merged.back().first < 64) {
+    std::iter_swap(std::max_element(merged.begin(), merged.end() - 1), merged.end() - 2);
+  }
   require(merged.size() <= kMaxDims, "at most 8 dimensions");
 
   Walk walk{};

@@ -37,6 +37,12 @@ inline bool copy_floats(Block to, Block from, Index rows, Index columns) {
   const Index out_stride = to.row_stride / size, in_stride = from.row_stride / size;
   if (from.column_stride == size || from.column_stride == 0) {
     for (Index r = 0; r < rows; ++r, out += out_stride, in += in_stride) {
+      if (from.column_stride && columns >= kLanes) {
+        // The last vector overlaps the one before it, which is cheaper than a partial one.
+        for (Index at = 0; at < columns - kLanes; at += kLanes) store(out + at, load(in + at));
+        store(out + columns - kLanes, load(in + columns - kLanes));
+        continue;
+      }
       for_each_vector(columns, [&](Index at, Index count) __attribute__((always_inline)) {
         store(out + at, from.column_stride ? load(in + at, count) : splat(*in), count);
       });

@@ -61,42 +61,56 @@ class Effects:
     def _agrees_nearby(self, replay: Replay, reference: Replay, seed: int) -> bool:
         self.undo()
         generator = torch.Generator().manual_seed(seed)
-        original = Snapshot()
-        for storage, dtype in self._storages(written=False):
+        inputs, original = self._storages(written=False), Snapshot()
+        for storage, _ in inputs:
             original.add_storage(storage)
-            if dtype.is_floating_point:
-                values = as_tensor(storage, dtype)
-                values.mul_(1 - 0.01 * torch.rand(len(values), generator=generator))
+
+        def moved(share: float) -> Snapshot:
+            for storage, dtype in inputs:
+                if dtype.is_floating_point:
+                    values = as_tensor(storage, dtype)
+                    values.mul_(1 - share * torch.rand(len(values), generator=generator))
+            return self._trace.before.again()
+
         try:
-            start = self._trace.before.again()
+            start = moved(0.01)
             actual, expected = self._effects_of(replay, start), self._effects_of(reference, start)
-            return self._close(actual, expected, start)
+            # Where a true gradient is 0, Adam makes whole steps of its rounding. torch itself then
+            # gives other results for inputs that differ in their last bits, and so may the tape.
+            start.restore()
+            rounded = self._effects_of(reference, moved(1e-6))
+            return self._close(actual, expected, start, rounded)
         finally:
             original.restore()
 
-    def _close(self, actual: Snapshot, expected: Snapshot, before: Snapshot | None = None) -> bool:
+    def _close(
+        self,
+        actual: Snapshot,
+        expected: Snapshot,
+        before: Snapshot | None = None,
+        also_right: Snapshot | None = None,
+    ) -> bool:
+        snapshots = (actual, expected, before or self._trace.before, also_right or expected)
         for storage, dtype in self._outputs:
-            copies = [s.copy_of(storage) for s in (actual, expected, before or self._trace.before)]
-            got, wanted, start = (None if c is None else as_tensor(c, dtype) for c in copies)
-            assert got is not None and wanted is not None
-            if not _values_agree(got, wanted, start):
+            copies = [snapshot.copy_of(storage) for snapshot in snapshots]
+            if not _values_agree(*(None if c is None else as_tensor(c, dtype) for c in copies)):
                 return False
         return True
 
 
-def _values_agree(got: Tensor, wanted: Tensor, start: Tensor | None) -> bool:
+def _values_agree(*versions: Tensor | None) -> bool:
+    got, wanted, start, also_right = versions
+    assert got is not None and wanted is not None and also_right is not None
     if torch.equal(got, wanted):
         return True
-    if not wanted.is_floating_point():
-        return False
     finite = wanted.isfinite()
-    if not torch.allclose(got[~finite], wanted[~finite], equal_nan=True):
+    if not wanted.is_floating_point() or not torch.allclose(got[~finite], wanted[~finite], equal_nan=True):
         return False
-    got, wanted = got[finite].double(), wanted[finite].double()
-    allowed = 1e-3 * wanted.norm() + 1e-6
-    if start is not None:
-        # A parameter moves by a tiny share of itself, so judge the move. Adam turns rounding in
-        # gradients near 0 into whole steps, hence the slack.
-        moved = (wanted - start[finite]).nan_to_num().norm()
-        allowed = 1e-6 * wanted.norm() + 1e-6 + 0.02 * moved
-    return bool((got - wanted).norm() <= allowed)
+    wanted = wanted[finite].double()
+
+    def distance(other: Tensor) -> Tensor:
+        return (other[finite] - wanted).norm()
+
+    # A parameter moves by a tiny share of itself, so it is the move that is judged.
+    allowed = 1e-3 * wanted.norm() if start is None else 1e-6 * wanted.norm() + 0.02 * distance(start).nan_to_num()
+    return bool(distance(got) <= allowed + 4 * distance(also_right).nan_to_num() + 1e-6)
