@@ -110,7 +110,7 @@ class Scratch {
   std::byte* data() { return large_ ? large_.get() : small_; }
 
  private:
-  std::byte small_[1024];
+  alignas(std::max_align_t) std::byte small_[1024];
   std::unique_ptr<std::byte[]> large_;
 };
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <pybind11/pybind11.h>
+#include <unistd.h>
 
 #include <mutex>
 #include <string>
@@ -10,6 +11,24 @@
 namespace rlctl {
 
 namespace py = pybind11;
+
+// Before 3.14, Python ends a daemon thread that asks for the GIL during shutdown by unwinding its
+// stack, which aborts the process in py::gil_scoped_release. This parks the thread, as 3.14 does.
+class WithoutGil {
+ public:
+  WithoutGil() : thread_(PyEval_SaveThread()) {}
+  WithoutGil(const WithoutGil&) = delete;
+  ~WithoutGil() {
+    try {
+      PyEval_RestoreThread(thread_);
+    } catch (...) {
+      for (;;) pause();
+    }
+  }
+
+ private:
+  PyThreadState* thread_;
+};
 
 // A buffer that threads share. No Python code runs under its lock, and nobody waits for the lock
 // with the GIL in hand, so the two cannot deadlock.
@@ -26,7 +45,7 @@ class Guarded {
     if (bytes < kLargeCopy) {
       if (const std::unique_lock lock(mutex_, std::try_to_lock); lock) return work(buffer_);
     }
-    const py::gil_scoped_release released;
+    const WithoutGil released;
     const std::lock_guard lock(mutex_);
     return work(buffer_);
   }

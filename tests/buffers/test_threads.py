@@ -1,4 +1,5 @@
 import copy
+import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -67,3 +68,19 @@ def test_a_large_copy_lets_other_threads_run(switch_interval):
     ran_meanwhile = bool(ran)
     other.join()
     assert ran_meanwhile
+
+
+def test_the_interpreter_exits_cleanly_while_a_daemon_thread_samples():
+    code = """
+import threading, gymnasium
+from rlctl.buffers import ReplayBuffer
+space = gymnasium.spaces.Box(0, 1, (4096,))
+buffer, busy = ReplayBuffer(1, space, space), threading.Event()
+buffer.add(space.low, space.low, 0, space.low, False, False)
+def sample():
+    while buffer.sample(64):
+        busy.set()
+threading.Thread(target=sample, daemon=True).start()
+busy.wait()
+"""
+    assert subprocess.run([sys.executable, "-c", code], timeout=60).returncode == 0
