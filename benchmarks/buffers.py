@@ -15,9 +15,9 @@ CHARTED = {
     ("add", None): "Add one",
     ("sample", 256): "Sample 256",
     ("3-step sample", 256): "Sample 256 3-step windows",
-    ("prioritized sample and update", 256): "Sample and update 256 priorities",
+    ("prioritized sample and update", 256): "Prioritized cycle of 256",
     ("sample image stacks", 32): "Sample 32 stacks of 4×84×84",
-    ("sample episodes", 256): "Sample 256 steps by episode return",
+    ("sample episodes", 256): "Sample 256 episode steps",
 }
 COLOURS = {OURS: "#0a7d55", COPY: "#c9ced4", NUMPY: "#c9ced4"}
 
@@ -46,7 +46,7 @@ def main() -> None:
     versions = [f"{name} {version}" for name, version in report.versions.items()]
     publish(
         "speed",
-        f"Microseconds a call, on one core of an {', '.join([report.machine, *versions])}:",
+        f"Microseconds a call, on one core. {', '.join([report.machine, *versions])}:",
         markdown_table(timing_rows(report)),
         "Bytes of resident memory for each transition:",
         markdown_table(memory_rows(report)),
