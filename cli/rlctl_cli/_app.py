@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from rlctl_cli import _config, _eval, _list, _train
+from rlctl_cli import _benchmark, _config, _eval, _list, _train
 from rlctl_cli._failures import reported
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
@@ -13,6 +13,7 @@ app.command("train", no_args_is_help=True)(_train.train)
 app.command("eval", no_args_is_help=True)(_eval.evaluate)
 app.command("config", no_args_is_help=True)(_config.config)
 app.command("list")(_list.list_agents)
+app.add_typer(_benchmark.app, name="benchmark")
 
 
 def _print_version(asked: bool) -> None:

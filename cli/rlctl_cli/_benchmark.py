@@ -1,10 +1,14 @@
 """`rlctl benchmark`: measure this machine."""
 
 import dataclasses
-import json
-from typing import Annotated
+import tempfile
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
+
+from rlctl_cli._options import Json
+from rlctl_cli._output import err, number, print_json
 
 app = typer.Typer(help="Measure rlctl on this machine.", no_args_is_help=True)
 
@@ -25,26 +29,117 @@ def buffers(
             help="Also time cpprb, Stable-Baselines3, Tianshou and TorchRL, if installed."
         ),
     ] = True,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    as_json: Json = False,
 ) -> None:
     """Time the buffers beside a memory copy, plain NumPy and other libraries."""
-    from rich.console import Console
-
     from rlctl.bench._buffer_tables import memory_rows, timing_rows
     from rlctl.bench._buffers import BATCH_SIZES, CAPACITIES, benchmark_buffers
 
-    # A spinner's thread would disturb the timings, so each stage is one plain line.
-    progress = Console(stderr=True, style="dim", highlight=False)
     report = benchmark_buffers(
-        capacity or CAPACITIES, batch_size or BATCH_SIZES, peers=peers, on_stage=progress.print
+        capacity or CAPACITIES, batch_size or BATCH_SIZES, peers=peers, on_stage=_note
     )
     if as_json:
-        typer.echo(json.dumps(dataclasses.asdict(report)))
-        return
+        return print_json(dataclasses.asdict(report))
     _print_table("Microseconds a call", timing_rows(report))
     _print_table("Bytes for each transition", memory_rows(report))
-    versions = [f"{name} {version}" for name, version in report.versions.items()]
-    for line in ", ".join([report.machine, *versions]), *report.notes:
+    _print_setup(report.machine, report.versions, report.notes)
+
+
+@app.command()
+def speed(
+    case: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Such as dqn-small. Repeatable.", show_default="all"),
+    ] = None,
+    contender: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME",
+            help="rlctl, eager, sb3 or sbx. Repeatable.",
+            show_default="all installed",
+        ),
+    ] = None,
+    repeats: Annotated[int, typer.Option(min=1, help="Runs of each, interleaved.")] = 3,
+    device: Annotated[str, typer.Option(metavar="cpu|cuda", help="For rlctl and sb3.")] = "cpu",
+    citylearn: Annotated[
+        str | None, typer.Option(metavar="PATH", help="The data set for five-buildings.")
+    ] = None,
+    steps: Annotated[int | None, typer.Option(min=1, help="Shorten each case to this.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Time whole training runs beside Stable-Baselines3 and SBX. Slow, with both."""
+    from rlctl.bench._speed import benchmark_speed
+    from rlctl.bench._speed_tables import profile_rows, timing_rows
+
+    options: dict[str, Any] = {
+        "repeats": repeats,
+        "device": device,
+        "citylearn": citylearn,
+        "steps": steps,
+    }
+    report = benchmark_speed(case or (), contender or (), **options, on_stage=_note)
+    if as_json:
+        return print_json(dataclasses.asdict(report))
+    _print_table("Training, by median", timing_rows(report))
+    if len(profile := profile_rows(report)) > 1:
+        _print_table("Where rlctl's time goes", profile)
+    _print_setup(report.machine, report.versions, report.notes)
+
+
+@app.command()
+def scores(
+    names: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[SUITE]...",
+            help="quick, full, defaults, or a row's name.",
+            show_default="quick",
+        ),
+    ] = None,
+    seeds: Annotated[
+        int | None, typer.Option(min=1, help="For each row.", show_default="the row's")
+    ] = None,
+    workers: Annotated[int | None, typer.Option(min=1, show_default="one for each core")] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="FOLDER", help="Keep the runs here, and go on with those that are."),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Train a suite of presets on several seeds, and show the scores beside published ones."""
+    from rlctl.bench._scores import benchmark_scores, score_rows
+
+    told = set()
+
+    def tell(statuses: Any) -> None:
+        for status in statuses:
+            if status.is_over and status.job not in told:
+                told.add(status.job)
+                outcome = number(status.result.return_mean) if status.result else status.error
+                run = f"{status.job.folder.parent.name}, seed {status.job.seed}"
+                _note(f"[{len(told)}/{len(statuses)}] {run}: {outcome}")
+
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = out or Path(scratch)
+        found = benchmark_scores(
+            names or ["quick"], folder, seeds=seeds, workers=workers, progress=tell
+        )
+    if as_json:
+        print_json({"scores": [vars(score) | {"median": score.median} for score in found]})
+    else:
+        _print_table("Mean return of best, over 100 fresh episodes", score_rows(found))
+    if any(score.errors for score in found):
+        raise typer.Exit(1)
+
+
+def _note(stage: str) -> None:
+    """One plain line: a spinner's thread would disturb the timings."""
+    err.print(stage, style="dim", soft_wrap=True)
+
+
+def _print_setup(machine: str, versions: dict[str, str], notes: list[str]) -> None:
+    named = [f"{name} {version}" for name, version in versions.items()]
+    for line in ", ".join([machine, *named]), *notes:
         typer.echo(line)
 
 

@@ -53,7 +53,9 @@ def test_unbounded_ranges_are_refused(bound):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int32])
 def test_a_range_is_scaled_alike_for_acting_and_in_the_policy(dtype):
-    actions = ActionRange(spaces.Box(np.array([[0, -100]], dtype), np.array([[10, 100]], dtype), dtype=dtype))
+    actions = ActionRange(
+        spaces.Box(np.array([[0, -100]], dtype), np.array([[10, 100]], dtype), dtype=dtype)
+    )
     unit = np.array([-0.6, 1.5], np.float32)
     for result in (actions.for_env(unit), actions(torch.from_numpy(unit)[None])[0].numpy()):
         assert result.dtype == dtype

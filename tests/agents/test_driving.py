@@ -17,7 +17,9 @@ def test_learning_can_be_turned_off(name):
     agent.learning = False
     before = parameters(agent), agent.features.parts[0].mean.clone()
     drive(agent, noise_for(name), 100)
-    torch.testing.assert_close((parameters(agent), agent.features.parts[0].mean), before, rtol=0, atol=0)
+    torch.testing.assert_close(
+        (parameters(agent), agent.features.parts[0].mean), before, rtol=0, atol=0
+    )
     assert agent.steps == 30
 
 
@@ -34,7 +36,9 @@ def test_one_seed_gives_one_result(name):
 
 class WithDropout(nn.Sequential):
     def __init__(self, inputs, outputs):
-        super().__init__(nn.Linear(inputs, 8), nn.BatchNorm1d(8), nn.Dropout(), nn.Linear(8, outputs))
+        super().__init__(
+            nn.Linear(inputs, 8), nn.BatchNorm1d(8), nn.Dropout(), nn.Linear(8, outputs)
+        )
 
 
 @pytest.mark.parametrize("name", ALL)
@@ -60,7 +64,11 @@ def test_acting_sees_the_stack_that_replay_gives():
     agent = agent_for("dqn", env, frame_stack=3)
     agent.act([7])
     agent.observe(0, [8], False, False)
-    assert agent.inputs.obs.flatten().tolist() == agent.replay.buffer.sample(1).obs.ravel().tolist() == [7] * 3
+    assert (
+        agent.inputs.obs.flatten().tolist()
+        == agent.replay.buffer.sample(1).obs.ravel().tolist()
+        == [7] * 3
+    )
 
 
 def test_the_schedule_of_updates():

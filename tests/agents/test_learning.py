@@ -58,8 +58,16 @@ def test_actions_are_scaled_once_in_each_dimension(name, bounds):
 
 @pytest.mark.parametrize("command_input", ["gate", "concat"])
 def test_udrl_obeys_its_command(command_input):
-    settings = {"command_input": command_input, "return_scale": 1, "horizon_scale": 1, "lr": 3e-3, "batch_size": 64}
-    agent = agent_for("udrl", Forbidden(), masked=True, warmup_episodes=100, updates=2000, **settings)
+    settings = {
+        "command_input": command_input,
+        "return_scale": 1,
+        "horizon_scale": 1,
+        "lr": 3e-3,
+        "batch_size": 64,
+    }
+    agent = agent_for(
+        "udrl", Forbidden(), masked=True, warmup_episodes=100, updates=2000, **settings
+    )
     drive(agent, Forbidden(), 1000)
     obs, mask = torch.ones(4, 1), torch.tensor([[True, True, False]] * 4)
     desired, horizon = torch.tensor([0.0, 1, 0, 3]), torch.tensor([1.0, 1, 3, 3])
@@ -84,8 +92,13 @@ def test_the_example_agent_learns_natively():
 
 
 def test_the_example_objective_learns_natively():
-    code = {name: f"{EXAMPLES}/actor_critic.py:{n}" for name, n in [("network", "ActorCritic"), ("objective", "objective")]}
-    agent = agent_for("expected-sarsa", Corridor(), **EXACT, **code, temperature=1, prioritized=True)
+    code = {
+        name: f"{EXAMPLES}/actor_critic.py:{n}"
+        for name, n in [("network", "ActorCritic"), ("objective", "objective")]
+    }
+    agent = agent_for(
+        "expected-sarsa", Corridor(), **EXACT, **code, temperature=1, prioritized=True
+    )
     drive(agent, Corridor(), 5000)
     assert agent.policy()(torch.arange(3)).tolist() == [1, 1, 1]
     assert [(f.engine, f.torch_calls) for f in agent.task.engine.recorded] == [("native", [])] * 3

@@ -17,7 +17,9 @@ OBS = torch.zeros(2, 4)
 def batch(**more):
     """Reward 1 twice: truncated at gamma 0.99, and terminated."""
     fields = {"action": torch.tensor([0, 0]), "weight": torch.ones(2), **more}
-    return Batch(OBS, reward=torch.ones(2), next_obs=OBS, discount=torch.tensor([0.99, 0]), **fields)
+    return Batch(
+        OBS, reward=torch.ones(2), next_obs=OBS, discount=torch.tensor([0.99, 0]), **fields
+    )
 
 
 def constant(module, *values):
@@ -84,7 +86,9 @@ def test_expected_sarsa(objective, temperature, mask, expected):
     )
     values = torch.tensor([[10.0, 12.0]] * 2)
     assert NEXT_VALUES[objective](sample, values, temperature).tolist() == pytest.approx(expected)
-    losses = squared_td_error(objective, temperature, sample, lambda _: values / 2, lambda _: values)
+    losses = squared_td_error(
+        objective, temperature, sample, lambda _: values / 2, lambda _: values
+    )
     assert losses.tolist() == pytest.approx([(1 + 0.99 * expected[0] - 5) ** 2, 16])
 
 

@@ -8,7 +8,6 @@ import importlib.metadata
 import io
 import logging
 import os
-import platform
 import statistics
 import sys
 import time
@@ -24,6 +23,7 @@ from rlctl._errors import InputError
 from rlctl.bench._buffer_contenders import memory_copy, numpy_buffer, rlctl_buffer
 from rlctl.bench._buffer_peers import PEERS
 from rlctl.bench._buffer_workload import EPISODE_STEPS, Contender, Kind, Subject, Workload
+from rlctl.bench._machine import describe_machine
 
 OURS, COPY, NUMPY = "rlctl", "memory copy", "NumPy"
 CAPACITIES, BATCH_SIZES = (10_000, 1_000_000), (32, 256, 2048)
@@ -89,7 +89,7 @@ def benchmark_buffers(
     capacities = sorted(set(capacities))
     versions = _installed_peers() if peers else {}
     contenders: dict[str, Contender] = {OURS: rlctl_buffer, COPY: memory_copy, NUMPY: numpy_buffer}
-    report = BufferReport(_machine(), [*contenders, *versions], versions)
+    report = BufferReport(describe_machine(), [*contenders, *versions], versions)
     if missing := [PEERS[name][0] for name in PEERS if peers and name not in versions]:
         report.notes.append(f"To compare with more peers: pip install {' '.join(missing)}")
 
@@ -184,15 +184,6 @@ def resident_bytes() -> int:
     except (AttributeError, OSError):
         return 0
     return int(pages) * os.sysconf("SC_PAGE_SIZE")
-
-
-def _machine() -> str:
-    processor = platform.processor() or platform.machine()
-    with contextlib.suppress(OSError):
-        for line in Path("/proc/cpuinfo").read_text().splitlines():
-            if line.startswith("model name"):
-                processor = line.partition(":")[2].strip()
-    return f"{processor}, Python {platform.python_version()}, NumPy {np.__version__}"
 
 
 @contextlib.contextmanager

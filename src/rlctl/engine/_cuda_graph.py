@@ -18,7 +18,6 @@ class CudaGraph:
     """
 
     def __init__(self, trace: Trace) -> None:
-        self.kernels: list[str] = []
         self.torch_calls = [operation_name(op.target) for op in trace.operations if op.target]
         perform = performer(trace)
         self._graph = torch.cuda.CUDAGraph()

@@ -33,8 +33,17 @@ class NativeTape:
         places = _Places(program, *passes.place_scratch(program, once + program.steps))
         places.assemble(once).run()
         self.run: Callable[[], None] = places.assemble(program.steps).run
-        self.kernels = [step.kernel for step in program.steps if not step.call]
+        self.flops = sum(map(_flops, program.steps))
         self.torch_calls = [operation_name(s.call.target) for s in program.steps if s.call]
+
+
+def _flops(step: Step) -> int:
+    """Of matrix products, which are all that counts in a wide network."""
+    name = operation_name(step.call.target) if step.call else step.kernel
+    if name not in ("matmul", "aten::mm", "aten::addmm"):
+        return 0
+    left = step.call.args[-2] if step.call else step.operands[1]
+    return 2 * step.operands[0].size * left.shape[1]
 
 
 @cache

@@ -59,6 +59,10 @@ class Recorded(Generic[Result]):
         """The operations that the tape hands to torch."""
         return self._tape.torch_calls if self._tape else []
 
+    @property
+    def _flops_so_far(self) -> int:
+        return self._calls * self._tape.flops if isinstance(self._tape, NativeTape) else 0
+
     def _check(self) -> Result:
         try:
             recorder = Recorder(self._device)

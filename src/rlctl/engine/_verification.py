@@ -104,7 +104,9 @@ def _values_agree(*versions: Tensor | None) -> bool:
     if torch.equal(got, wanted):
         return True
     finite = wanted.isfinite()
-    if not wanted.is_floating_point() or not torch.allclose(got[~finite], wanted[~finite], equal_nan=True):
+    if not wanted.is_floating_point() or not torch.allclose(
+        got[~finite], wanted[~finite], equal_nan=True
+    ):
         return False
     wanted = wanted[finite].double()
 
@@ -112,5 +114,9 @@ def _values_agree(*versions: Tensor | None) -> bool:
         return (other[finite] - wanted).norm()
 
     # A parameter moves by a tiny share of itself, so it is the move that is judged.
-    allowed = 1e-3 * wanted.norm() if start is None else 1e-6 * wanted.norm() + 0.02 * distance(start).nan_to_num()
+    allowed = (
+        1e-3 * wanted.norm()
+        if start is None
+        else 1e-6 * wanted.norm() + 0.02 * distance(start).nan_to_num()
+    )
     return bool(distance(got) <= allowed + 4 * distance(also_right).nan_to_num() + 1e-6)

@@ -1,0 +1,152 @@
+"""Times whole training runs beside the peers: interleaved, repeated, each on one core."""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from importlib import metadata
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from rlctl._errors import InputError, RunError, suggest
+from rlctl.bench._machine import describe_machine
+from rlctl.bench._speed_cases import CASES, EAGER, OURS, PEER_MODULES, PEER_PACKAGES, TITLES, Case
+from rlctl.bench._speed_trial import PROFILE, layer_of
+
+
+@dataclass
+class Timing:
+    train_seconds: list[float] = field(default_factory=list)
+    command_seconds: list[float] = field(default_factory=list)
+    peak_megabytes: float = 0.0
+    updates: int = 0
+
+    @property
+    def median(self) -> float:
+        return statistics.median(self.train_seconds)
+
+
+@dataclass
+class CaseReport:
+    timings: dict[str, Timing] = field(default_factory=dict)
+    shares: dict[str, float] = field(default_factory=dict)
+    limit_seconds: float | None = None
+    gflops: float | None = None
+
+
+@dataclass
+class SpeedReport:
+    machine: str
+    device: str
+    versions: dict[str, str]
+    cases: dict[str, CaseReport] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+def benchmark_speed(
+    cases: Sequence[str] = (),
+    contenders: Sequence[str] = (),
+    *,
+    repeats: int = 3,
+    device: str = "cpu",
+    citylearn: str | None = None,
+    steps: int | None = None,
+    on_stage: Callable[[str], object] = lambda stage: None,
+) -> SpeedReport:
+    """All cases and all installed contenders, unless some are named. `steps` shortens each case."""
+    for kind, names, known in (("case", cases, CASES), ("contender", contenders, TITLES)):
+        for name in names:
+            if name not in known:
+                raise InputError(f"There is no {kind} {name}. {suggest(name, known)}")
+    report = SpeedReport(describe_machine(), device, {"torch": metadata.version("torch")})
+    present = _installed(contenders or list(TITLES), report)
+    chosen = _runnable(cases or list(CASES), citylearn, steps, report)
+    for seed in range(repeats):
+        for name, case in chosen.items():
+            entry = report.cases.setdefault(name, CaseReport())
+            for contender in [c for c in present if c in (OURS, EAGER, *case.peers)]:
+                on_stage(f"{name}: {TITLES[contender]}, run {seed + 1} of {repeats}")
+                timing = entry.timings.setdefault(contender, Timing())
+                figures = _trial(name, case, contender, seed, device)
+                timing.train_seconds.append(figures["train_seconds"])
+                timing.command_seconds.append(figures["command_seconds"])
+                timing.peak_megabytes = max(timing.peak_megabytes, figures["peak_megabytes"])
+                timing.updates = figures["updates"]
+    for name, case in chosen.items():
+        if device == "cpu" and OURS in present and case.settings:
+            on_stage(f"{name}: profile")
+            figures, entry = _trial(name, case, PROFILE, 0, device), report.cases[name]
+            entry.shares, entry.gflops = figures["shares"], figures["gflops"]
+            entry.limit_seconds = figures["limit_seconds"]
+    return report
+
+
+def _installed(contenders: Sequence[str], report: SpeedReport) -> list[str]:
+    missing = [c for c in contenders if c in PEER_MODULES and not find_spec(PEER_MODULES[c])]
+    if missing:
+        packages = " ".join(PEER_PACKAGES[peer] for peer in missing)
+        report.notes.append(f"To compare with more peers: pip install {packages}")
+    present = [contender for contender in contenders if contender not in missing]
+    report.versions |= {
+        TITLES[c]: metadata.version(PEER_PACKAGES[c]) for c in present if c in PEER_PACKAGES
+    }
+    return present
+
+
+def _runnable(
+    names: Sequence[str], citylearn: str | None, steps: int | None, report: SpeedReport
+) -> dict[str, Case]:
+    chosen = {}
+    for name in names:
+        case = CASES[name]
+        if case.env.endswith(":"):
+            case = replace(case, env=f"{case.env}{citylearn or ''}")
+        if steps and case.settings:
+            case = replace(case, settings=case.settings | {"steps": steps})
+        if case.needs and not find_spec(case.needs):
+            report.notes.append(f'{name} was left out. It needs: pip install "rlctl[{case.needs}]"')
+        elif case.env.endswith(":"):
+            report.notes.append(f"{name} was left out. It needs a data set: --citylearn PATH")
+        else:
+            chosen[name] = case
+    return chosen
+
+
+def _trial(name: str, case: Case, contender: str, seed: int, device: str) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory() as scratch:
+        out, config = Path(scratch, "run"), Path(scratch, "config.json")
+        if contender in (OURS, EAGER):
+            config.write_text(json.dumps(layer_of(case, contender, seed, device)))
+            words = ["rlctl_cli", "train", "--config", str(config), "--out", str(out), "--json"]
+        else:
+            request = {"case": name, "env": case.env, "settings": case.settings, "out": str(out)}
+            request |= {"contender": contender, "seed": seed, "device": device}  # type: ignore[dict-item]
+            words = ["rlctl.bench._speed_trial", json.dumps(request)]
+        return _measured([sys.executable, "-m", *words], Path(scratch))
+
+
+def _measured(command: list[str], scratch: Path) -> dict[str, Any]:
+    """The last line that the command prints, with its time and its peak memory."""
+    one_thread = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+    output, errors = scratch / "output", scratch / "errors"
+    start, peak = time.perf_counter(), 0
+    with output.open("wb") as stdout, errors.open("wb") as stderr:
+        process = subprocess.Popen(
+            command, stdout=stdout, stderr=stderr, env=os.environ | one_thread
+        )
+    if sys.platform == "linux":  # JAX has no setting that keeps it to one thread
+        os.sched_setaffinity(process.pid, {max(os.sched_getaffinity(0))})
+    if sys.platform != "win32":
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
+        peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    if process.wait():
+        raise RunError(f"A timed run failed:\n{errors.read_text(errors='replace')[-2000:].strip()}")
+    figures = json.loads(output.read_text(errors="replace").strip().splitlines()[-1])
+    return figures | {"command_seconds": time.perf_counter() - start, "peak_megabytes": peak / 1e6}

@@ -1,0 +1,88 @@
+"""The work that `rlctl benchmark speed` times: the same networks, batches and updates for all."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+OURS, EAGER, SB3, SBX = "rlctl", "eager", "sb3", "sbx"
+TITLES = {OURS: "rlctl", EAGER: "rlctl, eager", SB3: "Stable-Baselines3", SBX: "SBX"}
+PEER_MODULES = {SB3: "stable_baselines3", SBX: "sbx"}
+PEER_PACKAGES = {SB3: "stable-baselines3", SBX: "sbx-rl"}
+
+
+@dataclass(frozen=True)
+class Case:
+    agent: str
+    env: str
+    settings: dict[str, Any] = field(default_factory=dict)
+    peers: tuple[str, ...] = ()
+    needs: str = ""  # a module
+
+
+# Stated in full, so that a change to an agent's defaults does not change the work.
+_PLAIN = {"preset": False, "normalize_obs": False, "layer_norm": False, "lr_end_share": 1}
+_REPLAY = _PLAIN | {"n_step": 1, "gamma": 0.99, "buffer_size": 100_000, "lr": 1e-3}
+_REPLAY |= {"learning_starts": 1000, "train_every": 1, "updates": 1, "batch_size": 64}
+_DQN = _REPLAY | {"double": False, "dueling": False, "huber_delta": 1, "max_grad_norm": 10}
+_DQN |= {"tau": 1, "target_every": 250, "epsilon_end": 0.04, "epsilon_repeat": 1}
+_SAC = _REPLAY | {"learning_starts": 100, "tau": 0.005, "temperature": 1, "max_grad_norm": 0}
+
+CASES = {
+    "dqn-small": Case(
+        "dqn",
+        "CartPole-v1",
+        _DQN | {"steps": 20_000, "epsilon_steps": 3200, "hidden": [64, 64]},
+        (SB3, SBX),
+    ),
+    "dqn-zoo": Case(
+        "dqn",
+        "CartPole-v1",
+        # The peers finish the round that they are in, so 50,000 steps become these.
+        _DQN
+        | {"steps": 50_176, "epsilon_steps": 8000, "hidden": [256, 256], "lr": 2.3e-3}
+        | {"train_every": 256, "updates": 128, "target_every": 128},
+        (SB3, SBX),
+    ),
+    "sac-small": Case(
+        "sac",
+        "Pendulum-v1",
+        _SAC | {"steps": 10_000, "hidden": [64, 64], "batch_size": 100},
+        (SB3, SBX),
+    ),
+    "sac-wide": Case(
+        "sac",
+        "Pendulum-v1",
+        _SAC | {"steps": 4000, "hidden": [256, 256], "batch_size": 256},
+        (SB3, SBX),
+    ),
+    "minatar": Case(
+        "dqn",
+        "MinAtar/Breakout-v1",
+        _DQN
+        | {"steps": 5000, "epsilon_steps": 1000, "hidden": [128], "batch_size": 32}
+        | {"lr": 2.5e-4, "eval_max_steps": 500},
+        (SB3,),
+        needs="minatar",
+    ),
+    "udrl": Case(
+        "udrl",
+        "CartPole-v1",
+        _PLAIN
+        | {"steps": 30_000, "hidden": [64, 64], "batch_size": 256}
+        | {"round_episodes": 15, "updates": 100},
+    ),
+    "expected-sarsa-8": Case(
+        "expected-sarsa",
+        "CartPole-v1",
+        _REPLAY
+        | {"steps": 3000, "hidden": [256], "batch_size": 8, "updates": 5, "lr": 1e-4}
+        | {"target_every": 0, "tau": 1, "temperature": 0.01},
+    ),
+    "five-buildings": Case(
+        "ddpg",
+        "citylearn:",  # the user gives the path
+        _REPLAY | {"steps": 1000, "learning_starts": 100, "hidden": [64, 64], "eval_max_steps": 24},
+        needs="citylearn",
+    ),
+    # The command as a new user types it, its evaluations included.
+    "cartpole-default": Case("dqn", "CartPole-v1"),
+}

@@ -1,0 +1,76 @@
+"""Where a run's time goes, and the least that it could take on this machine."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from rlctl.engine import record
+from rlctl.training._training import Training
+
+
+class Profile:
+    """Times the parts of a run. The timers slow it a little, so its total is not reported."""
+
+    def __init__(self, training: Training) -> None:
+        self._training = training
+        self._seconds: dict[str, float] = defaultdict(float)
+        team, world = training.team, training.loop.world
+        self._time(world, "step", "step")
+        self._time(team, "update", "update")
+        for agent in team.learners.values():
+            self._time(agent, "act", "acting")
+            self._time(agent, "observe", "storing")
+            store = getattr(agent, "replay", None) or agent.memory  # type: ignore[attr-defined]
+            self._time(store, "sample", "sampling")
+
+    def _time(self, owner: Any, method: str, part: str) -> None:
+        function, seconds, clock = getattr(owner, method), self._seconds, time.perf_counter
+
+        def timed(*arguments: Any) -> Any:
+            start = clock()
+            result = function(*arguments)
+            seconds[part] += clock() - start
+            return result
+
+        setattr(owner, method, timed)
+
+    def summary(self) -> dict[str, Any]:
+        spent, total = self._seconds, self._training.loop.seconds
+        parts = {
+            "environment": spent["step"] - spent["acting"] - spent["storing"],
+            "acting": spent["acting"],
+            "buffer": spent["storing"] + spent["sampling"],
+            "update": spent["update"] - spent["sampling"],
+            "rest": total - spent["step"] - spent["update"],
+        }
+        arithmetic = sum(f._flops_so_far for f in self._training.team.engine.recorded)
+        rate = best_matrix_rate()
+        return {
+            "shares": {name: seconds / total for name, seconds in parts.items()},
+            "gflops": rate / 1e9,
+            "limit_seconds": parts["environment"] + arithmetic / rate,
+        }
+
+
+def best_matrix_rate() -> float:
+    """Operations a second on one thread: the best of torch's product and ours, at their best."""
+    torch.set_num_threads(1)
+    small = [torch.randn(96, 96), torch.randn(96, 64)]
+    large = [torch.randn(768, 768) for _ in range(3)]
+    ours = record(lambda: [torch.mm(*small).relu() @ small[1][:64] for _ in range(20)])
+    return max(
+        _rate(ours, 20 * 2 * 96 * 64 * (96 + 64)),
+        _rate(lambda: torch.mm(large[0], large[1], out=large[2]), 2 * 768**3),
+    )
+
+
+def _rate(function: Callable[[], Any], operations: int) -> float:
+    times = []
+    for _ in range(25):
+        start = time.perf_counter()
+        function()
+        times.append(time.perf_counter() - start)
+    return operations / min(times)

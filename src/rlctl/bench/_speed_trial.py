@@ -1,0 +1,40 @@
+"""One timed run of one case by one contender, in a process of its own. It prints JSON."""
+
+import json
+import sys
+from dataclasses import replace
+from typing import Any
+
+from rlctl.bench._speed_cases import CASES, EAGER, PEER_MODULES, Case
+
+PROFILE = "profile"
+
+
+def layer_of(case: Case, contender: str, seed: int, device: str) -> dict[str, Any]:
+    """No contender evaluates or saves while it trains, except in the case that is a default."""
+    quiet = {"eval_every": 0, "eval_episodes": 1, "final_episodes": 0, "checkpoint_every": 0}
+    named = {"agent": case.agent, "env": case.env, "seed": seed, "device": device}
+    engine = {"engine": "eager"} if contender == EAGER else {}
+    return (quiet if case.settings else {}) | case.settings | named | engine
+
+
+def main(request: dict[str, Any]) -> None:
+    case = replace(CASES[request["case"]], env=request["env"], settings=request["settings"])
+    contender, seed, device = request["contender"], request["seed"], request["device"]
+    if contender in PEER_MODULES:
+        from rlctl.bench._speed_peers import train_peer
+
+        figures = train_peer(contender, case, seed, device)
+    else:
+        from rlctl.bench._speed_profile import Profile
+        from rlctl.training._train import started
+
+        with started([layer_of(case, contender, seed, device)], request["out"]) as training:
+            profile = Profile(training)
+            training.run()
+            figures = profile.summary()
+    sys.stdout.write("\n" + json.dumps(figures))
+
+
+if __name__ == "__main__":
+    main(json.loads(sys.argv[1]))
