@@ -80,7 +80,7 @@ def test_a_peer_holds_the_same_transitions():
     np.testing.assert_array_equal(batch.next_observations.numpy(), work.frames[1:][steps])
 
 
-@pytest.mark.parametrize(("capacity", "batch_size"), [(0, 1), (200, 0), (200, 10**9)])
+@pytest.mark.parametrize(("capacity", "batch_size"), [(0, 1), (10**12, 1), (200, 0), (200, 10**9)])
 def test_sizes_out_of_range_are_refused(capacity, batch_size):
     with pytest.raises(InputError):
         quickly([capacity], [batch_size])

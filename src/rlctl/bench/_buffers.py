@@ -31,6 +31,7 @@ CAPACITIES, BATCH_SIZES = (10_000, 1_000_000), (32, 256, 2048)
 # Peers keep eight frames for each transition, which is 1.1 GB at this capacity.
 _MAX_IMAGE_CAPACITY, _IMAGE_BATCH_SIZE = 20_000, 32
 _MAX_BATCH_SIZE = 100_000
+_BYTES_FOR_ALL_CONTENDERS = 1500  # For each transition: they are all full at once.
 
 # The names of each kind's two operations. An add is only timed where it differs.
 _OPERATIONS: dict[Kind, tuple[str | None, str]] = {
@@ -82,8 +83,9 @@ def benchmark_buffers(
     on_stage: Callable[[str], object] = lambda _: None,
 ) -> BufferReport:
     """Each figure is the median of `rounds`, in which the contenders take turns."""
-    if min(capacities) < EPISODE_STEPS:
-        raise InputError(f"A capacity must be at least {EPISODE_STEPS}, not {min(capacities)}.")
+    most = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // _BYTES_FOR_ALL_CONTENDERS
+    if not all(EPISODE_STEPS <= capacity <= most for capacity in capacities):
+        raise InputError(f"With this machine's memory, a capacity is {EPISODE_STEPS} to {most:,}.")
     if not all(1 <= size <= _MAX_BATCH_SIZE for size in batch_sizes):
         raise InputError(f"A batch size must be from 1 to {_MAX_BATCH_SIZE:,}.")
     capacities = sorted(set(capacities))
@@ -138,7 +140,7 @@ def _able_peers(versions: dict[str, str], kind: Kind, notes: list[str]) -> dict[
                     subject.sample(2, np.ones(2, np.float32))
                     able[name] = contender
         except Exception as error:  # A broken peer must not cost the user the other figures.
-            reason = str(error).partition("\n")[0][:120]
+            reason = str(error).partition("\n")[0].partition(". ")[0][:120]
             notes.append(f"{name} failed on {kind}: {type(error).__name__}: {reason}")
     return able
 
