@@ -97,6 +97,7 @@ class Replay:
         arrays = self.buffer.empty_batch(self._size, trajectory=trajectories)
         self._staged = Staged(agent, arrays, names)
         self._errors = Shared.zeros((self._size,), agent.device)
+        self._unwritten: list[tuple[Any, Any]] = []
 
     def sample(self, beta: float) -> None:
         if self.prioritized:
@@ -122,10 +123,13 @@ class Replay:
         if self.prioritized:
             self._errors.tensor.copy_(errors.abs() + _SMALLEST_PRIORITY)
 
-    def write_priorities(self) -> None:
-        errors = self._errors.get()
-        if _core.all_finite(errors):  # if not, the loss says so
-            self.buffer.update_priorities(self._staged.arrays.id, errors)
+    def write_priorities(self, more_to_come: bool) -> None:
+        """Within a round a GPU's priorities arrive one update late, so that it is never idle."""
+        self._unwritten.append((self._staged.arrays.id.copy(), self._errors.get_later()))
+        while len(self._unwritten) > (more_to_come and self._errors.apart):
+            ids, read = self._unwritten.pop(0)
+            if _core.all_finite(errors := read()):  # if not, the loss says so
+                self.buffer.update_priorities(ids, errors)
 
     def state_dict(self) -> dict[str, Any]:
         return {"buffer": self.buffer}

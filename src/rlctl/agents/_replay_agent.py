@@ -68,12 +68,12 @@ class ReplayAgent(Agent):
         prioritized = replay.prioritized
         beta = prioritized and linear(settings.priority_beta, 1, self.steps / settings.beta_steps)
         self.schedule_rates()
-        for _ in range(count):
+        for left in range(count - 1, -1, -1):
             replay.sample(beta)
             self.updates += 1
             self.run_update()
             if prioritized:
-                replay.write_priorities()
+                replay.write_priorities(more_to_come=left > 0)
             if self.updates % target_every == 0:
                 self._move_targets()
         self.gauges.check(self.steps)

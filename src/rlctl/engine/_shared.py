@@ -38,6 +38,19 @@ class Shared:
             self._host.copy_(self.tensor)
         return self.array
 
+    def get_later(self) -> Callable[[], NDArray[Any]]:
+        """Starts reading the values as they are now, and gives a function that waits for them."""
+        if not self.apart:
+            return lambda: self.array
+        copy, done = self.tensor.to("cpu", non_blocking=True), torch.cuda.Event()
+        done.record()
+
+        def wait() -> NDArray[Any]:
+            done.synchronize()
+            return copy.numpy()
+
+        return wait
+
 
 class Readout:
     """Calls a recorded function of a batch of one, and gives its result's row in NumPy."""

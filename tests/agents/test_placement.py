@@ -1,0 +1,48 @@
+"""Without a GPU, checks that no tensor is left on the CPU when an agent is built elsewhere."""
+
+import numpy as np
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from rlctl._nested import leaves
+from rlctl.agents._team import Team
+from rlctl.engine._engine import Engine
+from rlctl.engine._shared import Shared
+from rlctl.envs import Seat
+from rlctl.runs._config import resolve
+from tests.agents.test_engines import NESTED
+from tests.agents.worlds import ALL, noise_for
+
+
+class OneDevice(TorchDispatchMode):
+    """Tensors on the meta device have shapes and no data. Here they stand for a GPU's."""
+
+    operations = 0
+
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        devices = {tensor.device.type for tensor in leaves((args, kwargs), torch.Tensor)}
+        assert devices <= {"meta"}, f"{func} takes a tensor on the CPU"
+        self.operations += 1
+        if func.overloadpacket is torch.ops.aten._fused_adam_:  # it has no meta version
+            return None
+        return func(*args, **(kwargs or {}))
+
+
+@pytest.mark.parametrize("name", ALL)
+def test_recorded_functions_stay_on_their_device(name, monkeypatch):
+    monkeypatch.setattr(Shared, "upload", lambda self: None)
+    settings = {"agent": name, "hidden": 8, "normalize_obs": True, "frame_stack": 2}
+    replay = {} if name == "udrl" else {"prioritized": True, "buffer_size": 10, "max_grad_norm": 1}
+    config, engine = resolve([settings, replay]), Engine("eager", "meta")
+    seat = Seat(NESTED, noise_for(name).action_space, masked=True)
+    agent = Team(config.kind, config.agent, {"": seat}, engine=engine, seed=0).learners[""]
+    for function in engine.recorded:
+        with OneDevice() as mode:
+            function()
+        assert mode.operations > 0
+    policy = agent.policy()
+    extras = [torch.zeros(1, device="meta") for key in policy.inputs if key != "action_mask"]
+    with OneDevice():
+        action = policy(agent.inputs.obs, *extras, *[agent.inputs.mask] * policy.masked)
+    assert action.shape == (1, *np.shape(seat.action_space.sample()))
