@@ -61,7 +61,7 @@ class AgentSettings:
 class ReplaySettings(AgentSettings):
     gamma: float = setting(0.99, "The discount for each step", low=0, high=1)
     reward_scale: float = setting(1.0, "Rewards are multiplied by this for learning", above=0)
-    buffer_size: int = setting(1_000_000, "Transitions kept; 0 keeps them all", low=0)
+    buffer_size: int = setting(1_000_000, "Transitions kept; 0 keeps them all", low=0, high=2**31)
     learning_starts: int = setting(1000, "Steps of random actions before the first update", low=0)
     wait_until_full: bool = setting(False, "Also make no update until the buffer is full")
     train_every: int = setting(1, "Steps between rounds of updates", low=1)

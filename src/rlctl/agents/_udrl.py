@@ -22,7 +22,7 @@ class UDRLSettings(ActionListSettings, AgentSettings):
     command_input: str = setting("gate", "How the command enters", choices=("gate", "concat"))
     return_scale: float = setting(0.02, "The desired return is multiplied by this", above=0)
     horizon_scale: float = setting(0.01, "And the horizon by this", low=0)
-    max_episodes: int = setting(500, "Episodes kept", low=1)
+    max_episodes: int = setting(500, "Episodes kept", low=1, high=2**31)
     evict: str = setting("worst", "The episode that makes room", choices=("worst", "oldest"))
     best_episodes: int = setting(25, "Commands come from so many of the best", low=1)
     warmup_episodes: int = setting(30, "Episodes of random actions at the start", low=1)
