@@ -25,11 +25,11 @@ def reported() -> Iterator[None]:
         try:
             yield
         except rlctl.InputError as error:
-            say("Error", "bold red", _with_way_out(error))
+            _print_message(error)
             sys.exit(2)
         except (rlctl.RunError, OSError, MemoryError) as error:
             if isinstance(error, rlctl.RunError) or not _users_frames(error):
-                say("Error", "bold red", str(error))
+                _print_message(error)
             else:
                 _print_traceback(error)
             sys.exit(1)
@@ -51,11 +51,13 @@ def _warning_printer(usual: Any) -> Any:
     return show
 
 
-def _with_way_out(error: Exception) -> str:
-    cause = getattr(error, "untrusted", None)
-    if cause is None:
-        return str(error)
-    return f"{cause}\nIf you trust it, run: {command('rlctl', *sys.argv[1:], '--trust-code')}"
+def _print_message(error: Exception) -> None:
+    lines = [str(error) or type(error).__name__, *getattr(error, "__notes__", ())]
+    if cause := getattr(error, "untrusted", None):
+        words = sys.argv[1:]
+        words.insert(words.index("--") if "--" in words else len(words), "--trust-code")
+        lines = [cause, "If you trust it, run:", f"  {command('rlctl', *words)}"]
+    say("Error", "bold red", "\n".join(lines))
 
 
 def _users_frames(error: BaseException) -> Any:

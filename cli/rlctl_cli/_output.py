@@ -4,10 +4,12 @@ import gc
 import json
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
 from typing import Any
 
 from rich.console import Console
@@ -19,7 +21,21 @@ err = Console(markup=False, highlight=False, emoji=False, stderr=True)
 def command(*words: object) -> str:
     """A command line that can be pasted into this system's shell."""
     texts = [str(word) for word in words]
+    if texts[:1] == ["rlctl"]:
+        texts[:1] = _program()
     return subprocess.list2cmdline(texts) if os.name == "nt" else shlex.join(texts)
+
+
+def _program() -> list[str]:
+    """As this process was started, where the name alone would not find it."""
+    started = Path(sys.argv[0])
+    if started == Path(__file__).with_name("__main__.py"):
+        on_path = shutil.which("python") == sys.executable
+        return ["python" if on_path else sys.executable, "-m", "rlctl_cli"]
+    found = shutil.which("rlctl")
+    if started.stem == "rlctl" and not (found and Path(found).parent.samefile(started.parent)):
+        return [sys.argv[0]]
+    return ["rlctl"]
 
 
 def path_argument(path: object) -> str:

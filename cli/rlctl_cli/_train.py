@@ -107,6 +107,19 @@ def _run(training: "Training") -> "Run":
         err.print(f"Stopped at step {stop.step:,}, and saved. To go on:")
         err.print("  " + _command_on(training, "train", "--resume"), soft_wrap=True)
         raise typer.Exit(128 + stop.signal) from None
+    except KeyboardInterrupt:
+        err.print(f"Stopped at once. {_way_back(training)}", soft_wrap=True)
+        raise typer.Exit(130) from None
+    except Exception as error:
+        error.add_note(_way_back(training))
+        raise
+
+
+def _way_back(training: "Training") -> str:
+    step = training.saved_step
+    kept = f"The checkpoint of step {step:,} is kept. To go on from it:"
+    none = "The run has no checkpoint yet. To start it again:"
+    return f"{kept if step else none}\n  {_command_on(training, 'train', '--resume')}"
 
 
 def _command_on(training: "Training", *words: str) -> str:

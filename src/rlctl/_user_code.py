@@ -6,11 +6,15 @@ import importlib.util
 import os
 import pkgutil
 import sys
+import sysconfig
+from functools import reduce
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from rlctl._errors import InputError, suggest
+
+UNNAMED = "<python "
 
 
 def names_code(reference: str) -> bool:
@@ -22,6 +26,35 @@ def absolute(reference: str) -> str:
     """The same reference, valid from any working directory."""
     place, colon, name = reference.rpartition(":")
     return f"{_path(place)}{colon}{name}" if _is_file(place) else reference
+
+
+def name_of(code: Any) -> str:
+    """A reference, class or function as a run records it, to import it again from anywhere.
+
+    What cannot be imported again, such as a lambda, gets a name that starts with `UNNAMED`.
+    """
+    if isinstance(code, str):
+        return absolute(code)
+    name = getattr(code, "__qualname__", type(code).__name__)
+    module = sys.modules.get(getattr(code, "__module__", None) or "")
+    file = getattr(module, "__file__", None) or ""
+    found = reduce(lambda owner, part: getattr(owner, part, None), name.split("."), module)
+    if module is None or found != code or not Path(file).is_file():
+        return f"{UNNAMED}{name.rpartition('.')[2].strip('<>')}>"
+    installed = any(
+        Path(file).is_relative_to(sysconfig.get_path(k)) for k in ("purelib", "platlib")
+    )
+    if module.__name__ != "__main__" and (module.__package__ or installed):
+        return f"{module.__name__}:{name}"
+    return absolute(f"{file}:{name}")
+
+
+def require_named(reference: Any, what: str) -> None:
+    if isinstance(reference, str) and reference.startswith(UNNAMED):
+        raise InputError(
+            f"This run's {what} came from {reference}, which cannot be imported again. "
+            f"Name the {what} as file.py:Name, or pass it again in Python."
+        )
 
 
 def load_named(reference: str, what: str) -> Any:
@@ -42,6 +75,7 @@ def load_named(reference: str, what: str) -> Any:
 
 def load_module(reference: str, what: str) -> tuple[ModuleType, str]:
     """Import the part of `reference` before its last colon. Returns it, and the name after."""
+    require_named(reference, what)
     place, _, name = reference.rpartition(":")
     if not place or not name or _is_file(reference):
         raise InputError(

@@ -1,6 +1,7 @@
 """Building and stepping environments. Private."""
 
 from rlctl.envs._district_world import district_baselines
+from rlctl.envs._global_random import GlobalRandomKept
 from rlctl.envs._open import open_world
 from rlctl.envs._source import EnvSource
 from rlctl.envs._streams import Driver, Episode, Seat
@@ -11,6 +12,7 @@ __all__ = [
     "Driver",
     "EnvSource",
     "Episode",
+    "GlobalRandomKept",
     "Outcome",
     "Seat",
     "World",

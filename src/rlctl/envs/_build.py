@@ -14,11 +14,11 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 from gymnasium.vector import VectorEnv
 
 from rlctl._errors import InputError, import_optional
-from rlctl._user_code import load_module, load_named, names_code
+from rlctl._user_code import UNNAMED, load_module, load_named, names_code
 from rlctl.envs._arguments import accepts, fitted, parameters
 from rlctl.envs._families import MinAtarFixes, make_atari, route_mujoco_warnings
 from rlctl.envs._registry import extra_for, family_of, find_spec
-from rlctl.envs._source import UNNAMED, EnvSource
+from rlctl.envs._source import EnvSource
 from rlctl.envs._team import Team
 from rlctl.envs._wrappers import split_wrapper, wrap
 from rlctl.envs.citylearn import open_district

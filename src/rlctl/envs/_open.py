@@ -8,8 +8,10 @@ from gymnasium import Env
 from gymnasium.vector import VectorEnv
 
 from rlctl._errors import InputError, RunError
+from rlctl._user_code import load_module, names_code
 from rlctl.envs._build import build
 from rlctl.envs._district_world import DistrictWorld
+from rlctl.envs._global_random import GlobalRandomKept, seed_global_random, seeded_reset
 from rlctl.envs._seeded_world import LocalPool, SeededWorld, SingleWorld
 from rlctl.envs._source import EnvSource
 from rlctl.envs._streams import Seat, has_mask, split_start
@@ -32,9 +34,27 @@ def open_world(
     evaluation: bool = False,
     render_mode: str | None = None,
 ) -> World:
-    """Build and reset the environments. Evaluation has one, in this process."""
+    """Build and reset the environments. Evaluation has one, in this process.
+
+    The world takes over `random` and `np.random`, and gives them back when its `with` block ends.
+    """
     if evaluation:
         num_envs, workers = 1, False
+    with ExitStack() as borrowed:
+        borrowed.enter_context(GlobalRandomKept())
+        world = _open(source, seed, num_envs, workers, evaluation, render_mode)
+        world.borrowed = borrowed.pop_all()
+    return world
+
+
+def _open(
+    source: EnvSource,
+    seed: int,
+    num_envs: int,
+    workers: bool,
+    evaluation: bool,
+    render_mode: str | None,
+) -> World:
     limit = MAX_WORKERS if workers else MAX_ENVS
     if not 1 <= num_envs <= limit:
         where = " with workers" if workers else ""
@@ -56,7 +76,7 @@ def open_world(
                 world = VectorWorld(env, **options)
                 on_failure.pop_all()
                 return world
-            start = env.reset(seed=episode_seed(seed, 0, 0, evaluation))
+            start = seeded_reset(env, episode_seed(seed, 0, 0, evaluation))
             seats = _seats(env, start)
         except BadValueError as error:
             raise RunError(f"At step 1, {error}.") from None
@@ -64,7 +84,7 @@ def open_world(
         options |= {"streams": num_envs, "metadata": env.metadata}
         if workers:
             on_failure.pop_all().close()
-            pool = WorkerPool(make, [episode_seed(seed, i, -3, False) for i in range(num_envs)])
+            pool = WorkerPool(make, num_envs)
             on_failure.callback(pool.close)
             world = SeededWorld(pool, seats, first_start=None, **options)
         else:
@@ -81,6 +101,11 @@ def open_world(
 def _make(
     source: EnvSource, render_mode: str | None, seed: int, evaluation: bool, index: int
 ) -> Any:
+    if isinstance(source.env, str) and names_code(source.env) and not source.citylearn_path:
+        # A module runs only once, so what it draws must not shift what the constructor draws.
+        seed_global_random(episode_seed(seed, index, -4, evaluation))
+        load_module(source.env, "environment")
+    seed_global_random(episode_seed(seed, index, -3, evaluation))
     env = build(source, render_mode)
     if isinstance(env, Env):
         # Small environments often draw their observations from their own space.

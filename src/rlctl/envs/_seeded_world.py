@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Protocol
 
+from rlctl.envs._global_random import seeded_reset
 from rlctl.envs._streams import Driver, Seat, SoloStream, Stream
 from rlctl.envs._values import BadValueError, unstack
 from rlctl.envs._world import LOG_LIMIT, ReplayError, World
@@ -24,7 +25,7 @@ class LocalPool:
         self.envs = envs
 
     def reset(self, seeds: Mapping[int, int]) -> Iterable[Any]:
-        return (self.envs[index].reset(seed=seed) for index, seed in seeds.items())
+        return (seeded_reset(self.envs[index], seed) for index, seed in seeds.items())
 
     def step(self, actions: Mapping[int, Any]) -> Iterable[Any]:
         return (self.envs[index].step(action) for index, action in actions.items())

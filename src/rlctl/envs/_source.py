@@ -1,22 +1,18 @@
 """A description of an environment, from which any process can build it."""
 
 import re
-import sys
-import sysconfig
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import reduce
 from pathlib import Path
 from typing import Any
 
 from rlctl._errors import InputError
-from rlctl._user_code import absolute, names_code
+from rlctl._user_code import UNNAMED, absolute, name_of, names_code
 from rlctl.envs._registry import family_of, find_spec
 from rlctl.envs._wrappers import split_wrapper
 from rlctl.envs.citylearn import schema_code
 
 CITYLEARN = "citylearn:"
-UNNAMED = "<python "
 
 # Text that an environment might import or unpickle, were it given as an argument.
 _LOADABLE = re.compile(r"[\w)\]]:[^\W\d]|\.(py[cdw]?|so|dll|dylib|pkl|pickle|joblib|pth?)$", re.I)
@@ -47,7 +43,7 @@ class EnvSource:
     def name(self) -> str:
         """What a run folder records. It is valid from any working directory."""
         if not isinstance(self.env, str):
-            return _factory_name(self.env)
+            return name_of(self.env)
         if self.env.startswith(CITYLEARN):
             return f"{CITYLEARN}{self.citylearn_path}"
         if self._is_id and not re.search(r"-v\d+$", self.env):
@@ -96,19 +92,3 @@ def _loadable(value: Any) -> Iterator[str]:
     elif isinstance(value, Mapping | list | tuple):
         for part in value.values() if isinstance(value, Mapping) else value:
             yield from _loadable(part)
-
-
-def _factory_name(factory: Callable[..., Any]) -> str:
-    name = getattr(factory, "__qualname__", type(factory).__name__)
-    module = sys.modules.get(getattr(factory, "__module__", None) or "")
-    file = getattr(module, "__file__", None) or ""
-    found = reduce(lambda owner, part: getattr(owner, part, None), name.split("."), module)
-    if module is None or found != factory or not Path(file).is_file():
-        return f"{UNNAMED}{name.rpartition('.')[2].strip('<>')}>"
-    installed = any(
-        Path(file).is_relative_to(sysconfig.get_path(k)) for k in ("purelib", "platlib")
-    )
-    in_package = bool(module.__package__) and module.__name__ != "__main__"
-    if in_package or (installed and module.__name__ != "__main__"):
-        return f"{module.__name__}:{name}"
-    return absolute(f"{file}:{name}")

@@ -5,7 +5,6 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from math import isfinite
 from typing import Any, Protocol
 
 import numpy as np
@@ -13,7 +12,15 @@ from gymnasium import Space, spaces
 from numpy.typing import NDArray
 
 from rlctl._errors import RlctlWarning
-from rlctl.envs._values import BadValueError, leaves, read_mask, read_reward, reader, stack
+from rlctl.envs._values import (
+    LARGEST_REWARD,
+    BadValueError,
+    leaves,
+    read_mask,
+    read_reward,
+    reader,
+    stack,
+)
 
 MASK_KEY = "action_mask"
 Mask = NDArray[np.bool_] | None
@@ -96,7 +103,7 @@ class Player:
                 "step() did not return (observation, reward, terminated, truncated, info)"
             ) from None
         self.obs = obs = self._read_obs(obs)
-        if type(reward) is not float or not isfinite(reward):
+        if type(reward) is not float or not abs(reward) < LARGEST_REWARD:
             reward = read_reward(reward, f"{self._whose} reward")
         self.total += reward
         ended = False

@@ -15,6 +15,8 @@ from rlctl._errors import InputError
 
 Reader = Callable[[Any], Any]
 
+LARGEST_REWARD = 3e38  # about the most that float32 holds
+
 
 class BadValueError(Exception):
     """A value that its space rules out. The world adds the step, and raises a RunError."""
@@ -46,6 +48,8 @@ def read_reward(value: Any, field: str) -> float:
         value = value.item()
     if not math.isfinite(value):
         raise BadValueError(f"{field} is {_fault(value)}")
+    if abs(float(value)) >= LARGEST_REWARD:
+        raise BadValueError(f"{field} is {value:g}, too large to learn from")
     return float(value)
 
 

@@ -9,6 +9,7 @@ from gymnasium import Wrapper
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 from gymnasium.vector.utils import concatenate, create_empty_array, iterate
 
+from rlctl.envs._global_random import seeded_reset
 from rlctl.envs._streams import MASK_KEY, Driver, Seat, has_mask, split_start
 from rlctl.envs._values import BadValueError, reader, stack, unstack
 from rlctl.envs._world import LOG_LIMIT, World, episode_seed
@@ -29,7 +30,7 @@ class VectorWorld(World):
         )
         if self._mode is AutoresetMode.SAME_STEP and isinstance(env.unwrapped, SyncVectorEnv):
             env.unwrapped.envs = [_KeepLastStep(part) for part in env.unwrapped.envs]
-        start = split_start(env.reset(seed=episode_seed(seed, 0, 0, evaluation)))
+        start = split_start(seeded_reset(env, episode_seed(seed, 0, 0, evaluation)))
         seat = Seat(env.single_observation_space, env.single_action_space, has_mask(start[1]))
         super().__init__(
             {"": seat},
@@ -74,7 +75,7 @@ class VectorWorld(World):
     def _restart(self, restarts: int) -> None:
         self._restarts = restarts
         seed = episode_seed(self._seed, restarts, 0, self._evaluation)
-        self._begin_all(split_start(self._env.reset(seed=seed)))
+        self._begin_all(split_start(seeded_reset(self._env, seed)))
 
     def _begin_all(self, start: tuple[Any, Any]) -> None:
         self._needs_restart = False

@@ -4,18 +4,17 @@ import contextlib
 import functools
 import multiprocessing.util
 import pickle
-import random
 import signal
 import sys
 import traceback
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import gymnasium
-import numpy as np
 
 from rlctl._errors import RunError
+from rlctl.envs._global_random import seeded_reset
 from rlctl.envs._streams import MASK_KEY
 
 _CLOSE_SECONDS = 3.0
@@ -28,13 +27,12 @@ class WorkerPool:
     before they can be checked, which a team's cannot be.
     """
 
-    def __init__(self, build: Callable[[int], Any], seeds: Sequence[int]) -> None:
-        """One worker for each of `seeds`, which start its global random generators."""
-        carriers: list[Any] = [functools.partial(_Carrier, build, i) for i in range(len(seeds))]
+    def __init__(self, build: Callable[[int], Any], count: int) -> None:
+        carriers: list[Any] = [functools.partial(_Carrier, build, i) for i in range(count)]
         self._vector = gymnasium.vector.AsyncVectorEnv(carriers, shared_memory=False)
         # At exit, this must run before multiprocessing waits on a SIGTERM that workers ignore.
         self._stop = multiprocessing.util.Finalize(self, _stop, (self._vector,), exitpriority=0)
-        self._call("open", dict(enumerate(seeds)))
+        self._call("open", dict.fromkeys(range(count)))
 
     def reset(self, seeds: Mapping[int, int]) -> list[Any]:
         return self._call("reset", seeds)
@@ -103,15 +101,13 @@ class _Carrier(gymnasium.Env):
             if method == "step":
                 return self._trimmed(self._env.step(argument))
             if method == "reset":
-                return self._trimmed(self._env.reset(seed=argument))
+                return self._trimmed(seeded_reset(self._env, argument))
             if method == "render":
                 return self._env.render()
             # Terminals and schedulers signal every process. The parent finishes its step, saves,
             # and then closes the workers.
             signal.signal(signal.SIGINT, signal.SIG_IGN)
             signal.signal(signal.SIGTERM, signal.SIG_IGN)
-            random.seed(argument)
-            np.random.seed(argument)  # Forked workers would otherwise all draw the same numbers.
             self._env = self._build(self._index)
             return None
         except Exception as error:

@@ -4,9 +4,11 @@ import hashlib
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from contextlib import ExitStack
 from typing import Any, Self
 
 from rlctl._errors import InputError, RlctlWarning, RunError
+from rlctl.envs._global_random import global_random_state, set_global_random_state
 from rlctl.envs._streams import Driver, Episode, Seat, SoloStream, Stream, TeamStream
 from rlctl.envs._values import BadValueError
 
@@ -44,6 +46,7 @@ class World(ABC):
         self.finished: list[Episode] = []
         self.deterministic = False
         self.render_fps = float(metadata.get("render_fps") or 30)
+        self.borrowed = ExitStack()
         self._seed = seed
         self._evaluation = evaluation
         self._steps = 0
@@ -83,6 +86,7 @@ class World(ABC):
             "episodes": [stream.number for stream in self._streams],
             "marks": self._marks(),
             "log": self._log(),
+            "global_random": global_random_state(),
         }
 
     def restore(self, state: Mapping[str, Any]) -> bool:
@@ -111,6 +115,8 @@ class World(ABC):
             self._start_over(state)
             exact = False
         self._steps = state["steps"]
+        if "global_random" in state:
+            set_global_random_state(state["global_random"])
         self.finished.clear()
         return exact
 
@@ -118,7 +124,8 @@ class World(ABC):
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.close()
+        with self.borrowed:
+            self.close()
 
     @abstractmethod
     def _log(self) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 import gymnasium
 
 from rlctl._errors import InputError, suggest
-from rlctl._user_code import load_named, names_code
+from rlctl._user_code import load_named, names_code, require_named
 from rlctl.envs._arguments import fitted
 
 _REFUSED = {
@@ -29,6 +29,7 @@ def split_wrapper(entry: Any) -> tuple[Any, dict[str, Any]]:
 
 def wrap(env: Any, entry: Any) -> Any:
     wrapper, arguments = split_wrapper(entry)
+    require_named(wrapper, "wrapper")
     owner = f"The wrapper {getattr(wrapper, '__name__', wrapper)}"
     if callable(wrapper) or names_code(wrapper):
         own = wrapper if callable(wrapper) else load_named(wrapper, "wrapper")

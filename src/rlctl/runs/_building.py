@@ -13,18 +13,19 @@ from rlctl.agents._agent import Agent
 from rlctl.agents._team import Team
 from rlctl.engine._engine import Engine
 from rlctl.envs import Seat
-from rlctl.networks._features import Features
 from rlctl.runs._config import Config, resolve
+from rlctl.runs._memory import feature_shapes, require_room_for_buffers, require_room_for_updates
 
 # Multiplications in one forward pass of a batch. Below this a CPU's update is over in about a
 # millisecond, and a GPU would spend as long on launches and on the transfers for each action.
 _WORTH_A_GPU = 10_000_000
+DEVICE_OF = {"native": "cpu", "cuda-graph": "cuda"}
 
 
 def choose_device(config: Config, seats: Mapping[str, Seat]) -> str:
     device, engine = config.run.device, config.run.engine
-    if device == "auto" and engine in ("native", "cuda-graph"):
-        device = "cpu" if engine == "native" else "cuda"
+    if device == "auto":
+        device = DEVICE_OF.get(engine, device)
     if device == "auto":
         return "cuda" if _is_heavy(config.agent, seats) and torch.cuda.is_available() else "cpu"
     if device == "cuda" and not torch.cuda.is_available():
@@ -36,8 +37,7 @@ def choose_device(config: Config, seats: Mapping[str, Seat]) -> str:
 
 
 def _is_heavy(settings: Any, seats: Mapping[str, Seat]) -> bool:
-    space = next(iter(seats.values())).observation_space
-    shapes = Features(space, settings.frame_stack, images=settings.convolutions).shapes
+    shapes = feature_shapes(settings, next(iter(seats.values())))
     # The convolutions spend some hundreds of multiplications on each number of an image.
     work = sum(300 * shape[0] * shape[1] * shape[2] for shape in shapes if len(shape) == 3)
     inputs = sum(shape[0] for shape in shapes if len(shape) == 1)
@@ -50,8 +50,10 @@ def _is_heavy(settings: Any, seats: Mapping[str, Seat]) -> bool:
 def build_team(
     config: Config, seats: Mapping[str, Seat], engine: Engine, streams: int = 1, trains: bool = True
 ) -> Team:
+    if trains and engine.device.type == "cpu":
+        require_room_for_updates(config.agent, seats)
     try:
-        return Team(
+        team = Team(
             config.kind,
             config.agent,
             seats,
@@ -67,6 +69,9 @@ def build_team(
         ) from None
     except MemoryError as error:
         raise InputError(f"{str(error).rstrip('.')}. Lower buffer_size or batch_size.") from None
+    if trains and len(seats) > 1:
+        require_room_for_buffers(team)
+    return team
 
 
 def make_agent(

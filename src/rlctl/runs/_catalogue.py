@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rlctl._errors import InputError, suggest
-from rlctl._user_code import load_named, names_code
+from rlctl._user_code import load_named, names_code, require_named
 
 if TYPE_CHECKING:
     from rlctl.agents._agent import Agent
@@ -35,6 +35,7 @@ def agent_class(agent: Any) -> type["Agent"]:
         if agent in AGENTS:
             module = importlib.import_module(f"rlctl.agents._{agent.replace('-', '_')}")
             return getattr(module, AGENTS[agent].class_name)
+        require_named(agent, "agent")
         if not names_code(agent):
             raise InputError(f"There is no agent {agent}. {suggest(agent, AGENTS)}")
         found = load_named(agent, "agent")

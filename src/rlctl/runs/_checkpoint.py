@@ -4,7 +4,8 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +13,25 @@ import numpy as np
 import safetensors.torch
 import torch
 
-from rlctl._errors import InputError
+from rlctl._errors import InputError, RunError
 from rlctl.agents._state import BUFFERS
 
 FORMAT = 1
 MANIFEST = "checkpoint.json"
 _DATA_FILE = re.compile(r"\d+\.safetensors|\d+-\d+\.buffer")
 _BUFFER_KINDS = {kind.__name__: kind for kind in BUFFERS}
+
+
+def cannot_write(path: Path, error: OSError) -> RunError:
+    return RunError(f"Cannot write {path}: {error.strerror or error}.")
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise cannot_write(path, error) from None
 
 
 def write_atomically(path: Path, content: bytes) -> None:
@@ -40,23 +53,28 @@ def has_checkpoint(folder: Path) -> bool:
 def write_checkpoint(folder: Path, state: Mapping[str, Any]) -> None:
     """`state` nests JSON values, tensors, arrays and buffers. The earlier checkpoint stays whole
     until the new one is, whatever stops this."""
-    folder.mkdir(exist_ok=True)
-    _remove_strays(folder)
-    numbers = [int(re.split(r"\D", name)[0]) for name in _data_files(folder)]
-    writer = _Writer(folder, generation=max(numbers, default=0) + 1)
-    try:
-        tree = writer.encode(state)
-        tensors = safetensors.torch.save(writer.tensors)
-        name = f"{writer.generation}.safetensors"
-        write_atomically(folder / name, tensors)
-        body = {"state": tree, "tensors": name, "tensors_sha256": _digest(tensors)}
-        body["files"] = [name, *writer.buffer_files]
-        manifest = {"format": FORMAT, "sha256": _digest(json.dumps(body).encode()), "body": body}
-        _sync_folder(folder)
-        write_atomically(folder / MANIFEST, json.dumps(manifest).encode())
-        _sync_folder(folder)
-    finally:
-        _remove_strays(folder)
+    with writing(folder):
+        folder.mkdir(exist_ok=True)
+        kept = _remove_strays(folder)
+        generation = 1 + max((int(re.split(r"\D", name)[0]) for name in kept), default=0)
+        try:
+            _write_generation(folder, generation, state)
+        finally:
+            _remove_strays(folder)
+
+
+def _write_generation(folder: Path, generation: int, state: Mapping[str, Any]) -> None:
+    writer = _Writer(folder, generation)
+    tree = writer.encode(state)
+    tensors = safetensors.torch.save(writer.tensors)
+    name = f"{generation}.safetensors"
+    write_atomically(folder / name, tensors)
+    body = {"state": tree, "tensors": name, "tensors_sha256": _digest(tensors)}
+    body["files"] = [name, *writer.buffer_files]
+    manifest = {"format": FORMAT, "sha256": _digest(json.dumps(body).encode()), "body": body}
+    _sync_folder(folder)
+    write_atomically(folder / MANIFEST, json.dumps(manifest).encode())
+    _sync_folder(folder)
 
 
 def read_checkpoint(folder: Path, buffers: bool = True) -> dict[str, Any]:
@@ -101,16 +119,13 @@ def _data_file(folder: Path, name: str) -> Path:
     return folder / name
 
 
-def _data_files(folder: Path) -> list[str]:
-    return [path.name for path in folder.iterdir() if _DATA_FILE.fullmatch(path.name)]
-
-
-def _remove_strays(folder: Path) -> None:
-    """The files of an earlier generation, and those of a save that was cut short."""
+def _remove_strays(folder: Path) -> list[str]:
+    """The files of an earlier generation, and of a save that was cut short. Returns the rest."""
     kept = _read_manifest(folder)["files"] if has_checkpoint(folder) else []
     for path in folder.iterdir():
-        if _DATA_FILE.search(path.name) and path.name not in kept:
+        if path.suffix == ".partial" or (_DATA_FILE.fullmatch(path.name) and path.name not in kept):
             path.unlink()
+    return kept
 
 
 def _sync_folder(folder: Path) -> None:
@@ -126,7 +141,7 @@ class _Writer:
     """Replaces all that JSON cannot hold by a table whose key starts with `$`."""
 
     def __init__(self, folder: Path, generation: int) -> None:
-        self._folder, self.generation = folder, generation
+        self._folder, self._generation = folder, generation
         self.tensors: dict[str, torch.Tensor] = {}
         self.buffer_files: list[str] = []
 
@@ -143,7 +158,7 @@ class _Writer:
         if isinstance(value, np.ndarray):
             return {"$array": self._keep(torch.from_numpy(value.copy()), path)}
         if isinstance(value, BUFFERS):
-            self.buffer_files.append(f"{self.generation}-{len(self.buffer_files)}.buffer")
+            self.buffer_files.append(f"{self._generation}-{len(self.buffer_files)}.buffer")
             value.save(self._folder / self.buffer_files[-1])
             kind = next(name for name, kind in _BUFFER_KINDS.items() if isinstance(value, kind))
             return {"$buffer": self.buffer_files[-1], "kind": kind}

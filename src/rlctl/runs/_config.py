@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from rlctl._errors import InputError
-from rlctl._user_code import absolute
+from rlctl._user_code import name_of
 from rlctl.agents._agent import Agent
 from rlctl.envs import EnvSource
-from rlctl.envs._source import _factory_name as name_of_code
 from rlctl.runs._catalogue import AGENTS, agent_class
 from rlctl.runs._presets import find_preset
 from rlctl.runs._schema import Setting, schema_of
@@ -30,6 +29,7 @@ _OTHER_NAMES = {
     "exploration_final_eps": "epsilon_end",
     "exploration_initial_eps": "epsilon_start",
     "n_envs": "num_envs",
+    "env_kwargs": "env_args",
 }
 
 
@@ -52,12 +52,12 @@ class Config:
 
     @property
     def source(self) -> EnvSource:
-        return _source(vars(self.run))
+        run = self.run
+        return EnvSource(run.env, run.env_args, run.wrappers, run.delay_reward)
 
     @property
     def agent_name(self) -> str:
-        agent = self.run.agent
-        return absolute(agent) if isinstance(agent, str) else name_of_code(agent)
+        return name_of(self.run.agent)
 
 
 def resolve(layers: Sequence[Layer], presets: bool = True) -> Config:
@@ -72,17 +72,19 @@ def resolve(layers: Sequence[Layer], presets: bool = True) -> Config:
     preset: Layer = {}
     if presets and isinstance(agent, str):
         env, choice = _last(given, "env"), _last(given, "preset", True)
-        preset_name, preset = find_preset(agent, choice, lambda: _env_keys(env))
+        preset_name, preset = find_preset(agent, choice, _env_keys(env))
 
-    values: dict[str, Any] = {"steps": kind.default_steps}
-    for layer in (_checked(preset, schema, agent), *given):
-        for name, setting in schema.items():
-            if setting.rule.follows in layer:
-                values.pop(name, None)
-        values = _merged(values, layer)
-    for name, setting in schema.items():
-        if not (setting.rule.follows or setting.rule.derive or name in values):
-            values[name] = setting.checked(setting.default)
+    values = {name: s.checked(s.default) for name, s in schema.items() if s.has_default}
+    values["steps"] = kind.default_steps
+    chosen: dict[str, Any] = {}
+    for layer in given:
+        # A complete config repeats lr as actor_lr, which does not make that the actor's own.
+        repeated = [
+            n for n in chosen if (to := schema[n].rule.follows) and chosen[n] == chosen.get(to)
+        ]
+        chosen = _merged(_without_followers(chosen, repeated, layer, schema), layer)
+    for layer in (_checked(preset, schema, agent), chosen):
+        values = _merged(_without_followers(values, list(values), layer, schema), layer)
     for name, setting in schema.items():
         if name not in values:
             derive = setting.rule.derive
@@ -104,10 +106,6 @@ def _last(layers: Sequence[Layer], name: str, default: Any = None) -> Any:
     return next((layer[name] for layer in reversed(layers) if name in layer), default)
 
 
-def _source(values: Layer) -> EnvSource:
-    return EnvSource(values["env"], values["env_args"], values["wrappers"], values["delay_reward"])
-
-
 def _env_keys(env: Any) -> list[str]:
     return [EnvSource(env).name, EnvSource(env).family] if env else []
 
@@ -127,6 +125,14 @@ def _nearest(name: str, schema: dict[str, Setting]) -> str:
     known = {other: ours for other, ours in _OTHER_NAMES.items() if ours in schema}
     near = difflib.get_close_matches(name.lower(), [*schema, *known], n=1)
     return f"Did you mean {known.get(near[0], near[0])}?" if near else "`rlctl config` lists them."
+
+
+def _without_followers(
+    values: Layer, names: Sequence[str], layer: Layer, schema: dict[str, Setting]
+) -> dict[str, Any]:
+    """Drops those of `names` that follow a setting which `layer` gives."""
+    dropped = [name for name in names if schema[name].rule.follows in layer]
+    return {name: value for name, value in values.items() if name not in dropped}
 
 
 def _merged(base: Layer, layer: Layer) -> dict[str, Any]:

@@ -9,8 +9,7 @@ import numpy as np
 import tomli_w
 
 from rlctl._errors import InputError
-from rlctl._user_code import absolute
-from rlctl.envs._source import _factory_name as name_of_code
+from rlctl._user_code import name_of
 from rlctl.runs._config import Config
 from rlctl.runs._settings_files import read_settings
 
@@ -26,7 +25,7 @@ def config_text(config: Config, template: bool = False) -> str:
     for name, setting in config.schema.items():
         rule, value = setting.rule, values[name]
         if callable(value):
-            value = name_of_code(value)
+            value = name_of(value)
         source = rule.derive(values) if rule.derive else values.get(rule.follows)
         implied = template and (value == source or (name == "env" and not value))
         line = f"{'# ' * implied}{name} = {_inline(value, name)}"
@@ -49,21 +48,22 @@ def _with_nones(value: Any) -> Any:
 def _wrapper(entry: Any) -> Any:
     if isinstance(entry, Mapping):
         return {key: _wrapper(item) if key == "name" else item for key, item in entry.items()}
-    return absolute(entry) if isinstance(entry, str) else name_of_code(entry)
+    return name_of(entry)
 
 
 def _inline(value: Any, name: str) -> str:
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
-    if value is None or isinstance(value, Mapping):
+    if value is None or (isinstance(value, Mapping) and all(isinstance(k, str) for k in value)):
         items = (_NONE if value is None else value).items()
-        pairs = [f"{_key(str(key))} = {_inline(item, f'{name}.{key}')}" for key, item in items]
+        pairs = [f"{_key(key)} = {_inline(item, f'{name}.{key}')}" for key, item in items]
         return f"{{ {', '.join(pairs)} }}" if pairs else "{}"
     if isinstance(value, list | tuple):
         return f"[{', '.join(_inline(item, name) for item in value)}]"
     if not isinstance(value, bool | int | float | str | os.PathLike):
+        kind = "dict with keys that are not text" if isinstance(value, Mapping) else None
         raise InputError(
-            f"{name} is a {type(value).__name__}, which config.toml cannot hold. "
+            f"{name} is a {kind or type(value).__name__}, which config.toml cannot hold. "
             "Give env as a function that builds the environment with it."
         )
     scalar = os.fspath(value) if isinstance(value, os.PathLike) else value

@@ -19,7 +19,7 @@ from filelock import FileLock, Timeout
 from rlctl._errors import InputError, suggest
 from rlctl.buffers._spaces import space_from_json, space_to_json
 from rlctl.envs import Seat
-from rlctl.runs._checkpoint import has_checkpoint, write_atomically
+from rlctl.runs._checkpoint import has_checkpoint, write_atomically, writing
 
 FORMAT = 1
 CHECKPOINTS = ("best", "last")
@@ -80,10 +80,11 @@ class RunFolder:
         finally:
             lock.release()
 
-    def describe(self, seats: Mapping[str, Seat]) -> None:
+    def describe(self, seats: Mapping[str, Seat], init_from: Path | None = None) -> None:
         description = {
             "format": FORMAT,
             "command": sys.argv,
+            "init_from": init_from and str(init_from.absolute()),
             "versions": _versions(),
             "seats": {
                 name: {
@@ -94,26 +95,36 @@ class RunFolder:
                 for name, seat in seats.items()
             },
         }
-        write_atomically(self._description_file, json.dumps(description, indent=1).encode())
+        with writing(self._description_file):
+            write_atomically(self._description_file, json.dumps(description, indent=1).encode())
+
+    @property
+    def has_initial(self) -> bool:
+        return bool(self._description.get("init_from"))
 
     def write_config(self, text: str) -> None:
         """This makes the folder a run, so it comes last."""
-        write_atomically(self.config_file, text.encode("utf-8", "backslashreplace"))
+        with writing(self.config_file):
+            write_atomically(self.config_file, text.encode("utf-8", "backslashreplace"))
 
     @cached_property
-    def seats(self) -> dict[str, Seat]:
-        """Reading them checks that the folder is a run that this version can open."""
+    def _description(self) -> dict[str, Any]:
         if not (os.path.isfile(self._description_file) and self.config_file.is_file()):
             raise InputError(f"There is no run in {self.path}.{self._nearest_run()}")
         try:
             description = json.loads(self._description_file.read_bytes())
-            newer = description["format"] > FORMAT
-            seats = {} if newer else {n: _seat(s) for n, s in description["seats"].items()}
+            if description["format"] <= FORMAT:
+                return description | {
+                    "seats": {n: _seat(s) for n, s in description["seats"].items()}
+                }
         except (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
             raise InputError(f"{self._description_file} is damaged: {error}") from None
-        if newer:
-            raise InputError(f"The run {self.path} was written by a newer rlctl. Upgrade.")
-        return seats
+        raise InputError(f"The run {self.path} was written by a newer rlctl. Upgrade.")
+
+    @property
+    def seats(self) -> dict[str, Seat]:
+        """Reading them checks that the folder is a run that this version can open."""
+        return self._description["seats"]
 
     def _nearest_run(self) -> str:
         places = [self.path, self.path.parent]

@@ -4,10 +4,11 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from rlctl._errors import InputError
-from rlctl._user_code import names_code
+from rlctl._user_code import name_of, names_code
 from rlctl.agents._team import Team
 from rlctl.envs import EnvSource, Seat
 from rlctl.networks._spaces import leaf_spaces
+from rlctl.runs._catalogue import AGENTS
 from rlctl.runs._checkpoint import read_checkpoint
 from rlctl.runs._config import Config, resolve
 from rlctl.runs._config_text import read_config
@@ -18,7 +19,8 @@ _ABOUT_THE_ENV = ("env", "env_args", "wrappers")
 
 class UntrustedCodeError(InputError):
     def __init__(self, folder: RunFolder, code: Iterable[str]) -> None:
-        self.untrusted = f"The run {folder.path} names code that would be run: {', '.join(code)}"
+        names = ", ".join(name if name.isprintable() else repr(name) for name in code)
+        self.untrusted = f"The run {folder.path} names code that would be run: {names}"
         super().__init__(
             f"{self.untrusted}\nIf you trust it, pass trust_code=True, or name it again."
         )
@@ -33,20 +35,24 @@ def stored_config(
     trains: bool = False,
     changeable: Iterable[str] = (),
 ) -> Config:
-    """`changes` may name the run's code again, or set one of the `changeable` settings."""
+    """`changes` may name the run's code again, set a `changeable` setting, or repeat any."""
     folder.seats  # noqa: B018 (checks the folder)
     stored = read_config(folder.config_file)
     agent = stored.get("agent")
     if not trust_code and "agent" not in changes and isinstance(agent, str) and names_code(agent):
         raise UntrustedCodeError(folder, [agent])
-    config = resolve([stored, changes], presets=False)
+    given = name_of(changes.get("agent", agent))
+    if given != agent and (given in AGENTS or str(agent) in AGENTS):
+        raise InputError(f"The run {folder.path} trains {agent}, not {given}.")
+    asked = resolve([stored, changes], presets=False)
 
-    code_settings = [name for name, setting in config.schema.items() if setting.rule.code]
+    code_settings = [name for name, setting in asked.schema.items() if setting.rule.code]
     allowed = ["agent", *_ABOUT_THE_ENV, *code_settings, *changeable]
+    config = resolve([stored, {n: v for n, v in changes.items() if n in allowed}], presets=False)
     for name in changes:
-        if name not in allowed:
+        if name not in allowed and asked.values[name] != config.values[name]:
             raise InputError(
-                f"{name} is fixed once a run exists. These are not: {', '.join(allowed)}."
+                f"{name} is fixed once a run exists. These are not: {', '.join(allowed[1:])}."
             )
     if not trust_code:
         named = _named_again(config, changes)
@@ -61,7 +67,7 @@ def code_of(config: Config, needs_env: bool, trains: bool) -> list[str]:
     for name, setting in config.schema.items():
         rule, value = setting.rule, config.values[name]
         needed = rule.code and (trains or not rule.training_only)
-        if needed and isinstance(value, str) and value and value not in rule.choices:
+        if needed and isinstance(value, str) and names_code(value):
             code.append(value)
     return code + (config.source.code if needs_env else [])
 
@@ -82,11 +88,18 @@ def load_weights(team: Team, folder: RunFolder, which: str) -> dict[str, Any]:
     try:
         team.load_state_dict({seat: {n: saved[seat][n] for n in wanted[seat]} for seat in wanted})
     except (KeyError, RuntimeError, ValueError) as error:
-        detail = str(error).strip().splitlines()[-1].strip()
+        detail = misfit(error)
         raise InputError(
             f"The weights in {folder.path} do not fit these networks: {detail}"
         ) from None
     return checkpoint
+
+
+def misfit(error: Exception) -> str:
+    """Why a saved state did not load, in one line."""
+    if isinstance(error, KeyError):
+        return f"the checkpoint has no {error}."
+    return str(error).strip().rpartition("\n")[2].strip()
 
 
 def require_same_seats(trained: Mapping[str, Seat], found: Mapping[str, Seat]) -> None:

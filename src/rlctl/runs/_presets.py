@@ -1,7 +1,7 @@
 """Presets: tables in presets/AGENT.toml, named after an environment, a family or a recipe."""
 
 import tomllib
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ def presets_of(agent: str) -> dict[str, dict[str, Any]]:
 
 
 def find_preset(
-    agent: str, choice: bool | str, env_keys: Callable[[], Iterable[str]]
+    agent: str, choice: bool | str, env_keys: Iterable[str]
 ) -> tuple[str, dict[str, Any]]:
     """The name and settings of the preset that `choice` asks for; "" and none if there is none."""
     presets = presets_of(agent) if choice else {}
@@ -23,5 +23,5 @@ def find_preset(
             hint = suggest(choice, presets) if presets else "It has none."
             raise InputError(f"{agent} has no preset {choice!r}. {hint}")
         return choice, presets[choice]
-    name = next((key for key in env_keys() if key in presets), "") if presets else ""
+    name = next((key for key in env_keys if key in presets), "")
     return name, presets.get(name, {})

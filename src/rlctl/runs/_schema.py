@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import numbers
+import os
 import types
 import typing
 from collections.abc import Mapping
@@ -14,6 +15,7 @@ import numpy as np
 from rlctl._errors import InputError, suggest
 from rlctl._user_code import absolute, names_code
 from rlctl.agents._settings import Rule
+from rlctl.runs._literals import parse_literal
 
 _NAMES = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 _LONGEST_LIST = 4096
@@ -25,16 +27,31 @@ class Setting:
     kind: Any
     default: Any
     rule: Rule
+    has_default: bool  # or else it is derived, or follows another
 
     def checked(self, value: Any) -> Any:
         """The value in its declared type, or an InputError."""
         if self.rule.code and callable(value):
             return value
+        if isinstance(value, str) and self.kind is not str:
+            value = self._from_text(value)
         return self._as(self.kind, value.tolist() if isinstance(value, np.ndarray) else value)
+
+    def _from_text(self, text: str) -> Any:
+        """A quoted number, flag or list is read as on the command line."""
+        kinds = typing.get_args(self.kind) or (self.kind,)
+        if not {bool, int, float} & set(kinds):
+            return text
+        try:
+            return parse_literal(text)
+        except InputError as error:
+            raise InputError(f"{self.name}: {error}") from None
 
     def _as(self, kind: Any, value: Any) -> Any:
         origin, arguments = typing.get_origin(kind) or kind, typing.get_args(kind)
         if origin in (types.UnionType, typing.Union):
+            if value is None and types.NoneType in arguments:
+                return None
             textual = isinstance(value, str) and str in arguments
             return self._as(str if textual else arguments[0], value)
         if origin in (tuple, list):
@@ -43,8 +60,8 @@ class Setting:
             return dict(value or {})
         if kind is Any or (kind is bool and isinstance(value, bool | np.bool_)):
             return value if kind is Any else bool(value)
-        if kind is str and isinstance(value, str):
-            return self._as_name(value)
+        if kind is str and isinstance(value, str | os.PathLike):
+            return self._as_name(os.fspath(value))
         if kind in (int, float) and isinstance(value, numbers.Real) and not isinstance(value, bool):
             return self._as_number(kind, value)
         raise self._wrong(_NAMES.get(kind, "a table"), value)
@@ -91,7 +108,7 @@ class Setting:
 
 
 def schema_of(settings_class: type) -> dict[str, Setting]:
-    """A field that is declared again with a plain default keeps its rule, but is not derived."""
+    """A field that is declared again with a plain default keeps its limits, and any leader."""
     kinds = typing.get_type_hints(settings_class)
     schema = {}
     for field in dataclasses.fields(settings_class):
@@ -102,6 +119,9 @@ def schema_of(settings_class: type) -> dict[str, Setting]:
         rules = [found.metadata["rule"] for found in declarations if found and found.metadata]
         rule = rules[0] if rules else Rule()
         if not field.metadata:
-            rule = dataclasses.replace(rule, derive=None, follows="")
-        schema[field.name] = Setting(field.name, kinds[field.name], field.default, rule)
+            rule = dataclasses.replace(rule, derive=None)
+        has_default = not (field.metadata and (rule.derive or rule.follows))
+        factory = field.default_factory
+        default = factory() if callable(factory) else field.default
+        schema[field.name] = Setting(field.name, kinds[field.name], default, rule, has_default)
     return schema

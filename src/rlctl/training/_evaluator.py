@@ -4,14 +4,19 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import torch
+
 from rlctl.agents._team import Team
 from rlctl.deploy._player import Player
 from rlctl.engine._engine import Engine
-from rlctl.envs import open_world
+from rlctl.envs import GlobalRandomKept, open_world
 from rlctl.runs._checkpoint import has_checkpoint, read_checkpoint, write_checkpoint
 from rlctl.runs._config import Config
 from rlctl.runs._folder import RunFolder
+from rlctl.runs._opening import load_weights
+from rlctl.training._divergence import require_finite
 from rlctl.training._episodes import Evaluation, play
+from rlctl.training._evaluate import fresh_seed
 from rlctl.training._loop import Loop, Tracker, next_multiple
 from rlctl.training._metrics import Metrics
 from rlctl.training._process import torch_state
@@ -30,6 +35,7 @@ class Evaluator(Tracker):
     ) -> None:
         self._config, self._folder = config, folder
         self._metrics, self._samples = metrics, samples
+        self._device = team.engine.device.type
         engine = Engine(team.engine.name, team.engine.device)
         self._players = {n: Player(agent.policy(), engine) for n, agent in team.learners.items()}
         self.callback: Callback | None = None
@@ -42,9 +48,15 @@ class Evaluator(Tracker):
             self.best_step, self.best_return = best["step"], best["return_mean"]
 
     def run(self, loop: Loop) -> None:
-        loop.team.check()
+        def stop_if_asked() -> None:
+            if loop.requests.signal:
+                raise _StoppedError
+
+        require_finite(loop.team, loop.step)
+        run = self._config.run
+        episodes = 1 if loop.world.deterministic else run.eval_episodes
         try:
-            evaluation = self._evaluate(loop)
+            evaluation = self._play(run.seed, loop.step, episodes, stop_if_asked)
         except _StoppedError:
             return  # still due, so a resumed run begins with it
         self.latest_step, self.latest_return = loop.step, evaluation.return_mean
@@ -58,25 +70,32 @@ class Evaluator(Tracker):
         agents = {"agents": evaluation.agents} if evaluation.agents else {}
         seconds = {"seconds": round(loop.seconds, 3)}
         self._metrics.write("eval", loop.step, figures | seconds | agents | evaluation.details)
-        if self.callback and self.callback(evaluation):
-            loop.ended_early = True
+        if self.callback:
+            with GlobalRandomKept(), torch.random.fork_rng(devices=[]):
+                loop.ended_early = bool(self.callback(evaluation))
 
-    def _evaluate(self, loop: Loop) -> Evaluation:
-        def stop_if_asked() -> None:
-            if loop.requests.signal:
-                raise _StoppedError
+    def score_best(self, team: Team) -> Evaluation:
+        """On episodes that did not choose it. The team is left with those weights."""
+        run = self._config.run
+        step = load_weights(team, self._folder, "best")["step"]
+        return self._play(fresh_seed(run.seed), step, run.final_episodes)
 
+    def _play(
+        self, seed: int, step: int, episodes: int, each_step: Callable[[], None] | None = None
+    ) -> Evaluation:
         run = self._config.run
         # A new environment each time: some carry state past a reset, which no checkpoint holds.
-        world = open_world(self._config.source, seed=run.seed, evaluation=True)
-        with world, torch_state(run.seed, run.threads):
+        with (
+            torch_state(run.seed, run.threads, self._device),
+            open_world(self._config.source, seed=seed, evaluation=True) as world,
+        ):
             return play(
                 world,
                 self._players,
-                step=loop.step,
-                episodes=1 if world.deterministic else run.eval_episodes,
+                step=step,
+                episodes=episodes,
                 max_steps=run.eval_max_steps,
-                each_step=stop_if_asked,
+                each_step=each_step,
             )
 
     def state_dict(self) -> dict[str, Any]:

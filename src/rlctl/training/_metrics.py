@@ -2,11 +2,13 @@
 
 import json
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from rlctl._errors import import_optional
 from rlctl.envs import Episode
+from rlctl.runs._checkpoint import cannot_write, writing
 from rlctl.training._loop import Loop, Tracker, next_multiple
 
 
@@ -25,28 +27,35 @@ class Metrics(Tracker):
 
     def open(self, step: int) -> None:
         """Rows beyond the checkpoint that a run resumes from are dropped: they will come again."""
-        self._file = self._path.open("ab")
-        self._file.truncate(min(self._size, self._path.stat().st_size))
-        self._file.seek(0, os.SEEK_END)
-        if self._tensorboard:
-            folder = str(self._path.parent / "tensorboard")
-            self._board = tensorboard_writer_class()(folder, purge_step=step + 1)
+        with writing(self._path):
+            self._file = self._path.open("ab")
+            self._file.truncate(min(self._size, self._path.stat().st_size))
+            self._file.seek(0, os.SEEK_END)
+            if self._tensorboard:
+                folder = str(self._path.parent / "tensorboard")
+                self._board = tensorboard_writer_class()(folder, purge_step=step + 1)
 
     def close(self) -> None:
-        if self._board:
-            self._board.close()
-        self._file.close()
+        """Rows that cannot be written now are beyond the last checkpoint, and will come again."""
+        with suppress(OSError), self._file:
+            if self._board:
+                self._board.close()
 
     def write(self, event: str, step: int, figures: dict[str, Any]) -> None:
-        self._file.write(json.dumps({"event": event, "step": step, **figures}).encode() + b"\n")
-        if self._board:
-            self._draw(event, step, figures)
+        try:
+            self._file.write(json.dumps({"event": event, "step": step, **figures}).encode() + b"\n")
+            if event != "episode":
+                self._file.flush()
+            if self._board:
+                self._draw(event, step, figures)
+        except OSError as error:
+            raise cannot_write(self._path, error) from None
 
     def _draw(self, tag: str, step: int, figure: Any) -> None:
         if isinstance(figure, dict):
             for name, part in figure.items():
                 self._draw(f"{tag}/{name}", step, part)
-        else:
+        elif isinstance(figure, int | float):
             self._board.add_scalar(tag, figure, step)
 
     def add_episode(self, step: int, episode: Episode) -> None:
@@ -58,12 +67,12 @@ class Metrics(Tracker):
         figures = {name: agent.gauges.take() for name, agent in loop.team.learners.items()}
         progress = {"updates": loop.team.updates, "seconds": round(loop.seconds, 3)}
         self.write("train", loop.step, {**progress, **figures.get("", {"agents": figures})})
-        self._file.flush()
         self.due = next_multiple(loop.step, self._every)
 
     def state_dict(self) -> dict[str, Any]:
-        self._file.flush()
-        os.fsync(self._file.fileno())
+        with writing(self._path):
+            self._file.flush()
+            os.fsync(self._file.fileno())
         return {"size": self._file.tell(), "due": self.due}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:

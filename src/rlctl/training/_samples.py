@@ -4,7 +4,8 @@ from typing import Any
 
 from torch import Tensor
 
-from rlctl._nested import map_leaves
+from rlctl._nested import leaves, map_leaves
+from rlctl.agents._team import Team
 from rlctl.training._loop import Loop, Tracker
 
 _MOST = 16
@@ -13,14 +14,14 @@ _MOST = 16
 class Samples(Tracker):
     """Keeps between half of `_MOST` and all of it, evenly spread however long the run becomes."""
 
-    def __init__(self) -> None:
+    def __init__(self, team: Team) -> None:
+        self._learners = team.learners
         self.kept: dict[str, list[Any]] = {}
         self.due = self._gap = 1
 
     def run(self, loop: Loop) -> None:
-        for name, agent in loop.team.learners.items():
-            if agent.steps:
-                inputs = (agent.inputs.obs, agent.inputs.mask)
+        for name, inputs in self._inputs().items():
+            if self._learners[name].steps:
                 sample = map_leaves(lambda tensor: tensor.to("cpu", copy=True), inputs, Tensor)
                 self.kept.setdefault(name, []).append(sample)
         if any(len(samples) > _MOST for samples in self.kept.values()):
@@ -28,8 +29,15 @@ class Samples(Tracker):
             self._gap *= 2
         self.due = loop.step + self._gap
 
+    def _inputs(self) -> dict[str, Any]:
+        return {name: (each.inputs.obs, each.inputs.mask) for name, each in self._learners.items()}
+
     def state_dict(self) -> dict[str, Any]:
-        return {"due": self.due, "gap": self._gap}
+        # The latest inputs too, as a sample may be due before an agent has acted again.
+        return {"due": self.due, "gap": self._gap, "inputs": list(leaves(self._inputs(), Tensor))}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.due, self._gap = state["due"], state["gap"]
+        latest = leaves(self._inputs(), Tensor)
+        for tensor, saved in zip(latest, state.get("inputs", ()), strict=False):
+            tensor.copy_(saved)

@@ -55,7 +55,7 @@ class Reporter(Tracker):
         self._episodes += 1
 
     def run(self, loop: Loop) -> None:
-        self.due = self._glances.next(loop.step)
+        self.due = min(self._glances.next(loop.step), max(self._evaluator.due, loop.step + 1))
         if self.listener:
             evaluator, engine = self._evaluator, loop.team.engine
             recent = sum(self._recent) / len(self._recent) if self._recent else None

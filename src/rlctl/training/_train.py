@@ -1,5 +1,6 @@
 """Starting a run, and taking one up again."""
 
+import dataclasses
 import os
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,7 +13,7 @@ from rlctl._errors import InputError, RlctlWarning
 from rlctl.agents._agent import Agent
 from rlctl.engine._engine import Engine
 from rlctl.envs import World, open_world
-from rlctl.runs._building import build_team, choose_device
+from rlctl.runs._building import DEVICE_OF, build_team, choose_device
 from rlctl.runs._checkpoint import has_checkpoint, read_checkpoint, write_checkpoint
 from rlctl.runs._config import Config, resolve
 from rlctl.runs._config_text import config_text, read_config
@@ -20,6 +21,7 @@ from rlctl.runs._folder import RunFolder
 from rlctl.runs._opening import load_weights, require_same_seats, stored_config
 from rlctl.training._evaluator import Callback
 from rlctl.training._metrics import tensorboard_writer_class
+from rlctl.training._process import torch_state
 from rlctl.training._training import Run, Training
 
 PathLike = str | os.PathLike[str]
@@ -84,22 +86,23 @@ def started(
         RunFolder(out).require_free()
     if config.run.tensorboard:
         tensorboard_writer_class()
+    origin = None if init_from is None else RunFolder(init_from)
     with _open_world(config) as world:
         text = config_text(config)
         engine = Engine(config.run.engine, choose_device(config, world.seats))
         team = build_team(config, world.seats, engine, world.streams)
-        if init_from is not None:
-            require_same_seats(RunFolder(init_from).seats, world.seats)
-            load_weights(team, RunFolder(init_from), "best")
+        if origin:
+            require_same_seats(origin.seats, world.seats)
+            load_weights(team, origin, "best")
         name = config.source.name
         folder = RunFolder.unused(config.agent_name, name) if out is None else RunFolder(out)
         with folder.locked():
             folder.require_free()
-            folder.describe(world.seats)
-            if init_from is not None:
+            folder.describe(world.seats, origin and origin.path)
+            if origin:
                 write_checkpoint(folder.initial, {"agents": team.weights()})
             folder.write_config(text)
-            yield Training(config, folder, world, team, config.run.threads)
+            yield Training(config, folder, world, team)
 
 
 @contextmanager
@@ -108,20 +111,21 @@ def reopened(run: PathLike, changes: Mapping[str, Any], trust_code: bool) -> Ite
     config = stored_config(
         folder, changes, trust_code=trust_code, needs_env=True, trains=True, changeable=_CHANGEABLE
     )
-    with folder.locked(), _open_world(config) as world:
+    config = _with_fitting_engine(config, changes)
+    if config.run.tensorboard:
+        tensorboard_writer_class()
+    # In this order, or worker processes would inherit the lock and could outlive a killed run.
+    with _open_world(config) as world, folder.locked():
         require_same_seats(folder.seats, world.seats)
         state = read_checkpoint(folder.last) if has_checkpoint(folder.last) else {}
         if config.run.steps < state.get("step", 0) - world.streams + 1:
             raise InputError(f"The run is at step {state['step']:,} already. --steps is the total.")
-        engine = _engine_to_resume_on(config, world, state, changes)
+        engine = _engine_to_resume_on(config, world, state.get("device"), changes)
         team = build_team(config, folder.seats, engine, world.streams)
-        threads = changes.get("threads") and config.run.threads
-        training = Training(
-            config, folder, world, team, threads or state.get("threads", config.run.threads)
-        )
+        training = Training(config, folder, world, team)
         if state:
-            training.restore(state)
-        elif has_checkpoint(folder.initial):
+            training.restore(state, keep_fallbacks="engine" not in changes)
+        elif folder.has_initial:
             team.load_state_dict(read_checkpoint(folder.initial)["agents"])
         del state
         if changes:
@@ -129,19 +133,37 @@ def reopened(run: PathLike, changes: Mapping[str, Any], trust_code: bool) -> Ite
         yield training
 
 
-def _open_world(config: Config) -> World:
+@contextmanager
+def _open_world(config: Config) -> Iterator[World]:
     run = config.run
-    return open_world(config.source, seed=run.seed, num_envs=run.num_envs, workers=run.workers)
+    with (
+        torch_state(run.seed, run.threads),
+        open_world(
+            config.source, seed=run.seed, num_envs=run.num_envs, workers=run.workers
+        ) as world,
+    ):
+        yield world
+
+
+def _with_fitting_engine(config: Config, changes: Mapping[str, Any]) -> Config:
+    """Where the user changes only one of engine and device, the other gives way if it must."""
+    run, changed = config.run, changes.keys() & {"device", "engine"}
+    if len(changed) == 1 and run.device not in ("auto", DEVICE_OF.get(run.engine, run.device)):
+        other: dict[str, Any] = {"engine" if "device" in changed else "device": "auto"}
+        return dataclasses.replace(config, run=dataclasses.replace(run, **other))
+    return config
 
 
 def _engine_to_resume_on(
-    config: Config, world: World, state: Mapping[str, Any], changes: Mapping[str, Any]
+    config: Config, world: World, last_device: str | None, changes: Mapping[str, Any]
 ) -> Engine:
-    """What was chosen at the start, unless the user or this machine says otherwise."""
-    if not state or changes.keys() & {"device", "engine"}:
-        return Engine(config.run.engine, choose_device(config, world.seats))
-    if state["device"] == "cuda" and not torch.cuda.is_available():
+    """`auto` stays with the device that it chose, unless the user or this machine says otherwise."""
+    run = config.run
+    device = DEVICE_OF.get(run.engine, last_device) if run.device == "auto" else run.device
+    if device is None or "device" in changes or changes.get("engine") in DEVICE_OF:
+        return Engine(run.engine, choose_device(config, world.seats))
+    if device == "cuda" and not torch.cuda.is_available():
         message = "The run was on a GPU, and there is none here. It goes on on the CPU."
         warnings.warn(message, RlctlWarning, stacklevel=2)
-        return Engine("eager" if state["engine"] == "eager" else "native")
-    return Engine(state["engine"], state["device"])
+        return Engine("eager" if run.engine == "eager" else "native")
+    return Engine(run.engine, device)

@@ -1,5 +1,6 @@
 """One sitting of a run: the loop with its trackers, its checkpoint, and how it ends."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,17 +8,14 @@ from typing import Any
 
 import torch
 
-from rlctl._errors import InputError, RunError
+from rlctl._errors import InputError, RlctlWarning
 from rlctl.agents._team import Team
-from rlctl.deploy._player import Player
-from rlctl.engine._engine import Engine
-from rlctl.envs import World, open_world
+from rlctl.envs import World
 from rlctl.runs._checkpoint import write_checkpoint
 from rlctl.runs._config import Config
 from rlctl.runs._folder import RunFolder
-from rlctl.runs._opening import load_weights
-from rlctl.training._episodes import play
-from rlctl.training._evaluate import fresh_seed
+from rlctl.runs._opening import misfit
+from rlctl.training._divergence import require_finite
 from rlctl.training._evaluator import Callback, Evaluator
 from rlctl.training._loop import Loop, Tracker
 from rlctl.training._metrics import Metrics
@@ -56,14 +54,12 @@ class Interrupted(KeyboardInterrupt):
 
 
 class Training:
-    def __init__(
-        self, config: Config, folder: RunFolder, world: World, team: Team, threads: int
-    ) -> None:
+    def __init__(self, config: Config, folder: RunFolder, world: World, team: Team) -> None:
         self.config, self.folder, self.team = config, folder, team
         self.loop = Loop(world, team, config.run.steps)
-        self._threads = threads
+        self.saved_step = 0
         self._metrics = Metrics(folder.metrics_file, config.run.log_every, config.run.tensorboard)
-        self._samples = Samples()
+        self._samples = Samples(team)
         self._evaluator = Evaluator(config, folder, team, self._metrics, self._samples)
         self._reporter = Reporter(self._evaluator)
         self._trackers: dict[str, Tracker] = {
@@ -83,7 +79,7 @@ class Training:
     ) -> Run:
         self._evaluator.callback, self._reporter.listener = callback, progress
         device = self.team.engine.device.type
-        with torch_state(self.config.run.seed, self._threads, device):
+        with torch_state(self.config.run.seed, self.config.run.threads, device):
             if not self.is_finished:
                 self._train()
             return self._result()
@@ -108,71 +104,60 @@ class Training:
         for tracker in (self._samples, self._metrics):
             if tracker.due <= self.loop.step:
                 tracker.run(self.loop)
-        self._reporter.run(self.loop)
         if self._evaluator.latest_step < self.loop.step:
             self._evaluator.run(self.loop)
+        self._reporter.run(self.loop)
 
     def _result(self) -> Run:
-        loop, run, engine = self.loop, self.config.run, self.team.engine
+        loop, engine, evaluator = self.loop, self.team.engine, self._evaluator
         facts = (loop.step, self.team.updates, loop.seconds, engine.in_use, engine.device.type)
-        score, episodes = self._evaluator.best_return, 0
-        if run.final_episodes and not loop.world.deterministic:
-            load_weights(self.team, self.folder, "best")
-            acting = Engine(engine.name, engine.device)
-            players = {n: Player(agent.policy(), acting) for n, agent in self.team.learners.items()}
-            with open_world(
-                self.config.source, seed=fresh_seed(run.seed), evaluation=True
-            ) as world:
-                episodes = run.final_episodes
-                evaluation = play(
-                    world, players, step=0, episodes=episodes, max_steps=run.eval_max_steps
-                )
-                score = evaluation.return_mean
-        return Run(self.folder.path, *facts, score, episodes, self._evaluator.best_step)
+        if not self.config.run.final_episodes or loop.world.deterministic:
+            return Run(self.folder.path, *facts, evaluator.best_return, 0, evaluator.best_step)
+        best = evaluator.score_best(self.team)
+        return Run(self.folder.path, *facts, best.return_mean, best.episodes, best.step)
 
     def save(self) -> None:
         loop, engine = self.loop, self.team.engine
-        self.team.check()
+        require_finite(self.team, loop.step)
         streams = {"cpu": torch.get_rng_state()}
         if engine.device.type == "cuda":
             streams["cuda"] = torch.cuda.get_rng_state()
-        try:
-            state = {
-                "step": loop.step,
-                "seconds": loop.seconds,
-                "agents": self.team.state_dict(),
-                "samples": self._samples.kept,
-                "world": loop.world.state(),
-                "trackers": {
-                    name: tracker.state_dict() for name, tracker in self._trackers.items()
-                },
-                "torch_streams": streams,
-                "device": engine.device.type,
-                "threads": self._threads,
-                "engine": engine.name,
-                "recorded": engine.state_dict(),
-            }
-            write_checkpoint(self.folder.last, state)
-        except OSError as error:
-            raise RunError(
-                f"Cannot save step {loop.step:,} to {self.folder.last}: {error.strerror or error}. "
-                "The earlier checkpoint is kept."
-            ) from None
+        state = {
+            "step": loop.step,
+            "seconds": loop.seconds,
+            "agents": self.team.state_dict(),
+            "samples": self._samples.kept,
+            "world": loop.world.state(),
+            "trackers": {name: tracker.state_dict() for name, tracker in self._trackers.items()},
+            "torch_streams": streams,
+            "device": engine.device.type,
+            "threads": self.config.run.threads,
+            "engine": engine.name,
+            "recorded": engine.state_dict(),
+        }
+        write_checkpoint(self.folder.last, state)
+        self.saved_step = loop.step
 
-    def restore(self, state: dict[str, Any]) -> None:
+    def restore(self, state: dict[str, Any], keep_fallbacks: bool = True) -> None:
         try:
             self.team.load_state_dict(state["agents"])
-        except (RuntimeError, ValueError) as error:
-            detail = str(error).strip().splitlines()[-1].strip()
+            self.loop.resume_from(state["step"], state["seconds"])
+            self._samples.kept, self._torch_streams = state["samples"], state["torch_streams"]
+            for name, tracker in self._trackers.items():
+                tracker.load_state_dict(state["trackers"][name])
+        except (KeyError, RuntimeError, ValueError) as error:
             raise InputError(
-                f"{self.folder.config_file} no longer fits its run: {detail}"
+                f"{self.folder.last} does not fit {self.folder.config_file}: {misfit(error)}"
             ) from None
-        self.team.engine.load_state_dict(state["recorded"])
-        self.loop.resume_from(state["step"], state["seconds"])
-        self._samples.kept, self._torch_streams = state["samples"], state["torch_streams"]
-        for name, tracker in self._trackers.items():
-            tracker.load_state_dict(state["trackers"][name])
-        if not (self.is_finished or self.loop.world.restore(state["world"])):
+        self.saved_step = self.loop.step
+        if keep_fallbacks:
+            self.team.engine.load_state_dict(state["recorded"])
+        if self.is_finished:
+            return
+        for reason in {function.fallback_reason for function in self.team.engine.recorded} - {None}:
+            message = f"As before, a function runs in eager torch, because {reason}."
+            warnings.warn(message, RlctlWarning, stacklevel=2)
+        if not self.loop.world.restore(state["world"]):
             self.team.forget_episodes()
 
     def _set_torch_streams(self) -> None:

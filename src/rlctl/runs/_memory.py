@@ -1,0 +1,68 @@
+"""Refuses at the start what would run out of memory later."""
+
+import math
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+from rlctl._errors import InputError
+from rlctl._nested import leaves
+from rlctl.agents._state import BUFFERS
+from rlctl.agents._team import Team
+from rlctl.envs import Seat
+from rlctl.networks._features import Features
+
+# A weight has a gradient, two moments and a target, and recording copies them. A unit's value is
+# kept for several passes. Both counts are on the low side, so that nothing that fits is refused.
+_BYTES_FOR_EACH_WEIGHT = 32
+_BYTES_FOR_EACH_UNIT = 24
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+def memory_limit() -> float:
+    limit = math.inf
+    with suppress(AttributeError, ValueError):
+        limit = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    for file in _CONTAINER_LIMITS:
+        with suppress(OSError, ValueError):
+            limit = min(limit, int(Path(file).read_text()))
+    return limit
+
+
+def feature_shapes(settings: Any, seat: Seat) -> Any:
+    space = seat.observation_space
+    return Features(space, settings.frame_stack, images=settings.convolutions).shapes
+
+
+def require_room_for_updates(settings: Any, seats: Mapping[str, Seat]) -> None:
+    parts = [name for name in ("actor_hidden", "critic_hidden") if hasattr(settings, name)]
+    weights = units = 0
+    for seat in seats.values():
+        shapes = feature_shapes(settings, seat)
+        units += sum(math.prod(shape) for shape in shapes) // 3  # inputs have no gradients
+        inputs = sum(shape[0] for shape in shapes if len(shape) == 1)
+        for part in [] if settings.network else parts or ["hidden"]:
+            hidden = getattr(settings, part)
+            weights += sum(a * b for a, b in pairwise([inputs, *hidden]))
+            units += sum(hidden)
+    needed = weights * _BYTES_FOR_EACH_WEIGHT
+    _require(needed, f"Networks of {weights:,} weights", "Choose smaller hidden layers.")
+    needed += settings.batch_size * units * _BYTES_FOR_EACH_UNIT
+    _require(needed, f"Updates on batches of {settings.batch_size:,}", "Lower batch_size.")
+
+
+def require_room_for_buffers(team: Team) -> None:
+    """Each buffer checks its own size, but knows nothing of the others."""
+    needed = sum(getattr(buffer, "nbytes", 0) for buffer in leaves(team.state_dict(), BUFFERS))
+    _require(needed, f"The buffers of {len(team.learners)} agents", "Lower buffer_size.")
+
+
+def _require(needed: int, what: str, advice: str) -> None:
+    if needed > (limit := memory_limit()):
+        raise InputError(
+            f"{what} need at least {needed / 1e9:,.1f} GB of memory, and this machine has "
+            f"{limit / 1e9:,.1f} GB. {advice}"
+        )
