@@ -1,38 +1,181 @@
 """`rlctl eval`."""
 
-from typing import Annotated
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from rich.text import Text
 
 from rlctl_cli import _options as options
-from rlctl_cli._output import number, out, print_json, slow_imports, stdout_reserved
+from rlctl_cli._output import err, number, out, print_json, slow_imports, stdout_reserved
+from rlctl_cli._termination import tidy_termination
+
+if TYPE_CHECKING:
+    from rlctl.training._episodes import Evaluation
+
+_WATCH, _COMMAND, _DISTRICT = "Watching", "Upside-Down RL", "CityLearn"
+
+_INDICATORS = {
+    "cost_total": "Cost",
+    "carbon_emissions_total": "Carbon emissions",
+    "electricity_consumption_total": "Electricity drawn",
+    "daily_peak_average": "Daily peak",
+    "all_time_peak_average": "Highest peak",
+    "ramping_average": "Ramping",
+}
+_DISCOMFORT = "discomfort_proportion"
+
+
+def _option(metavar: str | None, meaning: str, panel: str) -> Any:
+    return typer.Option(metavar=metavar, help=meaning, rich_help_panel=panel)
 
 
 def evaluate(
     run: options.RunFolder,
-    episodes: Annotated[int | None, typer.Option(metavar="N", help="100 unless given.")] = None,
+    episodes: Annotated[
+        int | None, typer.Option(metavar="N", help="100 unless given, or 1 when watching.")
+    ] = None,
     seed: Annotated[int, typer.Option(metavar="S", help="Chooses the episodes.")] = 0,
     checkpoint: options.Checkpoint = "best",
+    sample: Annotated[
+        bool, typer.Option("--sample", help="Draw actions from the policy's distribution.")
+    ] = False,
+    policy: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Play this exported file instead.")
+    ] = None,
     env: options.Env = None,
     env_args: options.EnvArgs = None,
     settings: options.Settings = None,
     trust_code: options.TrustCode = False,
     as_json: options.Json = False,
+    video: Annotated[str | None, _option("FILE", "Record to a .gif or .mp4.", _WATCH)] = None,
+    render: Annotated[
+        bool, typer.Option("--render", help="Show a window.", rich_help_panel=_WATCH)
+    ] = False,
+    desired_return: Annotated[
+        float | None, _option("R", "The return to ask for.", _COMMAND)
+    ] = None,
+    horizon: Annotated[float | None, _option("H", "In so many steps.", _COMMAND)] = None,
+    baselines: Annotated[
+        bool | None,
+        _option(None, "Compare with no control and the best rule. Off with --json.", _DISTRICT),
+    ] = None,
+    plot: Annotated[
+        str | None, _option("FILE", "Draw a week of the load: .png, .svg or .pdf.", _DISTRICT)
+    ] = None,
+    week: Annotated[
+        int | None, _option("N", "That of the highest peak unless given.", _DISTRICT)
+    ] = None,
 ) -> None:
     """Score a run's policy on fresh episodes."""
     changes = options.given_settings(settings, env_args, env=env)
-    with stdout_reserved(as_json):
+    with stdout_reserved(as_json), tidy_termination():
         with slow_imports():
             from rlctl.training._evaluate import evaluate
 
-        result = evaluate(
-            run, episodes, seed=seed, checkpoint=checkpoint, trust_code=trust_code, **changes
-        )
+        with _status() as progress:
+            result = evaluate(
+                run,
+                episodes,
+                seed=seed,
+                checkpoint=checkpoint,
+                sample=sample,
+                desired_return=desired_return,
+                horizon=horizon,
+                policy=policy,
+                video=video,
+                render=render,
+                baselines=not as_json if baselines is None else baselines,
+                plot=plot,
+                week=week,
+                progress=progress,
+                trust_code=trust_code,
+                **changes,
+            )
     if as_json:
-        fields = ("episodes", "return_mean", "return_std", "returns")
-        agents = {"agents": result.agents} if result.agents else {}
-        print_json({name: getattr(result, name) for name in fields} | agents | result.details)
+        return print_json(_as_json(result))
+    manner = "sampled" if sample else "deterministic"
+    origin = f"{policy or checkpoint + ' checkpoint'}, from step {result.step:,}, {manner} actions"
+    _summarise(result, {"Policy": origin, "Video": video, "Plot": plot})
+    if result.agents:
+        returns = [[name, number(value)] for name, value in result.agents.items()]
+        _print_table(["Agent", "Return"], [*returns, ["Team (mean)", number(result.return_mean)]])
+    if "kpis" in result.details:
+        _print_indicators(result)
+
+
+@contextmanager
+def _status() -> Iterator[Callable[[str], None] | None]:
+    if not err.is_terminal or err.is_dumb_terminal:
+        yield None
+        return
+    with err.status("Opening the run", refresh_per_second=4) as status:
+        yield lambda text: status.update(Text(text))
+
+
+def _as_json(result: "Evaluation") -> dict[str, Any]:
+    names = ("episodes", "return_mean", "return_std", "return_interval", "returns", "lengths")
+    fields = {name: getattr(result, name) for name in (*names, "cut_off", "step")}
+    if result.agents:
+        fields["agents"] = result.agents
+    if result.command:
+        fields["desired_return"], fields["horizon"] = result.command
+    if result.baselines:
+        fields["baselines"] = {outcome.name: outcome.kpis for outcome in result.baselines}
+    return fields | result.details
+
+
+def _summarise(result: "Evaluation", more: dict[str, str | None]) -> None:
+    rows: dict[str, Text | str | None] = {}
+    mean = (number(result.return_mean), "bold green")
+    length = f"{result.length_mean:,.1f}".removesuffix(".0") + " steps"
+    if interval := result.return_interval:
+        low, high = (number(bound) for bound in interval)
+        extremes = f"from {number(min(result.returns))} to {number(max(result.returns))}"
+        rows["Return"] = Text.assemble(mean, f" on average over {result.episodes:,} episodes")
+        rows["Interval"] = f"{low} to {high} (95% confidence in the mean)"
+        rows["Spread"] = f"standard deviation {number(result.return_std)}, {extremes}"
+        rows["Length"] = f"{length} on average"
     else:
-        out.print(
-            f"{number(result.return_mean)} ± {number(result.return_std)} over {result.episodes} episodes"
-        )
+        rows["Return"] = Text.assemble(mean, f" in one episode of {length}")
+    if result.cut_off:
+        rows["Cut off"] = f"{result.cut_off:,} of {result.episodes:,}, at eval_max_steps"
+    for label, text in (rows | more).items():
+        if text is not None:
+            out.print(Text.assemble((f"{label:<10}", "dim"), text), soft_wrap=True)
+    if result.command:
+        desired, horizon = result.command
+        compared = [
+            ["Return", number(desired), number(result.return_mean)],
+            ["Steps", number(horizon), number(result.length_mean)],
+        ]
+        _print_table(["", "Asked", "Achieved"], compared)
+
+
+def _print_indicators(result: "Evaluation") -> None:
+    columns = {"Trained": result.details["kpis"]}
+    columns |= {o.name[0].upper() + o.name[1:]: o.kpis for o in result.baselines}
+    shown = {key: label for key, label in _INDICATORS.items() if key in columns["Trained"]}
+    note = "Each is a ratio to the district with no control. Lower is better."
+    if any(kpis.get(_DISCOMFORT) for kpis in columns.values()):
+        shown[_DISCOMFORT] = "Discomfort"
+        note += "\nDiscomfort is the share of occupied time outside the comfort band."
+    rows = [
+        [label, *(f"{kpis[key]:.3f}" if key in kpis else "" for kpis in columns.values())]
+        for key, label in shown.items()
+    ]
+    _print_table(["District", *columns], rows)
+    out.print(note, style="dim")
+
+
+def _print_table(header: list[str], rows: list[list[str]]) -> None:
+    from rich.table import Table
+
+    table = Table(box=None, pad_edge=False, padding=(0, 2))
+    for index, name in enumerate(header):
+        table.add_column(Text(name), justify="right" if index else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*map(Text, row))
+    out.print()
+    out.print(table)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from rlctl._errors import InputError, RlctlWarning, RunError
 
 if TYPE_CHECKING:
+    from rlctl.deploy._export import export
     from rlctl.deploy._loading import load
     from rlctl.runs._building import make_agent
     from rlctl.training._evaluate import evaluate
@@ -16,6 +17,7 @@ __all__ = [
     "RlctlWarning",
     "RunError",
     "evaluate",
+    "export",
     "load",
     "make_agent",
     "resume",
@@ -25,6 +27,7 @@ __all__ = [
 # Imported on first use, so that `rlctl --help` and `rlctl.buffers` do without torch.
 _HOMES = {
     "evaluate": "rlctl.training._evaluate",
+    "export": "rlctl.deploy._export",
     "load": "rlctl.deploy._loading",
     "make_agent": "rlctl.runs._building",
     "resume": "rlctl.training._train",

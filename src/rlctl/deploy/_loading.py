@@ -37,14 +37,18 @@ def open_trained(
     *,
     trust_code: bool,
     needs_env: bool = False,
+    needs_weights: bool = True,
 ) -> TrainedRun:
+    """Without weights the policies only have the right inputs and outputs."""
     folder = RunFolder(run)
     changeable = ("engine", "eval_max_steps", "delay_reward")
+    if not needs_weights:
+        changes = {**changes, "network": ""}  # so the user's own is not imported
     config = stored_config(
         folder, changes, trust_code=trust_code, needs_env=needs_env, changeable=changeable
     )
     team = build_team(config, folder.seats, Engine("eager"), trains=False)
-    saved = load_weights(team, folder, checkpoint)
+    saved = load_weights(team, folder, checkpoint) if needs_weights else {"step": 0, "samples": {}}
     return TrainedRun(folder, config, team, saved["step"], saved["samples"])
 
 

@@ -1,15 +1,18 @@
 """Plays whole episodes with fixed policies, and sums them up."""
 
+import math
 import statistics
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from rlctl._errors import RlctlWarning
 from rlctl.agents._policy import after_step
 from rlctl.deploy._player import Command, Player
-from rlctl.envs import World
+from rlctl.envs import Outcome, World
 
 
 @dataclass(frozen=True)
@@ -21,8 +24,9 @@ class Evaluation:
     lengths: list[int]
     cut_off: int = 0  # episodes that were stopped at eval_max_steps
     agents: dict[str, float] | None = None
-    command: Command | None = None
+    command: Command | None = None  # the desired return and horizon that udrl was given
     details: dict[str, Any] = field(default_factory=dict)  # the environment's own, as `kpis`
+    baselines: list[Outcome] = field(default_factory=list, repr=False)
 
     @property
     def episodes(self) -> int:
@@ -36,15 +40,36 @@ class Evaluation:
     def return_std(self) -> float:
         return statistics.pstdev(self.returns)
 
+    @property
+    def return_interval(self) -> tuple[float, float] | None:
+        """Student's 95% confidence interval of the mean return. One episode gives none."""
+        if self.episodes < 2:
+            return None
+        error = statistics.stdev(self.returns) / math.sqrt(self.episodes)
+        margin = _student_bound(0.95, self.episodes - 1) * error
+        return self.return_mean - margin, self.return_mean + margin
+
+    @property
+    def length_mean(self) -> float:
+        return statistics.fmean(self.lengths)
+
+
+def _student_bound(coverage: float, freedom: int) -> float:
+    """With t = sqrt(freedom) tan(angle), the angle has the density cos^(freedom - 1)."""
+    angles = np.linspace(0, min(math.pi / 2, 10 / math.sqrt(freedom)), 4096)
+    density = np.cos(angles) ** (freedom - 1)
+    mass = np.cumsum(density) - (density + density[0]) / 2
+    return math.sqrt(freedom) * math.tan(np.interp(coverage * mass[-1], mass, angles))
+
 
 class _Driver:
-    def __init__(self, player: Player, command: Command | None) -> None:
-        self._player, self._first_command = player, command or player.command
+    def __init__(self, player: Player) -> None:
+        self._player = player
         self.restart()
 
     def restart(self) -> None:
         self._player.reset()
-        self._command = self._first_command
+        self._command = self._player.command
 
     def act(self, obs: Any, action_mask: Any, stream: int) -> Any:
         return self._player._act(obs, action_mask, self._command)
@@ -65,10 +90,10 @@ def play(
     step: int,
     episodes: int,
     max_steps: int,
-    command: Command | None = None,
     each_step: Callable[[], None] | None = None,
+    each_episode: Callable[[int], None] | None = None,
 ) -> Evaluation:
-    drivers = {name: _Driver(player, command) for name, player in players.items()}
+    drivers = {name: _Driver(player) for name, player in players.items()}
     played, cut_off, finished = [], 0, world.finished
     for _ in range(episodes):
         for _ in range(max_steps):
@@ -81,17 +106,20 @@ def play(
         played.append(finished.pop() if finished else world.abandon_episode())
         for driver in drivers.values():
             driver.restart()
+        if each_episode:
+            each_episode(len(played))
     if cut_off:
         message = f"Evaluation stopped episodes at {max_steps:,} steps. eval_max_steps sets that."
         warnings.warn(message, RlctlWarning, stacklevel=2)
     shares = [episode.by_agent for episode in played if episode.by_agent]
     names = [name for name in players if any(name in share for share in shares)]
+    commands = [command for player in players.values() if (command := player.command)]
     return Evaluation(
         step,
         [episode.total for episode in played],
         [episode.length for episode in played],
         cut_off,
         {n: statistics.fmean(s[n] for s in shares if n in s) for n in names} or None,
-        command or next(iter(players.values())).command,
+        tuple(np.mean(commands, axis=0).tolist()) if commands else None,
         {} if cut_off else world.report(),
     )

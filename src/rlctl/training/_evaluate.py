@@ -1,14 +1,31 @@
 """Evaluates a stored run."""
 
+import dataclasses
+import math
 import os
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from numbers import Integral, Real
+from pathlib import Path
 from typing import Any
+
+import torch
 
 from rlctl._errors import InputError
 from rlctl.deploy._loading import open_trained
+from rlctl.deploy._player import Player
+from rlctl.deploy._policy_files import file_players
 from rlctl.envs import open_world
 from rlctl.runs._opening import require_same_seats
+from rlctl.training._baselines import cached_baselines
 from rlctl.training._episodes import Evaluation, play
+from rlctl.training._load_plot import load_plot
 from rlctl.training._process import torch_state
+from rlctl.training._rendering import drawing, recording
+
+PathLike = str | os.PathLike[str]
+
+_EPISODES = 100
 
 
 def fresh_seed(seed: int) -> int:
@@ -17,7 +34,7 @@ def fresh_seed(seed: int) -> int:
 
 
 def evaluate(
-    run: str | os.PathLike[str],
+    run: PathLike,
     episodes: int | None = None,
     *,
     seed: int = 0,
@@ -25,33 +42,108 @@ def evaluate(
     sample: bool = False,
     desired_return: float | None = None,
     horizon: float | None = None,
+    policy: PathLike | None = None,
+    video: PathLike | None = None,
+    render: bool = False,
+    baselines: bool = False,
+    plot: PathLike | None = None,
+    week: int | None = None,
+    progress: Callable[[str], None] | None = None,
     trust_code: bool = False,
     **changes: Any,
 ) -> Evaluation:
-    """Play fresh episodes with a run's policy: 100, or one where all would be the same.
+    """Play fresh episodes with a run's policy: 100, or one if it is watched or all would be alike.
+
+    `policy` is an exported file to play in place of the checkpoint. `video` is a GIF or MP4 file
+    to record to, and `render` opens a window. On CityLearn, `baselines` adds no control and the
+    best rule, and `plot` is a file for one `week` of the district's load under each. `progress`
+    is told in a few words what is being played.
 
     `changes` may give another `env`, `env_args`, `wrappers` or `eval_max_steps`, or name the
     run's own code again, which `trust_code=True` also allows.
     """
-    if seed < 0 or (episodes is not None and episodes < 1):
-        raise InputError("episodes must be at least 1, and seed at least 0.")
-    trained = open_trained(run, checkpoint, changes, trust_code=trust_code, needs_env=True)
-    players = trained.players(sample)
-    command = next(iter(players.values())).command
-    if desired_return is None and horizon is None:
-        command = None
-    elif command is None:
-        raise InputError("Only udrl takes a desired return and a horizon.")
-    else:
-        command = (command[0] if desired_return is None else desired_return, horizon or command[1])
-    world = open_world(trained.config.source, seed=fresh_seed(seed), evaluation=True)
-    with world, torch_state(seed, threads=1):
-        require_same_seats(trained.folder.seats, world.seats)
-        return play(
+    _require_whole(0, seed=seed)
+    _require_whole(1, episodes=episodes, week=week)
+    if policy is not None and (sample or checkpoint != "best"):
+        raise InputError("An exported policy has its own weights, and never samples its actions.")
+    if video is not None and render:
+        raise InputError("Choose a video or a window: an environment draws to one at a time.")
+    if week is not None and plot is None:
+        raise InputError("A week is chosen for a plot. Name the plot's file too.")
+    tell = progress or (lambda _: None)
+    mode = "human" if render else None if video is None else "rgb_array"
+
+    with ExitStack() as stack:
+        stack.enter_context(torch_state(seed % 2**63, threads=1))
+        trained = open_trained(
+            run,
+            checkpoint,
+            changes,
+            trust_code=trust_code,
+            needs_env=True,
+            needs_weights=policy is None,
+        )
+        source, seats = trained.config.source, trained.folder.seats
+        if policy is None:
+            players, step = trained.players(sample), trained.step
+        else:
+            players, step = file_players(policy, trained.team, seats)
+        _give_command(players, desired_return, horizon)
+
+        draw = None if plot is None else stack.enter_context(load_plot(_path(plot), source, week))
+        stack.enter_context(drawing(mode))
+        world = stack.enter_context(
+            open_world(source, seed=fresh_seed(seed), evaluation=True, render_mode=mode)
+        )
+        require_same_seats(seats, world.seats)
+        film = None if video is None else stack.enter_context(recording(_path(video), world))
+        compared = source.citylearn_path is not None and (baselines or draw is not None)
+        others = cached_baselines(source, tell) if compared else []
+
+        count = episodes or (1 if mode or (world.deterministic and not sample) else _EPISODES)
+
+        def announce(played: int) -> None:
+            tell(f"Playing episode {min(played + 1, count):,} of {count:,}")
+
+        announce(0)
+        torch.default_generator.manual_seed(seed % 2**63)  # whatever building the networks drew
+        evaluation = play(
             world,
             players,
-            step=trained.step,
-            episodes=episodes or (1 if world.deterministic and not sample else 100),
+            step=step,
+            episodes=count,
             max_steps=trained.config.run.eval_max_steps,
-            command=command,
+            each_step=film,
+            each_episode=announce,
         )
+        if draw:
+            draw(trained.config.agent_name, world.series()["load"], others)
+    return dataclasses.replace(evaluation, baselines=others)
+
+
+def _path(given: PathLike) -> Path:
+    return Path(given).expanduser()
+
+
+def _require_whole(least: int, **values: Any) -> None:
+    for name, value in values.items():
+        if value is not None and not (isinstance(value, Integral) and int(value) >= least):
+            raise InputError(f"{name} must be a whole number, at least {least}, not {value!r}.")
+
+
+def _give_command(
+    players: Mapping[str, Player], desired_return: float | None, horizon: float | None
+) -> None:
+    """The part that is not given stays each agent's own."""
+    given = (desired_return, horizon)
+    if given == (None, None):
+        return
+    if not all(x is None or (isinstance(x, Real) and math.isfinite(x)) for x in given):
+        raise InputError("A desired return and a horizon must be finite numbers.")
+    if horizon is not None and horizon < 1:
+        raise InputError(f"A horizon must be at least 1 step, not {horizon:g}.")
+    for player in players.values():
+        if player.command is None:
+            raise InputError("Only udrl takes a desired return and a horizon.")
+        parts = [own if x is None else x for x, own in zip(given, player.command, strict=True)]
+        player.module.command = torch.tensor(parts, dtype=torch.float64)

@@ -1,0 +1,74 @@
+"""`rlctl export`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from rich.text import Text
+
+from rlctl_cli import _options as options
+from rlctl_cli._output import out, print_json, slow_imports, stdout_reserved
+from rlctl_cli._termination import tidy_termination
+
+if TYPE_CHECKING:
+    from rlctl.deploy._export import ExportedFile
+
+
+def export(
+    run: options.RunFolder,
+    file_format: Annotated[
+        str | None,
+        typer.Option(
+            "--format", metavar="FORMAT", help="torchscript, onnx or pt2. Else by FILE's suffix."
+        ),
+    ] = None,
+    checkpoint: options.Checkpoint = "best",
+    out_file: Annotated[
+        str | None,
+        typer.Option("--out", metavar="FILE", help="Or a folder. RUN/policy.pt unless given."),
+    ] = None,
+    settings: options.Settings = None,
+    trust_code: options.TrustCode = False,
+    as_json: options.Json = False,
+) -> None:
+    """Write a run's policy to a file that needs no rlctl."""
+    code = options.given_settings(settings)
+    with stdout_reserved(as_json), tidy_termination():
+        with slow_imports():
+            from rlctl.deploy._export import export_files
+
+        files = export_files(run, out_file, file_format, checkpoint, code, trust_code=trust_code)
+    if as_json:
+        listed = [{"path": str(file.path), **file.description} for file in files.values()]
+        print_json({"format": next(iter(files.values())).format, "files": listed})
+    else:
+        _summarise(list(files.values()))
+
+
+def _summarise(files: list["ExportedFile"]) -> None:
+    from rich.filesize import decimal
+
+    from rlctl.deploy._usage import usage
+
+    first = files[0]
+    wrote = [
+        Text.assemble((str(file.path), "bold green"), f" ({decimal(file.path.stat().st_size)})")
+        for file in files
+    ]
+    real = sum(file.real_observations for file in files)
+    ports = [*first.signature.inputs, first.signature.output]
+    width = max(len(port.name) for port in ports)
+    *takes, gives = [f"{p.name:<{width}}  {p.dtype} {p.shape_text}" for p in ports]
+    whose = f"; below, that of {first.description['name']}" if len(files) > 1 else ""
+    rows: dict[str, list[Text] | list[str]] = {
+        "Wrote": wrote,
+        "Checked": [f"loaded again, gives the trained actions on {real} real observations"],
+        "Policy": [f"{first.format}, from step {first.description['step']:,}{whose}"],
+        "Takes": takes,
+        "Gives": [gives],
+    }
+    if (frames := first.description["frame_stack"]) > 1:
+        rows["Frames"] = [f"the last {frames}, oldest first; repeat an episode's first to fill"]
+    for label, lines in rows.items():
+        for index, line in enumerate(lines):
+            out.print(Text.assemble((f"{'' if index else label:<10}", "dim"), line), soft_wrap=True)
+    out.print(f"\n{usage(first)}", soft_wrap=True)

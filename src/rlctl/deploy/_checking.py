@@ -1,0 +1,100 @@
+"""Compares a policy file with the trained policy."""
+
+import copy
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rlctl.agents._actions import ActionList, legal
+from rlctl.deploy._signature import Signature
+from rlctl.networks._spaces import leaf_spaces
+
+TOLERANCE = 1e-5
+_DRAWN = 16
+_BATCH_SIZES = (1, 7, 33)
+
+
+class MismatchError(Exception):
+    pass
+
+
+def rows_to_check(signature: Signature, samples: Sequence[Any]) -> list[Tensor]:
+    """A tensor for each input: the run's own observations, then some drawn from the space.
+
+    The drawn ones reach what a short run never saw, and serve an agent that never took part.
+    """
+    policy, random = signature.policy, np.random.default_rng(0)
+    real = [signature.flat(obs, *([] if mask is None else [mask])) for obs, mask in samples]
+    drawn = [
+        _draw(space, port.shape, [row[index].numpy() for row in real], random)
+        for index, ((_, space), port) in enumerate(
+            zip(leaf_spaces(signature.space), signature.leaves, strict=True)
+        )
+    ]
+    if policy.masked:
+        mask = random.random((_DRAWN, *signature.extras[-1].shape)) < 0.5
+        mask[np.arange(_DRAWN), random.integers(mask.shape[1], size=_DRAWN)] = True
+        drawn.append(mask)
+    rows = [torch.cat(parts) for parts in zip(*real, map(torch.from_numpy, drawn), strict=True)]
+    if policy.command is not None:
+        shares = torch.from_numpy(random.uniform(0, 1.5, (2, len(rows[0]))))
+        desired, horizon = (policy.command.reshape(2, 1) * shares).float()
+        rows[len(signature.leaves) : len(signature.leaves)] = [desired, horizon.ceil()]
+    return rows
+
+
+def _draw(space: Any, shape: tuple[int, ...], real: list[Any], random: np.random.Generator) -> Any:
+    if np.dtype(space.dtype).kind == "f":
+        # Near the real ones: far from them, rounding grows with the inputs and proves nothing.
+        low, high = (np.min(real, axis=0), np.max(real, axis=0)) if real else (-1.0, 1.0)
+        shares = random.random((_DRAWN, *shape))
+        return np.clip(low + shares * (high - low), space.low, space.high).astype(space.dtype)
+    if real and hasattr(space, "low"):
+        return np.concatenate(real)[random.integers(len(real), size=_DRAWN)]
+    space = copy.deepcopy(space)
+    space.seed(int(random.integers(2**31)))
+    count = _DRAWN * (shape[0] if len(shape) > len(space.shape) else 1)
+    return np.array([space.sample() for _ in range(count)], space.dtype).reshape(_DRAWN, *shape)
+
+
+def batch_of(rows: Sequence[Tensor], size: int, start: int = 0) -> list[Tensor]:
+    chosen = (np.arange(size) + start) % len(rows[0])
+    return [torch.from_numpy(tensor.numpy()[chosen]) for tensor in rows]
+
+
+def check(function: Callable[..., Tensor], signature: Signature, rows: Sequence[Tensor]) -> None:
+    """Every row goes through the file at each batch size."""
+    for size in _BATCH_SIZES:
+        for start in range(0, len(rows[0]), size):
+            arguments = signature.nested(batch_of(rows, size, start))
+            found, wanted = function(*arguments), signature.policy(*arguments)
+            if (found.dtype, found.shape) != (wanted.dtype, wanted.shape):
+                raise MismatchError(
+                    f"for a batch of {size} it gives {found.dtype} of shape {list(found.shape)}, "
+                    f"not {wanted.dtype} of shape {list(wanted.shape)}"
+                )
+            if not torch.equal(found, wanted) and not _is_rounding(found, signature, arguments):
+                row = int((found != wanted).reshape(size, -1).any(dim=1).int().argmax())
+                raise MismatchError(
+                    f"in a batch of {size} it gives the action {found[row].tolist()}, where the "
+                    f"trained policy gives {wanted[row].tolist()}"
+                )
+
+
+def _is_rounding(found: Tensor, signature: Signature, arguments: tuple[Any, ...]) -> bool:
+    """Another runtime sums in another order, which moves a number a little and can break a tie."""
+    policy, (obs, *extras) = signature.policy, arguments
+    mask = extras.pop() if policy.masked else None
+    outputs = policy.network(policy.features(obs), *extras)
+    if not isinstance(policy.actions, ActionList):
+        # The network's range is -1 to 1, so its width is 2.
+        low, high = (policy.actions(outputs + side * 2 * TOLERANCE).double() for side in (-1, 1))
+        return bool(((low <= found.double()) & (found.double() <= high)).all())
+    scores, table = legal(outputs, mask), policy.actions.table
+    best = scores.max(dim=1, keepdim=True).values
+    tied = best - scores <= 8 * torch.finfo(scores.dtype).eps * best.abs().clamp(min=1)
+    chosen = (found.reshape(len(found), 1, -1) == table.reshape(1, len(table), -1)).all(dim=2)
+    return bool((tied & chosen).any(dim=1).all())

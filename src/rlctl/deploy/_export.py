@@ -1,0 +1,146 @@
+"""Writes a run's policy to files that need no rlctl, and checks them first."""
+
+import json
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from rlctl._errors import InputError, RunError, suggest
+from rlctl.deploy._checking import MismatchError, batch_of, check, rows_to_check
+from rlctl.deploy._formats import FORMATS, read_policy
+from rlctl.deploy._loading import TrainedRun, open_trained
+from rlctl.deploy._policy_files import STEM, file_for_each
+from rlctl.deploy._signature import Signature
+from rlctl.deploy._staging import staged
+
+PathLike = str | os.PathLike[str]
+
+_BY_SUFFIX = {kind.SUFFIX: name for name, kind in FORMATS.items()}
+_MODEL_SUFFIXES = (*_BY_SUFFIX, ".pth", ".ts", ".jit", ".torchscript")
+
+
+@dataclass(frozen=True)
+class ExportedFile:
+    path: Path
+    format: str
+    signature: Signature
+    description: dict[str, Any]
+    real_observations: int  # that it was checked on
+
+
+def export(
+    run: PathLike,
+    out: PathLike | None = None,
+    *,
+    format: str | None = None,
+    checkpoint: str = "best",
+    trust_code: bool = False,
+    **code: Any,
+) -> Path | dict[str, Path]:
+    """Write a run's policy to `out`, a file or a folder, and return the file's path.
+
+    `format` is "torchscript", "onnx" or "pt2"; without it, the suffix of `out` decides. Several
+    agents get a file each, and the result is a dict by name. Nothing is written unless every file,
+    once loaded again, gives the trained policy's actions.
+
+    If the run names an agent or network of the user's, pass that again (`network=...`), or pass
+    `trust_code=True`. The environment is not needed.
+    """
+    files = export_files(run, out, format, checkpoint, code, trust_code=trust_code)
+    return files[""].path if "" in files else {name: file.path for name, file in files.items()}
+
+
+def export_files(
+    run: PathLike,
+    out: PathLike | None,
+    format: str | None,
+    checkpoint: str,
+    code: Mapping[str, Any],
+    *,
+    trust_code: bool,
+) -> dict[str, ExportedFile]:
+    path, format = _destination(f"{os.fspath(run)}/" if out is None else out, format)
+    # Neither building the networks nor a network that draws moves the caller's random stream.
+    with torch.random.fork_rng(devices=[]), torch.no_grad():
+        trained = open_trained(run, checkpoint, code, trust_code=trust_code)
+        paths = file_for_each(path, trained.team.learners)
+        for each in paths.values():
+            _require_replaceable(each)
+        with staged(list(paths.values())) as drafts:
+            return {
+                name: _write(trained, name, format, draft, path)
+                for (name, path), draft in zip(paths.items(), drafts, strict=True)
+            }
+
+
+def _destination(out: PathLike, format: str | None) -> tuple[Path, str]:
+    if format is not None and format not in FORMATS:
+        raise InputError(f"There is no format {format!r}. {suggest(format, FORMATS)}")
+    path = Path(out).expanduser()
+    if os.path.isdir(path) or os.fspath(out).endswith(("/", os.sep)):
+        format = format or "torchscript"
+        return path / (STEM + FORMATS[format].SUFFIX), format
+    implied = _BY_SUFFIX.get(path.suffix.lower())
+    format = format or implied or "torchscript"
+    suffix = FORMATS[format].SUFFIX
+    # torch.export.load refuses a name with another suffix.
+    if implied not in (None, format) or (format == "pt2" and path.suffix not in ("", suffix)):
+        raise InputError(f"{path} is no name for the format {format}. End it in {suffix}.")
+    return (path if path.suffix else path.with_suffix(suffix)), format
+
+
+def _require_replaceable(path: Path) -> None:
+    if os.path.isfile(path) and path.suffix.lower() not in _MODEL_SUFFIXES:
+        raise InputError(
+            f"{path} exists, and its name is not a policy's. Remove it, or choose another name."
+        )
+
+
+def _write(trained: TrainedRun, name: str, format: str, draft: Path, path: Path) -> ExportedFile:
+    policy = trained.team.learners[name].policy().eval().requires_grad_(False)
+    for parameter in policy.parameters():
+        parameter.data = parameter.data.contiguous()  # training keeps some transposed
+    signature = Signature(policy, trained.folder.seats[name].action_space)
+    origin = {"agent": trained.config.agent_name, "env": trained.config.source.name}
+    description = signature.describe() | origin | {"step": trained.step}
+    description |= {"name": name} if name else {}
+    description["nested"] = FORMATS[format].takes_nesting(signature.space)
+    samples = trained.samples.get(name, [])
+    rows = rows_to_check(signature, samples)
+    with _failure_explained(format, name):
+        # Three rows: a batch of one would be taken for a constant.
+        content = FORMATS[format].write(signature, batch_of(rows, 3), json.dumps(description))
+    try:
+        draft.write_bytes(content)
+    except OSError as error:
+        raise RunError(f"Cannot write {path}: {error.strerror}. Nothing was changed.") from None
+    with _failure_explained(format, name, loading=True):
+        check(read_policy(draft, signature)[0], signature, rows)
+    return ExportedFile(path, format, signature, description, len(samples))
+
+
+@contextmanager
+def _failure_explained(format: str, name: str, loading: bool = False) -> Iterator[None]:
+    subject = f"The policy of {name}" if name else "The policy"
+    try:
+        yield
+    except MismatchError as error:
+        raise RunError(
+            f"{subject} is not the same as {format}: {error}. Nothing was written.\nA network "
+            "must not branch on its input or its batch size in Python, nor draw random numbers."
+        ) from None
+    except Exception as error:  # each exporter has errors of its own
+        if isinstance(error, InputError) and not loading:
+            raise
+        cause = error.__cause__ or error
+        reason = str(cause).strip().partition("\n")[0] or type(cause).__name__
+        others = " or ".join(other for other in FORMATS if other != format)
+        raise RunError(
+            f"{subject} cannot be exported as {format}: {reason}\nNothing was written. "
+            f"The format {others} may take it."
+        ) from error

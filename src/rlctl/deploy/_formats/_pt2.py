@@ -1,0 +1,45 @@
+"""`torch.export`'s archive, which takes the observation nested as it is."""
+
+import io
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from gymnasium import Space
+from torch import Tensor, nn
+
+from rlctl.deploy._signature import DESCRIPTION, Signature
+
+SUFFIX = ".pt2"
+
+
+def takes_nesting(space: Space[Any]) -> bool:
+    return True
+
+
+def write(signature: Signature, example: Sequence[Tensor], description: str) -> bytes:
+    program = exported_program(signature.policy, signature.nested(example), example)
+    program.example_inputs = None  # they would be pickled
+    file = io.BytesIO()
+    torch.export.save(program, file, extra_files={DESCRIPTION: description})
+    return file.getvalue()
+
+
+def read(path: Path, signature: Signature) -> tuple[Callable[..., Tensor], str]:
+    extra = {DESCRIPTION: ""}
+    program = torch.export.load(io.BytesIO(path.read_bytes()), extra_files=extra)
+    return program.module(), extra[DESCRIPTION]
+
+
+def exported_program(
+    module: nn.Module, arguments: tuple[Any, ...], tensors: Sequence[Tensor]
+) -> "torch.export.ExportedProgram":
+    """`tensors` are those in `arguments`. They share a first axis of any length."""
+    shapes, batch = torch.export.ShapesCollection(), torch.export.Dim("batch")
+    for tensor in tensors:
+        shapes[tensor] = {0: batch}
+    program = torch.export.export(module, arguments, dynamic_shapes=shapes, strict=False)
+    for node in program.graph.nodes:
+        node.meta.pop("stack_trace", None)  # the exporting machine's paths
+    return program

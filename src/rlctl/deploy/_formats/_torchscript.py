@@ -1,0 +1,149 @@
+"""TorchScript: the traced policy, behind a scripted `forward` that unpacks and checks inputs."""
+
+import io
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from gymnasium import Space, spaces
+from torch import Tensor, nn
+
+from rlctl._errors import RlctlWarning
+from rlctl.deploy._signature import DESCRIPTION, FlatPolicy, Signature
+
+SUFFIX = ".pt"
+
+
+class _UntypableError(Exception):
+    pass
+
+
+def write(signature: Signature, example: Sequence[Tensor], description: str) -> bytes:
+    with _without_deprecations():
+        # A class of its own, because TorchScript keeps one `forward` for each class.
+        holder = type("Policy", (nn.Module,), {})()
+        holder.traced, holder.description = _traced(signature, example), description
+        source = _Source(signature)
+        for index, text in enumerate(source.texts):
+            setattr(holder, f"text_{index}", text)
+        module = torch.jit.script(holder.eval())
+        module.define(source.code)
+        file = io.BytesIO()
+        torch.jit.save(module, file, _extra_files={DESCRIPTION: description})
+    return file.getvalue()
+
+
+def read(path: Path, signature: Signature) -> tuple[Callable[..., Tensor], str]:
+    with _without_deprecations():
+        module = torch.jit.load(io.BytesIO(path.read_bytes()), map_location="cpu")
+    if takes_nesting(signature.space):
+        return module, module.description
+
+    def by_name(obs: Any, *extras: Tensor) -> Tensor:
+        names = [port.name for port in signature.leaves]
+        return module(dict(zip(names, signature.flat(obs), strict=True)), *extras)
+
+    return by_name, module.description
+
+
+def takes_nesting(space: Space[Any]) -> bool:
+    """If not, the observation is one flat dict, by the names of the inputs."""
+    try:
+        _type_of(space)
+    except _UntypableError:
+        return False
+    return True
+
+
+@contextmanager
+def _without_deprecations() -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", r".*torch\.jit\..*(deprecated|not supported)")
+        yield
+
+
+def _traced(signature: Signature, example: Sequence[Tensor]) -> nn.Module:
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", torch.jit.TracerWarning)
+        traced = torch.jit.trace(FlatPolicy(signature), tuple(example), check_trace=False)
+    for warning in caught:
+        if warning.category is torch.jit.TracerWarning and "to a Python" in str(warning.message):
+            warnings.warn(
+                f"{warning.filename}, line {warning.lineno}, reads a tensor in Python. The file "
+                "holds what was read while exporting, and only the branch that was taken.",
+                RlctlWarning,
+                stacklevel=2,
+            )
+    return traced
+
+
+def _type_of(space: Space[Any], in_union: bool = False) -> str:
+    """torch infers the type of a union's member from its value, and fails on a mixed dict."""
+    if not isinstance(space, spaces.Dict | spaces.Tuple):
+        return "Tensor"
+    if not len(space):
+        raise _UntypableError
+    if isinstance(space, spaces.Tuple):
+        return f"Tuple[{', '.join(_type_of(part, in_union) for part in space.spaces)}]"
+    keys = {"str" if isinstance(key, str) else "int" for key in space.spaces}
+    mixed = _is_mixed(space)
+    if len(keys) > 1 or (mixed and in_union):
+        raise _UntypableError
+    kinds = ", ".join(dict.fromkeys(_type_of(part, in_union or mixed) for part in space.values()))
+    return f"Dict[{keys.pop()}, {f'Union[{kinds}]' if mixed else kinds}]"
+
+
+def _is_mixed(space: spaces.Dict) -> bool:
+    return len({_type_of(part) for part in space.values()}) > 1
+
+
+class _Source:
+    """The code of `forward`. Keys reach it as attributes, so that any text is a valid key."""
+
+    def __init__(self, signature: Signature) -> None:
+        self.texts: list[str] = []
+        self._lines: list[str] = []
+        if takes_nesting(signature.space):
+            kind, names = _type_of(signature.space), self._unpack(signature.space, "obs")
+        else:
+            kind = "Dict[str, Tensor]"
+            names = [self._item("obs", port.name) for port in signature.leaves]
+        names += [port.name for port in signature.extras]
+        for name, port in zip(names, signature.inputs, strict=True):
+            # The policy reshapes its inputs, so a wrong shape could pass for another batch size.
+            message = self._text(f"{port.name} must have shape {port.shape_text}, not ")
+            sizes = "".join(f", {size}" for size in port.shape)
+            self._lines += [
+                f"if {name}.dim() == 0 or {name}.size() != [{names[0]}.size(0){sizes}]:",
+                f"    raise ValueError({message} + str({name}.size()))",
+            ]
+        parameters = [f"obs: {kind}", *(f"{port.name}: Tensor" for port in signature.extras)]
+        head = f"def forward(self, {', '.join(parameters)}) -> Tensor:"
+        self.code = "\n    ".join([head, *self._lines, f"return self.traced({', '.join(names)})\n"])
+
+    def _text(self, text: str) -> str:
+        self.texts.append(text)
+        return f"self.text_{len(self.texts) - 1}"
+
+    def _item(self, owner: str, key: str | int) -> str:
+        name = f"part_{len(self._lines)}"
+        self._lines.append(f"{name} = {owner}[{self._text(key) if isinstance(key, str) else key}]")
+        return name
+
+    def _unpack(self, space: Space[Any], name: str) -> list[str]:
+        """Adds the lines that take `name` apart, and returns the variables of its leaves."""
+        if isinstance(space, spaces.Tuple):
+            parts = enumerate(space.spaces)
+            return [leaf for i, part in parts for leaf in self._unpack(part, self._item(name, i))]
+        if not isinstance(space, spaces.Dict):
+            return [name]
+        leaves = []
+        for key, part in space.spaces.items():
+            item = self._item(name, key)
+            if _is_mixed(space):
+                self._lines.append(f"assert isinstance({item}, {_type_of(part)})")
+            leaves += self._unpack(part, item)
+        return leaves

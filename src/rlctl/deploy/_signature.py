@@ -1,0 +1,93 @@
+"""What a policy takes and gives, as an exported file describes it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from gymnasium import Space
+from torch import Tensor, nn
+
+from rlctl.agents._actions import ActionList
+from rlctl.agents._policy import COMMAND, Policy
+from rlctl.buffers._spaces import space_to_json
+from rlctl.networks._spaces import Path, leaf_spaces, map_space, pick
+
+FORMAT = 1
+DESCRIPTION = "rlctl.json"  # its name inside a file
+
+
+@dataclass(frozen=True)
+class Port:
+    """One tensor. `shape` leaves out the batch, and `path` leads to it within the observation."""
+
+    name: str
+    dtype: str
+    shape: tuple[int, ...]
+    path: Path | None = None
+
+    def as_json(self) -> dict[str, Any]:
+        path = {} if self.path is None else {"path": list(self.path)}
+        return {"name": self.name, "dtype": self.dtype, "shape": ["batch", *self.shape], **path}
+
+    @property
+    def shape_text(self) -> str:
+        return f"({', '.join(['batch', *map(str, self.shape)])}{'' if self.shape else ','})"
+
+
+class Signature:
+    """The inputs are the observation's `leaves`, then the `extras`: a command and a mask."""
+
+    def __init__(self, policy: Policy, action_space: Space[Any]) -> None:
+        self.policy, self.action_space = policy, action_space
+        self.space, frames = policy.features.space, policy.features.frames
+        self.leaves: list[Port] = []
+        for path, leaf in leaf_spaces(self.space):
+            name = ".".join(["obs", *map(str, path)])
+            while any(port.name == name for port in self.leaves):  # a key may hold a dot itself
+                name += "_"
+            self.leaves.append(_port(name, leaf, (frames,) if frames > 1 else (), path))
+        self.extras = [Port(name, "float32", ()) for name in policy.inputs if name in COMMAND]
+        if policy.masked and isinstance(policy.actions, ActionList):
+            self.extras.append(Port("action_mask", "bool", (policy.actions.count,)))
+        self.inputs = [*self.leaves, *self.extras]
+        self.output = _port("action", action_space)
+
+    def flat(self, obs: Any, *extras: Tensor) -> tuple[Tensor, ...]:
+        return (*(pick(obs, path) for path in self.policy.features.paths), *extras)
+
+    def nested(self, tensors: Sequence[Any]) -> tuple[Any, ...]:
+        """The arguments of the policy, from one item for each input."""
+        remaining: Iterator[Any] = iter(tensors)
+        return (map_space(lambda _: next(remaining), self.space), *remaining)
+
+    def describe(self) -> dict[str, Any]:
+        policy = self.policy
+        description = {
+            "format": FORMAT,
+            "inputs": [port.as_json() for port in self.inputs],
+            "output": self.output.as_json(),
+            "frame_stack": policy.features.frames,
+            "observation_space": space_to_json(self.space),
+            "action_space": space_to_json(self.action_space),
+        }
+        if policy.command is not None:
+            description["command"] = dict(zip(COMMAND, policy.command.tolist(), strict=True))
+        if policy.masked and isinstance(policy.actions, ActionList):
+            description["masked_actions"] = policy.actions.values.tolist()
+        return description
+
+
+class FlatPolicy(nn.Module):
+    """The policy as a function of plain tensors, which is all that a tracer has to follow."""
+
+    def __init__(self, signature: Signature) -> None:
+        super().__init__()
+        self.policy, self._signature = signature.policy, signature
+
+    def forward(self, *tensors: Tensor) -> Tensor:
+        return self.policy(*self._signature.nested(tensors))
+
+
+def _port(name: str, space: Any, stack: tuple[int, ...] = (), path: Path | None = None) -> Port:
+    return Port(name, np.dtype(space.dtype).name, (*stack, *map(int, space.shape)), path)

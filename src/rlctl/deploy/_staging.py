@@ -1,0 +1,44 @@
+"""Output files that appear whole or not at all."""
+
+import os
+import secrets
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from rlctl._errors import InputError
+
+
+@contextmanager
+def staged(paths: Sequence[Path]) -> Iterator[list[Path]]:
+    """Empty files to write in place of `paths`, which they replace only if the block succeeds."""
+    targets = [Path(os.path.realpath(path)) for path in paths]
+    with ExitStack() as cleanup:
+        drafts = [_draft(target, cleanup) for target in targets]
+        yield drafts
+        for draft in drafts:
+            with draft.open("r+b") as file:
+                os.fsync(file.fileno())
+        for draft, target in zip(drafts, targets, strict=True):
+            draft.replace(target)
+
+
+def _draft(target: Path, cleanup: ExitStack) -> Path:
+    draft = target.with_name(f".partial-{secrets.token_hex(4)}{target.suffix}")
+    try:
+        if target.exists() and not target.is_file():
+            raise InputError(f"Cannot write {target}: it exists, and is not a file.")
+        for folder in reversed(target.parents):
+            if not folder.exists():
+                folder.mkdir(exist_ok=True)
+                cleanup.callback(_remove_if_empty, folder)
+        draft.touch(exist_ok=False)
+    except OSError as error:
+        raise InputError(f"Cannot write {target}: {error.strerror}.") from None
+    cleanup.callback(draft.unlink, missing_ok=True)
+    return draft
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()

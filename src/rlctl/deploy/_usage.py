@@ -1,0 +1,68 @@
+"""A few lines of Python that load an exported file and call it."""
+
+import json
+from typing import Any
+
+from rlctl.deploy._export import ExportedFile
+from rlctl.deploy._signature import Port
+
+_WIDTH = 76
+
+
+def usage(file: ExportedFile) -> str:
+    signature, path = file.signature, _literal(str(file.path))
+    if file.format == "onnx":
+        inputs = {port.name: _example(file, port, "np") for port in signature.inputs}
+        lines = [
+            "import numpy as np, onnxruntime",
+            f"policy = onnxruntime.InferenceSession({path})",
+            f"inputs = {_written(inputs)}",
+            "(action,) = policy.run(None, inputs)",
+        ]
+        return "\n".join(lines)
+    examples = {port.name: _example(file, port, "torch") for port in signature.inputs}
+    scripted = file.format == "torchscript"
+    if not file.description["nested"]:
+        obs = {port.name: examples[port.name] for port in signature.leaves}
+    else:
+        obs = signature.nested(list(examples.values()))[0]
+    extras = [port.name for port in signature.extras]
+    loader = f"torch.jit.load({path})" if scripted else f"torch.export.load({path}).module()"
+    lines = [
+        "import torch",
+        f"policy = {loader}",
+        f"obs = {_written(obs)}",
+        *(f"{name} = {examples[name]}" for name in extras),
+        f"action = policy({', '.join(['obs', *extras])})",
+    ]
+    return "\n".join(lines)
+
+
+def _example(file: ExportedFile, port: Port, library: str) -> str:
+    is_default = library == "torch" and port.dtype == "float32"
+    dtype = "" if is_default else f", dtype={library}.{port.dtype}"
+    command = file.description.get("command", {})
+    if port.name in command:
+        return f"{library}.full((1,), {float(round(command[port.name], 2))}{dtype})"
+    filling = "ones" if port.name == "action_mask" else "zeros"
+    return f"{library}.{filling}({(1, *port.shape)}{dtype})"
+
+
+def _literal(key: str | int) -> str:
+    return json.dumps(key, ensure_ascii=False)
+
+
+def _written(value: Any, depth: int = 0) -> str:
+    """Dicts and tuples of pieces of code, on one line where that fits."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, dict):
+        items = [f"{_literal(key)}: {_written(part, depth + 1)}" for key, part in value.items()]
+        left, right = "{}"
+    else:
+        items, (left, right) = [_written(part, depth + 1) for part in value], ("(", ")")
+    line = ", ".join(items) + ("," if left == "(" and len(items) == 1 else "")
+    if len(line) + 4 * depth + 12 <= _WIDTH:
+        return f"{left}{line}{right}"
+    indent = "    " * depth
+    return f"{left}\n" + "".join(f"{indent}    {item},\n" for item in items) + indent + right

@@ -1,0 +1,73 @@
+"""A week of a district's load, under the trained team and under each baseline."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rlctl._errors import InputError, import_optional
+from rlctl.deploy._staging import staged
+from rlctl.envs import EnvSource, Outcome
+from rlctl.envs.citylearn._schema import read_schema
+
+_SUFFIXES = (".png", ".svg", ".pdf")
+_HOURS_A_WEEK = 7 * 24
+
+Draw = Callable[[str, Sequence[float], Sequence[Outcome]], None]
+
+
+@contextmanager
+def load_plot(path: Path, source: EnvSource, week: int | None) -> Iterator[Draw]:
+    """Refuses what it can before any episode is played, and gives the function that draws."""
+    if source.citylearn_path is None:
+        raise InputError(f"Only CityLearn has a load to plot, and this is {source.name}.")
+    if path.suffix.lower() not in _SUFFIXES:
+        raise InputError(f"A plot's name must end in .png, .svg or .pdf, unlike {path}.")
+    import_optional("matplotlib", "A plot", '"rlctl[plot]"')
+    hours = (read_schema(source.citylearn_path).get("seconds_per_time_step") or 3600) / 3600
+    with staged([path]) as (draft,):
+
+        def draw(agent: str, load: Sequence[float], baselines: Sequence[Outcome]) -> None:
+            load_figure(agent, load, baselines, week, hours).savefig(draft, dpi=150)
+
+        yield draw
+
+
+def load_figure(
+    agent: str, load: Sequence[float], baselines: Sequence[Outcome], week: int | None, hours: float
+) -> Any:
+    """Without a `week`, the one in which the load with no control peaks. A step is `hours` long."""
+    from matplotlib.figure import Figure
+
+    steps = max(round(_HOURS_A_WEEK / hours), 1)
+    weeks = math.ceil(len(load) / steps)
+    chosen = week or int(np.argmax(baselines[0].load[: len(load)])) // steps + 1
+    if chosen > weeks:
+        raise InputError(f"There is no week {chosen}: the episode has {weeks}.")
+    first, end = (chosen - 1) * steps, min(chosen * steps, len(load))
+    days = np.arange(first, end + 1) * hours / 24
+
+    figure = Figure(figsize=(11, 4.2), layout="constrained")
+    axes = figure.subplots()
+    styles: list[dict[str, Any]] = [
+        {"color": "#d5d8dc", "fill": True, "baseline": 0},
+        {"color": "#e08a1e", "linewidth": 1.1, "baseline": None},
+    ][: len(baselines)]
+    styles.append({"color": "#1560a8", "linewidth": 1.7, "baseline": None})
+    curves = [*((outcome.name, outcome.load) for outcome in baselines), (agent, load)]
+    drawn = [
+        axes.stairs(np.array(values[first:end]) / hours, days, **style)
+        for (_, values), style in zip(curves, styles, strict=True)
+    ]
+    why = "" if week or weeks == 1 else ", which has the highest peak with no control"
+    axes.set_title(f"District load in week {chosen} of {weeks}{why}", loc="left")
+    axes.set(xlabel="Days from the episode's start", ylabel="Drawn from the grid (kW)")
+    axes.set_xlim(days[0], days[-1])
+    axes.axhline(0, color="#555555", linewidth=0.6)
+    axes.spines[["top", "right"]].set_visible(False)
+    names = [name.replace("$", r"\$") for name, _ in curves]
+    figure.legend(drawn, names, loc="outside lower center", ncols=len(names), frameon=False)
+    return figure

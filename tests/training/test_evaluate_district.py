@@ -1,0 +1,72 @@
+import shutil
+
+import numpy as np
+import pytest
+
+import rlctl
+from rlctl.envs import EnvSource, Outcome
+from rlctl.training import _baselines
+from rlctl.training._load_plot import load_figure
+from tests.deploy.shapes import tiny_run
+from tests.envs import test_citylearn
+from tests.envs.test_citylearn import DATA
+
+pytestmark = test_citylearn.pytestmark
+
+ARGS = {"span": [1000, 1030], "buildings": ["Building_1", "Building_2"]}
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setattr("platformdirs.user_cache_path", lambda name: tmp_path / "cache" / name)
+    return tmp_path / "cache"
+
+
+def test_the_baselines_and_the_plot(tmp_path):
+    pytest.importorskip("matplotlib")
+    run = tiny_run(tmp_path / "run", "ddpg", f"citylearn:{DATA}", env_args=ARGS)
+    assert not rlctl.evaluate(run).baselines
+    result = rlctl.evaluate(run, plot=tmp_path / "week.svg")
+    idle, rule = result.baselines
+    assert (idle.name, idle.kpis["cost_total"]) == ("no control", pytest.approx(1))
+    assert rule.name.endswith("RBC")
+    assert (result.episodes, list(result.agents)) == (1, ARGS["buildings"])
+    assert result.details["kpis"].keys() == rule.kpis.keys()
+    assert all(name in (tmp_path / "week.svg").read_text() for name in ("ddpg", rule.name))
+
+
+def test_baselines_are_played_again_only_when_they_could_differ(tmp_path, cache, monkeypatch):
+    played = []
+
+    def play(source):
+        played.append(source)
+        return [Outcome("no control", {"cost_total": len(played)}, [0.5])]
+
+    def cost(folder, **args):
+        source = EnvSource(f"citylearn:{folder}", args)
+        return _baselines.cached_baselines(source, lambda _: None)[0].kpis["cost_total"]
+
+    monkeypatch.setattr(_baselines, "district_baselines", play)
+    copy = shutil.copytree(DATA, tmp_path / "copy", copy_function=shutil.copyfile)
+    assert [cost(DATA), cost(DATA), cost(copy), cost(copy, months=8)] == [1, 1, 1, 2]
+    (copy / "pricing.csv").write_text("other prices")
+    assert cost(copy) == 3
+    for file in cache.rglob("*.json"):
+        file.write_text('{"format": 1, "outcomes": [{"name": 3}]}')
+    assert [cost(DATA), cost(DATA)] == [4, 4]
+    shutil.rmtree(cache)
+    cache.write_text("in the way")
+    assert [cost(DATA), cost(DATA)] == [5, 6]
+
+
+@pytest.mark.parametrize(("week", "first", "end"), [(None, 168, 336), (1, 0, 168), (3, 336, 400)])
+def test_the_plot_shows_the_week_asked_for_or_that_of_the_peak(week, first, end):
+    pytest.importorskip("matplotlib")
+    load = np.arange(400.0)
+    idle = Outcome("no control", {}, list(-abs(load - 200)))
+    shaded, line = load_figure("ddpg", load, [idle], week, hours=1).axes[0].patches
+    np.testing.assert_array_equal(line.get_data().values, load[first:end])
+    np.testing.assert_array_equal(shaded.get_data().values, idle.load[first:end])
+    assert line.get_data().edges[0] == first / 24
+    with pytest.raises(rlctl.InputError, match="no week 4: the episode has 3"):
+        load_figure("ddpg", load, [idle], 4, hours=1)
