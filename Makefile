@@ -20,6 +20,9 @@ lint: $(VENV)/.tested-with
 	$(BIN)/lint-imports
 	find cpp tests examples -name '*.[ch]pp' | xargs $(BIN)/clang-format --dry-run --Werror
 
+sanitize: $(VENV)/.tested-with
+	PATH="$(abspath $(BIN)):$$PATH" tests/native/run
+
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --upgrade pip $(TORCH)

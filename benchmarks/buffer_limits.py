@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 import numpy as np
-from buffer_manual import markdown_table, publish
+from manual import markdown_table, publish
 from gymnasium.spaces import Box, Discrete
 
 from rlctl.bench._buffer_contenders import rlctl_buffer
@@ -70,4 +70,8 @@ def atari(path: Path) -> list[list[str]]:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        publish("limits", *map(markdown_table, [scaling(), atari(Path(folder) / "atari.buffer")]))
+        publish(
+            "buffers.md",
+            "limits",
+            *map(markdown_table, [scaling(), atari(Path(folder) / "atari.buffer")]),
+        )

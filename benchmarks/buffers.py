@@ -5,7 +5,7 @@ It takes about two minutes, and needs matplotlib and the peers that the manual l
 
 import sys
 
-from buffer_manual import MANUAL, markdown_table, publish
+from manual import DOCS, markdown_table, publish
 from matplotlib import pyplot
 
 from rlctl.bench._buffer_tables import figure, memory_rows, timing_rows
@@ -37,7 +37,7 @@ def draw_chart(report: BufferReport) -> None:
         panel.set_title(title, loc="left", fontweight="bold", fontsize=9.5)
         panel.spines[["top", "right", "bottom"]].set_visible(False)
         panel.tick_params(length=0)
-    chart.savefig(MANUAL.with_suffix(".svg"), metadata={"Date": None, "Creator": None})
+    chart.savefig(DOCS / "buffers.svg", metadata={"Date": None, "Creator": None})
 
 
 def main() -> None:
@@ -45,6 +45,7 @@ def main() -> None:
     draw_chart(report)
     versions = [f"{name} {version}" for name, version in report.versions.items()]
     publish(
+        "buffers.md",
         "speed",
         f"Microseconds a call, on one core. {', '.join([report.machine, *versions])}:",
         markdown_table(timing_rows(report)),

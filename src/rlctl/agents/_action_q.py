@@ -25,9 +25,7 @@ class ActionQSettings(ActionListSettings, EpsilonSettings, ReplaySettings):
     double: bool = setting(True, "The online network picks the next action; the target values it")
     action_bins: int = 5
     n_step: int = 3
-    tau: float = 0.01
     max_grad_norm: float = 10.0
-    lr_end_share: float = 0.1
 
 
 class ActionValues(nn.Module):

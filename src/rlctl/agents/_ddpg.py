@@ -20,10 +20,9 @@ from rlctl.networks._network import Squashed
 
 @dataclass(frozen=True)
 class DDPGSettings(NoiseSettings, ActorCriticSettings):
-    saturation_penalty: float = setting(0.0, "On the square of the actor's tanh input", low=0)
+    saturation_penalty: float = setting(0.001, "On the square of the actor's tanh input", low=0)
     hidden: tuple[int, ...] = (128, 128)
     batch_size: int = 128
-    tau: float = 0.01
 
 
 class DDPG(ReplayAgent):

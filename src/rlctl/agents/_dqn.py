@@ -22,13 +22,12 @@ from rlctl.networks._network import Dueling
 class DQNSettings(ActionListSettings, EpsilonSettings, ReplaySettings):
     double: bool = setting(True, "The online network picks the next action; the target values it")
     dueling: bool = setting(True, "Learn the state's value apart from each action's advantage")
-    huber_delta: float = setting(1.0, "Errors beyond this count linearly", above=0)
+    huber_delta: float = setting(100.0, "Errors beyond this count linearly", above=0)
     hidden: tuple[int, ...] = (128, 128)
-    n_step: int = 3
-    train_every: int = 2
-    tau: float = 0.01
+    layer_norm: bool = True
+    n_step: int = 5
+    train_every: int = 4
     max_grad_norm: float = 10.0
-    lr_end_share: float = 0.1
 
 
 class DQN(ReplayAgent):

@@ -67,13 +67,10 @@ class ExpectedSarsaSettings(ActionListSettings, ReplaySettings):
     )
     temperature: float = setting(0.05, "Of the softmax over values; lower is greedier", above=0)
     hidden: tuple[int, ...] = (128, 128)
-    n_step: int = 3
+    layer_norm: bool = True
+    n_step: int = 5
     train_every: int = 4
-    updates: int = 2
-    target_every: int = 0
-    tau: float = 1.0
     max_grad_norm: float = 10.0
-    lr_end_share: float = 0.1
 
 
 class Sampled(nn.Module):

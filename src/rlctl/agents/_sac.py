@@ -26,7 +26,6 @@ class SACSettings(ActorCriticSettings):
     target_entropy: float = setting(-1.0, "That target, for each dimension of the action")
     hidden: tuple[int, ...] = (128, 128)
     batch_size: int = 128
-    tau: float = 0.01
 
 
 class GaussianActor(nn.Module):

@@ -26,7 +26,7 @@ class TD3Settings(NoiseSettings, ActorCriticSettings):
     hidden: tuple[int, ...] = (128, 128)
     batch_size: int = 128
     target_every: int = 2
-    tau: float = 0.02
+    tau: float = 0.04
 
 
 class TD3(ReplayAgent):

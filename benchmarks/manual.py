@@ -1,9 +1,9 @@
-"""Writes measured figures into docs/buffers.md."""
+"""Writes measured figures into the pages under docs/."""
 
 import re
 from pathlib import Path
 
-MANUAL = Path(__file__).parents[1] / "docs" / "buffers.md"
+DOCS = Path(__file__).parents[1] / "docs"
 
 
 def markdown_table(rows: list[list[str]]) -> str:
@@ -12,12 +12,12 @@ def markdown_table(rows: list[list[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in [heading, rule, *body])
 
 
-def publish(section: str, *paragraphs: str) -> None:
+def publish(page: str, section: str, *paragraphs: str) -> None:
     """Print the paragraphs, and put them between that section's two marks."""
-    text = "\n\n".join(paragraphs)
+    path, text = DOCS / page, "\n\n".join(paragraphs)
     print(text)
     marks = rf"(?s)(?<=<!-- {section} -->\n).*(?=<!-- end {section} -->)"
-    manual, found = re.subn(marks, lambda _: text + "\n", MANUAL.read_text("utf-8"))
+    manual, found = re.subn(marks, lambda _: text + "\n", path.read_text("utf-8"))
     if not found:
-        raise SystemExit(f"{MANUAL} has no marks for {section}")
-    MANUAL.write_text(manual, "utf-8")
+        raise SystemExit(f"{path} has no marks for {section}")
+    path.write_text(manual, "utf-8")
