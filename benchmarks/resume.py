@@ -4,7 +4,8 @@
 
 FOLDER is on a small file system, which the script fills. On Linux, this makes a private one:
 
-    unshare -rm sh -c 'mount -t tmpfs -o size=16m tmpfs /mnt && python benchmarks/resume.py --disk /mnt'
+    unshare -rm sh -c 'mount -t tmpfs -o size=16m tmpfs /mnt &&
+        python benchmarks/resume.py --disk /mnt'
 """
 
 import argparse
@@ -72,11 +73,13 @@ def fingerprint(run):
     return digest.hexdigest()
 
 
-def was_saving(run):
-    generations = {
-        (path.parent, path.name.replace("-", ".").split(".")[0]) for path in run.glob("*/[0-9]*")
-    }
-    return any(run.glob("*/.*.partial")) or len(generations) > len(dict(generations))
+def unfinished_files(run):
+    """Those of a save that was cut short: no manifest names them."""
+    named = set()
+    for manifest in run.glob("*/checkpoint.json"):
+        files = json.loads(manifest.read_text())["body"]["files"]
+        named |= {manifest, *(manifest.with_name(name) for name in files)}
+    return {(file, file.stat().st_mtime_ns) for file in run.glob("*/*") if file not in named}
 
 
 def reference(folder, settings):
@@ -87,9 +90,11 @@ def reference(folder, settings):
 
 
 def kill_often(run, settings, most, seconds, draws):
-    counts = Counter()
+    counts, earlier = Counter(), set()
     while counts["kills"] < most and sitting(run, settings, draws.uniform(0, seconds)):
-        counts.update({"kills": 1, "kills during a save": was_saving(run)})
+        unfinished = unfinished_files(run)
+        counts.update({"kills": 1, "kills during a save": bool(unfinished - earlier)})
+        earlier |= unfinished
     sitting(run, settings)
     return counts
 

@@ -4,6 +4,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import accumulate
 from typing import TYPE_CHECKING
 
 from rich.live import Live
@@ -16,7 +17,7 @@ from rlctl_cli._output import err, number
 if TYPE_CHECKING:
     from rlctl.training._timers import Progress
 
-_CURVE_WIDTH = 36
+_WIDEST_CURVE, _BESIDE_THE_CURVE = 36, 44
 _SECONDS_BETWEEN_FRAMES, _SECONDS_BETWEEN_LINES = 0.15, 10
 
 
@@ -36,12 +37,13 @@ def curve(values: list[float], ascii_only: bool = False) -> str:
 class _Panel:
     def __init__(self, live: Live) -> None:
         self._live, self._drawn = live, 0.0
+        self._width = max(10, min(_WIDEST_CURVE, err.width - _BESIDE_THE_CURVE))
         self._recent: deque[Progress] = deque(maxlen=30)
         self._returns: dict[int, float] = {}  # by column of the curve
 
     def __call__(self, progress: "Progress") -> None:
         if progress.recent_return is not None:
-            column = min(progress.step * _CURVE_WIDTH // progress.total, _CURVE_WIDTH - 1)
+            column = min(progress.step * self._width // progress.total, self._width - 1)
             self._returns[column] = progress.recent_return
         now = time.perf_counter()
         if now - self._drawn >= _SECONDS_BETWEEN_FRAMES or progress.step >= progress.total:
@@ -52,18 +54,19 @@ class _Panel:
     def _table(self, now: "Progress") -> Table:
         then = self._recent[0]
         rate = (now.step - then.step) / max(now.seconds - then.seconds, 1e-9)
-        speed = (
-            f"{rate:,.0f} steps/s, {duration(max(now.total - now.step, 0) / rate)} left"
-            if rate
-            else ""
-        )
+        speed = f"{rate:,.0f} steps/s" if rate else ""
+        if rate and now.step < now.total:
+            speed += f", {duration((now.total - now.step) / rate)} left"
         table = Table.grid(padding=(0, 2))
-        for style in ("dim", "", ""):
-            table.add_column(style=style, no_wrap=True)
-        bar = ProgressBar(now.total, now.step, width=_CURVE_WIDTH)
+        for style, wraps in (("dim", False), ("", True), ("", False)):
+            table.add_column(style=style, no_wrap=not wraps)
+        bar = ProgressBar(now.total, now.step, width=self._width)
         table.add_row("Steps", bar, f"{now.step:,} of {now.total:,}")
         if now.recent_return is not None:
-            line = Text(curve(list(self._returns.values()), err.options.ascii_only), "cyan")
+            columns = range(min(self._returns), max(self._returns) + 1)
+            filled = accumulate(columns, lambda last, new: new if new in self._returns else last)
+            drawn = curve([self._returns[column] for column in filled], err.options.ascii_only)
+            line = Text(" " * columns[0] + drawn, "cyan")
             table.add_row(
                 "Return", line, f"{number(now.recent_return)} ({now.episodes:,} episodes)"
             )

@@ -15,7 +15,9 @@ from rlctl_cli._output import command, err
 
 
 def say(label: str, style: str, message: str) -> None:
-    err.print(Text.assemble((f"{label}: ", style), message), soft_wrap=True)
+    """A terminal gets lines broken between words, except indented ones: those are for pasting."""
+    for line in Text.assemble((f"{label}: ", style), message).split():
+        err.print(line, soft_wrap=line.plain.startswith(" ") or not err.is_terminal)
 
 
 @contextmanager

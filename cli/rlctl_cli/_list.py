@@ -17,9 +17,13 @@ def list_agents(as_json: options.Json = False) -> None:
     }
     if as_json:
         return print_json(agents)
-    table = Table("Agent", "Actions", "Presets", box=None, pad_edge=False, leading=1)
-    table.columns[0].no_wrap = True
+    actions = Table("Agent", "Actions", box=None, pad_edge=False)
+    presets = Table("Agent", "Presets", box=None, pad_edge=False)
     for name, entry in AGENTS.items():
-        table.add_row(name, entry.actions, ", ".join(agents[name]["presets"]))
-    out.print(table)
-    out.print("\nAll take any observation space of a fixed size, Dict and Tuple included.")
+        actions.add_row(name, entry.actions)
+        presets.add_row(name, ", ".join(agents[name]["presets"]) or "none")
+    actions.columns[0].no_wrap = presets.columns[0].no_wrap = True
+    out.print(actions)
+    out.print("\nAll take any observation space of a fixed size, Dict and Tuple included.\n")
+    out.print(presets)
+    out.print("\nAn environment's preset applies by itself. --set preset=NAME chooses another.")

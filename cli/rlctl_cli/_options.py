@@ -4,6 +4,8 @@ from typing import Annotated, Any
 
 import typer
 
+from rlctl import InputError
+
 Env = Annotated[
     str | None,
     typer.Option(
@@ -16,7 +18,11 @@ EnvArgs = Annotated[
 ]
 Settings = Annotated[
     list[str] | None,
-    typer.Option("--set", metavar="KEY=VALUE", help="A setting. `rlctl config AGENT` lists them."),
+    typer.Option(
+        "--set",
+        metavar="KEY=VALUE",
+        help="A setting; repeat for more. `rlctl config AGENT` lists them.",
+    ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 TrustCode = Annotated[
@@ -40,8 +46,11 @@ def given_settings(
     return settings | {name: value for name, value in flags.items() if value is not None}
 
 
-def count(text: str | None) -> Any:
+def count(text: str | None, flag: str = "--steps") -> Any:
     """A number as settings are written: 50000, 50_000 or 5e4."""
     from rlctl.runs._literals import parse_literal
 
-    return None if text is None else parse_literal(text)
+    try:
+        return None if text is None else parse_literal(text)
+    except InputError as error:
+        raise InputError(f"{flag}: {error}") from None

@@ -31,13 +31,18 @@ def train(
         ),
     ] = None,
     env: options.Env = None,
-    steps: Annotated[str | None, typer.Option(metavar="N", help="Steps in all, as 5e4.")] = None,
-    seed: Annotated[int | None, typer.Option(metavar="S", help="0 unless given.")] = None,
+    steps: Annotated[
+        str | None, typer.Option(metavar="N", help="Steps in all, as 50000 or 5e4.")
+    ] = None,
+    seed: Annotated[int | None, typer.Option(metavar="S", help="The seed; 0 unless given.")] = None,
     device: Annotated[
-        str | None, typer.Option(metavar="auto|cpu|cuda", help="auto picks by the work's size.")
+        str | None, typer.Option(metavar="auto|cpu|cuda", help="auto goes by the size of the work.")
     ] = None,
     out_folder: Annotated[
-        str | None, typer.Option("--out", metavar="RUN", help="A new one in runs/ unless given.")
+        str | None,
+        typer.Option(
+            "--out", metavar="RUN", help="The run's folder; a new one in runs/ unless given."
+        ),
     ] = None,
     config: Annotated[
         str | None, typer.Option(metavar="FILE", help="Settings in TOML, YAML or JSON.")
@@ -100,6 +105,7 @@ def _run(training: "Training") -> "Run":
         f"({engine.name} engine, {engine.device.type}, seed {config.run.seed}{preset}){start}",
         soft_wrap=True,
     )
+    err.print(f"Writing to {training.folder.path}", style="dim", soft_wrap=True)
     try:
         with display() as show:
             return training.run(progress=show)

@@ -30,7 +30,7 @@ OPENERS = {
 
 @pytest.fixture(scope="module")
 def original(tmp_path_factory):
-    return train(tmp_path_factory.mktemp("run"), env="CartPole-v1", steps=5).path
+    return train(tmp_path_factory.mktemp("run"), env="CartPole-v1", steps=5, layer_norm=False).path
 
 
 @pytest.fixture

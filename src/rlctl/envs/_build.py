@@ -137,6 +137,8 @@ def _time_limit(args: dict[str, Any]) -> int | None:
     limit = args.pop(_TIME_LIMIT, None)
     if limit is None:
         return None
+    if isinstance(limit, str) and re.fullmatch(r"-?[0-9]{1,18}", limit):
+        limit = int(limit)
     if type(limit) not in (int, float) or limit % 1 != 0 or not (limit > 0 or limit == -1):
         raise InputError(f"{_TIME_LIMIT} must be a whole number above 0, or -1, not {limit!r}.")
     return int(limit)

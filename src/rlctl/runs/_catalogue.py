@@ -1,6 +1,7 @@
 """Agents by name. None is imported until it is asked for."""
 
 import importlib
+import re
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rlctl._errors import InputError, suggest
@@ -25,6 +26,12 @@ AGENTS = {
     "td3": Entry("TD3", "Box"),
     "sac": Entry("SAC", "Box"),
 }
+
+
+def as_listed(agent: Any) -> Any:
+    """Papers write DQN and Expected SARSA."""
+    name = re.sub(r"[ _]", "-", agent.strip().lower()) if isinstance(agent, str) else ""
+    return name if name in AGENTS else agent
 
 
 def agent_class(agent: Any) -> type["Agent"]:

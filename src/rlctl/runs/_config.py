@@ -10,7 +10,7 @@ from rlctl._errors import InputError
 from rlctl._user_code import name_of
 from rlctl.agents._agent import Agent
 from rlctl.envs import EnvSource
-from rlctl.runs._catalogue import AGENTS, agent_class
+from rlctl.runs._catalogue import AGENTS, agent_class, as_listed
 from rlctl.runs._presets import find_preset
 from rlctl.runs._schema import Setting, schema_of
 from rlctl.runs._settings import RunSettings
@@ -62,12 +62,12 @@ class Config:
 
 def resolve(layers: Sequence[Layer], presets: bool = True) -> Config:
     """Later layers win. `presets` is off for a stored config, which is complete already."""
-    agent = _last(layers, "agent")
+    agent = as_listed(_last(layers, "agent"))
     if not agent:
         raise InputError(f"Name an agent: {', '.join(AGENTS)}, or file.py:Class.")
     kind = agent_class(agent)
     schema = _schema(kind)
-    given = [_checked(layer, schema, agent) for layer in layers]
+    given = [_checked(layer, schema, agent) for layer in (*layers, {"agent": agent})]
     preset_name = ""
     preset: Layer = {}
     if presets and isinstance(agent, str):

@@ -2,6 +2,7 @@
 
 import os
 import re
+import textwrap
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,11 +14,12 @@ from rlctl._user_code import name_of
 from rlctl.runs._config import Config
 from rlctl.runs._settings_files import read_settings
 
+_COMMENT_COLUMN, _WIDTH = 26, 80
 _NONE = {"none": True}  # TOML has no such value, and an environment's argument may be one
 
 
 def config_text(config: Config, template: bool = False) -> str:
-    """In a `template`, a value that comes from other settings is a comment, and so stays derived."""
+    """In a `template`, a value that comes from others is a comment, and so stays derived."""
     values = {**config.values, "agent": config.agent_name}
     values["env"] = config.source.name if config.run.env else ""
     values["wrappers"] = [_wrapper(entry) for entry in config.run.wrappers]
@@ -30,9 +32,15 @@ def config_text(config: Config, template: bool = False) -> str:
         implied = template and (value == source or (name == "env" and not value))
         line = f"{'# ' * implied}{name} = {_inline(value, name)}"
         choices = f" ({', '.join(rule.choices)})" if len(rule.choices) > 2 else ""
-        meaning = " ".join(f"{rule.meaning}{choices}".split())
-        lines.append(f"{line:<30}  # {meaning}" if meaning else line)
+        lines += _with_comment(line, f"{rule.meaning}{choices}")
     return "\n".join(lines) + "\n"
+
+
+def _with_comment(line: str, meaning: str) -> list[str]:
+    comments = [f"# {part}" for part in textwrap.wrap(meaning, _WIDTH - _COMMENT_COLUMN - 2)]
+    beside = comments.pop(0) if comments and len(line) < _COMMENT_COLUMN else ""
+    first = f"{line:<{_COMMENT_COLUMN}}{beside}".rstrip()
+    return [first, *(" " * _COMMENT_COLUMN + comment for comment in comments)]
 
 
 def read_config(path: str | os.PathLike[str]) -> dict[str, Any]:

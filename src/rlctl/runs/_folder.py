@@ -136,7 +136,7 @@ class RunFolder:
         return f" {hint}" if runs and (len(runs) <= 3 or hint.endswith("?")) else ""
 
     def checkpoint(self, which: str) -> Path:
-        """A run that stopped before its first evaluation has only `last`, which is then its best."""
+        """A run stopped before its first evaluation has only `last`, and that is its best."""
         if which not in CHECKPOINTS:
             raise InputError(f"There is no checkpoint {which!r}. {suggest(which, CHECKPOINTS)}")
         for folder in (self.path / which, self.last):

@@ -8,7 +8,7 @@ from rlctl._user_code import name_of, names_code
 from rlctl.agents._team import Team
 from rlctl.envs import EnvSource, Seat
 from rlctl.networks._spaces import leaf_spaces
-from rlctl.runs._catalogue import AGENTS
+from rlctl.runs._catalogue import AGENTS, as_listed
 from rlctl.runs._checkpoint import read_checkpoint
 from rlctl.runs._config import Config, resolve
 from rlctl.runs._config_text import read_config
@@ -41,8 +41,8 @@ def stored_config(
     agent = stored.get("agent")
     if not trust_code and "agent" not in changes and isinstance(agent, str) and names_code(agent):
         raise UntrustedCodeError(folder, [agent])
-    given = name_of(changes.get("agent", agent))
-    if given != agent and (given in AGENTS or str(agent) in AGENTS):
+    given = name_of(as_listed(changes.get("agent", agent)))
+    if "agent" in changes and given != agent and (given in AGENTS or str(agent) in AGENTS):
         raise InputError(f"The run {folder.path} trains {agent}, not {given}.")
     asked = resolve([stored, changes], presets=False)
 

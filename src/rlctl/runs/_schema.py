@@ -33,15 +33,10 @@ class Setting:
         """The value in its declared type, or an InputError."""
         if self.rule.code and callable(value):
             return value
-        if isinstance(value, str) and self.kind is not str:
-            value = self._from_text(value)
         return self._as(self.kind, value.tolist() if isinstance(value, np.ndarray) else value)
 
     def _from_text(self, text: str) -> Any:
         """A quoted number, flag or list is read as on the command line."""
-        kinds = typing.get_args(self.kind) or (self.kind,)
-        if not {bool, int, float} & set(kinds):
-            return text
         try:
             return parse_literal(text)
         except InputError as error:
@@ -49,6 +44,8 @@ class Setting:
 
     def _as(self, kind: Any, value: Any) -> Any:
         origin, arguments = typing.get_origin(kind) or kind, typing.get_args(kind)
+        if isinstance(value, str) and {bool, int, float} & {kind, *arguments}:
+            value = self._from_text(value)
         if origin in (types.UnionType, typing.Union):
             if value is None and types.NoneType in arguments:
                 return None
@@ -78,7 +75,10 @@ class Setting:
         rule = self.rule
         if rule.code and names_code(value):
             return absolute(value)
-        if rule.choices and value not in rule.choices:
+        for choice in rule.choices:
+            if choice.lower() == value.strip().lower():
+                return choice
+        if rule.choices:
             raise InputError(f"{self.name} cannot be {value!r}. {suggest(value, rule.choices)}")
         return value
 

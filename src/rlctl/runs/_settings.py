@@ -20,7 +20,7 @@ class RunSettings:
     steps: int = setting(1, "Environment steps to train for", low=1)
     seed: int = setting(0, "One seed gives one result", low=0)
     device: str = setting(
-        "auto", "auto picks by the size of the work", choices=("auto", "cpu", "cuda")
+        "auto", "Where to train; auto goes by the size of the work", choices=("auto", "cpu", "cuda")
     )
     engine: str = setting("auto", "What runs the recorded steps", choices=ENGINES)
     threads: int = setting(1, "torch's thread count, which large products use", low=1, high=1024)

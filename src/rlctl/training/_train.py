@@ -157,7 +157,7 @@ def _with_fitting_engine(config: Config, changes: Mapping[str, Any]) -> Config:
 def _engine_to_resume_on(
     config: Config, world: World, last_device: str | None, changes: Mapping[str, Any]
 ) -> Engine:
-    """`auto` stays with the device that it chose, unless the user or this machine says otherwise."""
+    """`auto` keeps the device that it chose, unless the user or this machine says otherwise."""
     run = config.run
     device = DEVICE_OF.get(run.engine, last_device) if run.device == "auto" else run.device
     if device is None or "device" in changes or changes.get("engine") in DEVICE_OF:
