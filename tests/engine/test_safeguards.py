@@ -105,10 +105,10 @@ def test_what_cannot_be_replayed_runs_eagerly_and_says_why(make, reason):
 
 
 def test_a_late_change_is_caught_and_dated():
-    make = counting(lambda x, n: x * (1.0 if n < 5 else 2.0))
+    make = counting(lambda x, n: x * (1.0 if n < 30 else 2.0))
     step, results, messages = run(make, "native", calls=100)
     assert step.engine == "eager"
-    assert "since call 16 are in doubt" in messages[0]
+    assert "since call 20 are in doubt" in messages[0]
     torch.testing.assert_close(results[-1], run(make, "eager", calls=100)[1][-1])
 
 

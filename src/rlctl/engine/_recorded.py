@@ -110,7 +110,7 @@ class Recorded(Generic[Result]):
     def _schedule_next_check(self) -> None:
         calls = self._last_check = self._calls
         # Irregular, so that a branch taken every so many calls is not always missed.
-        gap = 1 if calls < _FIRST_CHECKS else 2 * calls + calls * calls % 7 + calls // 3
+        gap = 1 if calls < _FIRST_CHECKS else 3 * calls + calls * calls % 7 + calls // 3
         self._next_check = calls + gap
 
     def _fall_back(self, reason: str) -> None:

@@ -149,15 +149,17 @@ class Recorder:
     def _note_inputs(self, target: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if internals.operation_name(target) == "aten::lift_fresh":
             return self._note_literal(args[0])
-        written = [
-            args[position] if position < len(args) else kwargs.get(name)
-            for position, name in internals.written_arguments(target)
-        ]
-        for tensor in leaves(written, Tensor):
-            if not self._trace.memories[self._view(tensor).memory].made_inside:
-                self._trace.before.add_storage(tensor.untyped_storage())
-        views = tuple(self._view(tensor) for tensor in leaves(written, Tensor))
-        return self._describe(args), self._describe(kwargs), views
+        seen_args, seen_kwargs = self._describe(args), self._describe(kwargs) if kwargs else {}
+        written: list[View] = []
+        for position, name in internals.written_arguments(target):
+            written += leaves(
+                seen_args[position] if position < len(args) else seen_kwargs.get(name), View
+            )
+        for view in written:
+            # Only an input has its storage here yet: what was made inside needs no undoing.
+            if (storage := self._trace.memories[view.memory].storage) is not None:
+                self._trace.before.add_storage(storage)
+        return seen_args, seen_kwargs, tuple(written)
 
     def _note_literal(self, tensor: Tensor) -> None:
         # `torch.tensor(...)` owns its values. A view of a NumPy array is an input like any other.

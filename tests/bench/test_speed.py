@@ -1,0 +1,36 @@
+import dataclasses
+import json
+
+import pytest
+
+from rlctl import InputError
+from rlctl.bench._speed import benchmark_speed
+from rlctl.bench._speed_cases import CASES, OURS
+from rlctl.bench._speed_tables import profile_rows, timing_rows
+from rlctl.bench._speed_trial import layer_of
+from rlctl.runs._config import resolve
+
+
+def test_both_contenders_do_the_same_work():
+    pytest.importorskip("stable_baselines3")
+    report = benchmark_speed(
+        ["dqn-small", "five-buildings"], ["rlctl", "sb3"], repeats=1, steps=1050
+    )
+    case = report.cases["dqn-small"]
+    assert [timing.updates for timing in case.timings.values()] == [50, 50]
+    assert sum(case.shares.values()) == pytest.approx(1)
+    assert case.limit_seconds > 0
+    assert [row[1] for row in timing_rows(report)[1:]] == ["rlctl", "Stable-Baselines3"]
+    assert len(profile_rows(report)) == 2
+    assert "five-buildings was left out" in json.dumps(dataclasses.asdict(report))
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if name != "five-buildings"])
+def test_each_case_is_a_valid_config(name):
+    config = resolve([layer_of(CASES[name], OURS, 0, "cpu")])
+    assert bool(config.preset_name) == (name == "cartpole-default")
+
+
+def test_an_unknown_case_is_refused():
+    with pytest.raises(InputError, match="Did you mean dqn-small"):
+        benchmark_speed(["dqn-smal"])
