@@ -21,6 +21,7 @@ Path(__file__).with_name("ran").touch()
 def Network(inputs, outputs):
     return nn.Sequential(nn.Linear(inputs, 8), nn.ReLU(), nn.Linear(8, outputs))
 """
+SETTINGS = {"env": "CartPole-v1", "steps": 5, "layer_norm": False}
 OPENERS = {
     "resume": rlctl.resume,
     "evaluate": lambda run, **options: rlctl.evaluate(run, 1, **options),
@@ -30,7 +31,7 @@ OPENERS = {
 
 @pytest.fixture(scope="module")
 def original(tmp_path_factory):
-    return train(tmp_path_factory.mktemp("run"), env="CartPole-v1", steps=5, layer_norm=False).path
+    return train(tmp_path_factory.mktemp("run"), **SETTINGS).path
 
 
 @pytest.fixture
@@ -81,7 +82,7 @@ def test_naming_one_piece_of_code_trusts_no_other(naming):
 
 def test_init_from_takes_weights_and_no_code(naming, tmp_path):
     run, _, mark = naming("agent")
-    assert train(tmp_path / "new", env="CartPole-v1", steps=5, init_from=run).steps == 5
+    assert train(tmp_path / "new", **SETTINGS, init_from=run).steps == 5
     assert not mark.exists()
 
 

@@ -37,7 +37,8 @@ def config_text(config: Config, template: bool = False) -> str:
 
 
 def _with_comment(line: str, meaning: str) -> list[str]:
-    comments = [f"# {part}" for part in textwrap.wrap(meaning, _WIDTH - _COMMENT_COLUMN - 2)]
+    parts = textwrap.wrap(meaning, _WIDTH - _COMMENT_COLUMN - 2, break_on_hyphens=False)
+    comments = [f"# {part}" for part in parts]
     beside = comments.pop(0) if comments and len(line) < _COMMENT_COLUMN else ""
     first = f"{line:<{_COMMENT_COLUMN}}{beside}".rstrip()
     return [first, *(" " * _COMMENT_COLUMN + comment for comment in comments)]
