@@ -3,6 +3,7 @@ import json
 import shutil
 import sys
 import zipfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ from rlctl.deploy._checking import MismatchError, check, rows_to_check
 from rlctl.deploy._loading import open_trained
 from rlctl.deploy._policy_files import file_for_each
 from rlctl.deploy._signature import Signature
-from tests.deploy.shapes import noise_run, tiny_run, vector
+from tests.deploy.shapes import Noise, noise_run, tiny_run, vector
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit.load:DeprecationWarning")
 
@@ -148,6 +149,10 @@ def test_a_users_network_needs_trust_and_is_exported_in_evaluation_mode(tmp_path
     for consent in ({"network": network}, {"trust_code": True}):
         actions = torch.jit.load(rlctl.export(run, **consent))(torch.ones(50, 3))
         assert actions.std() < 1e-6
+    env = partial(Noise, vector(), Box(-1, 1, (1,)))
+    untrusting = rlctl.evaluate(run, 1, env=env, policy=run / "policy.pt")
+    trusting = rlctl.evaluate(run, 1, env=env, trust_code=True)
+    assert untrusting.returns == pytest.approx(trusting.returns, abs=1e-5)
 
 
 def test_a_network_that_branches_is_refused(tmp_path):

@@ -26,6 +26,8 @@ def test_the_baselines_and_the_plot(tmp_path):
     pytest.importorskip("matplotlib")
     run = tiny_run(tmp_path / "run", "ddpg", f"citylearn:{DATA}", env_args=ARGS)
     assert not rlctl.evaluate(run).baselines
+    with pytest.raises(rlctl.InputError, match="no week 2"):
+        rlctl.evaluate(run, plot=tmp_path / "week.svg", week=2, progress=pytest.fail)
     result = rlctl.evaluate(run, plot=tmp_path / "week.svg")
     idle, rule = result.baselines
     assert (idle.name, idle.kpis["cost_total"]) == ("no control", pytest.approx(1))

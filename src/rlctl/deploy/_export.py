@@ -64,7 +64,7 @@ def export_files(
     *,
     trust_code: bool,
 ) -> dict[str, ExportedFile]:
-    path, format = _destination(f"{os.fspath(run)}/" if out is None else out, format)
+    path, format = _destination(f"{Path(run)}/" if out is None else out, format)
     # Neither building the networks nor a network that draws moves the caller's random stream.
     with torch.random.fork_rng(devices=[]), torch.no_grad():
         trained = open_trained(run, checkpoint, code, trust_code=trust_code)

@@ -52,7 +52,7 @@ def evaluate(
     trust_code: bool = False,
     **changes: Any,
 ) -> Evaluation:
-    """Play fresh episodes with a run's policy: 100, or one if it is watched or all would be alike.
+    """Play fresh episodes with a run's policy: 100, or one if watched or on CityLearn.
 
     `policy` is an exported file to play in place of the checkpoint. `video` is a GIF or MP4 file
     to record to, and `render` opens a window. On CityLearn, `baselines` adds no control and the
@@ -100,7 +100,7 @@ def evaluate(
         compared = source.citylearn_path is not None and (baselines or draw is not None)
         others = cached_baselines(source, tell) if compared else []
 
-        count = episodes or (1 if mode or (world.deterministic and not sample) else _EPISODES)
+        count = episodes or (1 if mode or world.deterministic else _EPISODES)
 
         def announce(played: int) -> None:
             tell(f"Playing episode {min(played + 1, count):,} of {count:,}")

@@ -11,10 +11,10 @@ import numpy as np
 from rlctl._errors import InputError, import_optional
 from rlctl.deploy._staging import staged
 from rlctl.envs import EnvSource, Outcome
+from rlctl.envs.citylearn import open_district
 from rlctl.envs.citylearn._schema import read_schema
 
 _SUFFIXES = (".png", ".svg", ".pdf")
-_HOURS_A_WEEK = 7 * 24
 
 Draw = Callable[[str, Sequence[float], Sequence[Outcome]], None]
 
@@ -28,6 +28,11 @@ def load_plot(path: Path, source: EnvSource, week: int | None) -> Iterator[Draw]
         raise InputError(f"A plot's name must end in .png, .svg or .pdf, unlike {path}.")
     import_optional("matplotlib", "A plot", '"rlctl[plot]"')
     hours = (read_schema(source.citylearn_path).get("seconds_per_time_step") or 3600) / 3600
+    if week:
+        district = open_district(source.citylearn_path, source.args)
+        ((first, last),) = district.simulation.env.episode_time_steps
+        district.close()
+        _week_of(last - first, week, hours)
     with staged([path]) as (draft,):
 
         def draw(agent: str, load: Sequence[float], baselines: Sequence[Outcome]) -> None:
@@ -36,18 +41,27 @@ def load_plot(path: Path, source: EnvSource, week: int | None) -> Iterator[Draw]
         yield draw
 
 
+def _steps_a_week(hours: float) -> int:
+    return max(round(7 * 24 / hours), 1)
+
+
+def _week_of(length: int, week: int, hours: float) -> tuple[int, int, int]:
+    """Its first step, the step after its last, and the number of weeks."""
+    steps = _steps_a_week(hours)
+    weeks = math.ceil(length / steps)
+    if week > weeks:
+        raise InputError(f"There is no week {week}: the episode has {weeks}.")
+    return (week - 1) * steps, min(week * steps, length), weeks
+
+
 def load_figure(
     agent: str, load: Sequence[float], baselines: Sequence[Outcome], week: int | None, hours: float
 ) -> Any:
     """Without a `week`, the one in which the load with no control peaks. A step is `hours` long."""
     from matplotlib.figure import Figure
 
-    steps = max(round(_HOURS_A_WEEK / hours), 1)
-    weeks = math.ceil(len(load) / steps)
-    chosen = week or int(np.argmax(baselines[0].load[: len(load)])) // steps + 1
-    if chosen > weeks:
-        raise InputError(f"There is no week {chosen}: the episode has {weeks}.")
-    first, end = (chosen - 1) * steps, min(chosen * steps, len(load))
+    chosen = week or int(np.argmax(baselines[0].load[: len(load)])) // _steps_a_week(hours) + 1
+    first, end, weeks = _week_of(len(load), chosen, hours)
     days = np.arange(first, end + 1) * hours / 24
 
     figure = Figure(figsize=(11, 4.2), layout="constrained")

@@ -35,11 +35,11 @@ def read_policy(path: Path, signature: Signature) -> tuple[Callable[..., Tensor]
 
 def _format_of(path: Path) -> ModuleType:
     """By content. A file with no description never reaches a loader, which might unpickle it."""
-    if not zipfile.is_zipfile(path):
-        content = path.read_bytes()
-        if content.startswith(b"PK") or DESCRIPTION.encode() not in content:
-            raise ValueError("it has no description")
-        return _onnx
+    with path.open("rb") as file:
+        if file.read(2) != b"PK":
+            if DESCRIPTION.encode() not in file.read():
+                raise ValueError("it has no description")
+            return _onnx
     with zipfile.ZipFile(path) as archive:
         names = {name.partition("/")[2] for name in archive.namelist()}
         if f"extra/{DESCRIPTION}" not in names or archive.testzip():
