@@ -1,5 +1,6 @@
 """`rlctl export`."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -59,7 +60,7 @@ def _summarise(files: list["ExportedFile"]) -> None:
     width = max(len(port.name) for port in ports)
     *takes, gives = [f"{p.name:<{width}}  {p.dtype} {p.shape_text}" for p in ports]
     whose = f"; below, that of {first.description['name']}" if len(files) > 1 else ""
-    rows: dict[str, list[Text] | list[str]] = {
+    rows: dict[str, Sequence[Text | str]] = {
         "Wrote": wrote,
         "Checked": [f"loaded again, gives the trained actions on {real} real observations"],
         "Policy": [f"{first.format}, from step {first.description['step']:,}{whose}"],

@@ -48,7 +48,9 @@ def open_trained(
         folder, changes, trust_code=trust_code, needs_env=needs_env, changeable=changeable
     )
     team = build_team(config, folder.seats, Engine("eager"), trains=False)
-    saved = load_weights(team, folder, checkpoint) if needs_weights else {"step": 0, "samples": {}}
+    if not needs_weights:
+        return TrainedRun(folder, config, team, 0, {})
+    saved = load_weights(team, folder, checkpoint)
     return TrainedRun(folder, config, team, saved["step"], saved["samples"])
 
 

@@ -36,7 +36,8 @@ def exported_program(
     module: nn.Module, arguments: tuple[Any, ...], tensors: Sequence[Tensor]
 ) -> "torch.export.ExportedProgram":
     """`tensors` are those in `arguments`. They share a first axis of any length."""
-    shapes, batch = torch.export.ShapesCollection(), torch.export.Dim("batch")
+    shapes: Any = torch.export.ShapesCollection()
+    batch = torch.export.Dim("batch")
     for tensor in tensors:
         shapes[tensor] = {0: batch}
     program = torch.export.export(module, arguments, dynamic_shapes=shapes, strict=False)
