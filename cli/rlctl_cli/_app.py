@@ -5,13 +5,15 @@ from typing import Annotated
 
 import typer
 
-from rlctl_cli import _benchmark, _config, _eval, _export, _list, _train
+from rlctl_cli import _benchmark, _config, _eval, _export, _list, _plot, _sweep, _train
 from rlctl_cli._failures import reported
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 app.command("train", no_args_is_help=True)(_train.train)
 app.command("eval", no_args_is_help=True)(_eval.evaluate)
 app.command("export", no_args_is_help=True)(_export.export)
+app.command("sweep", no_args_is_help=True)(_sweep.sweep)
+app.command("plot", no_args_is_help=True)(_plot.plot)
 app.command("config", no_args_is_help=True)(_config.config)
 app.command("list")(_list.list_agents)
 app.add_typer(_benchmark.app, name="benchmark")

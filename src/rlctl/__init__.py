@@ -8,6 +8,8 @@ from rlctl._errors import InputError, RlctlWarning, RunError
 if TYPE_CHECKING:
     from rlctl.deploy._export import export
     from rlctl.deploy._loading import load
+    from rlctl.experiments._figure import plot
+    from rlctl.experiments._sweep import sweep
     from rlctl.runs._building import make_agent
     from rlctl.training._evaluate import evaluate
     from rlctl.training._train import resume, train
@@ -20,7 +22,9 @@ __all__ = [
     "export",
     "load",
     "make_agent",
+    "plot",
     "resume",
+    "sweep",
     "train",
 ]
 
@@ -30,7 +34,9 @@ _HOMES = {
     "export": "rlctl.deploy._export",
     "load": "rlctl.deploy._loading",
     "make_agent": "rlctl.runs._building",
+    "plot": "rlctl.experiments._figure",
     "resume": "rlctl.training._train",
+    "sweep": "rlctl.experiments._sweep",
     "train": "rlctl.training._train",
 }
 

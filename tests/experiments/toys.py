@@ -1,5 +1,6 @@
 """Environments whose returns are known, or that misbehave on request."""
 
+import json
 import os
 import signal
 import time
@@ -7,6 +8,7 @@ from pathlib import Path
 
 import gymnasium
 import numpy as np
+import tomli_w
 
 TINY = {
     "preset": False,
@@ -24,7 +26,7 @@ COUNTS = f"{__file__}:Counts"
 
 
 class Pays(gymnasium.Env):
-    """Each episode is one step and returns `pay * scale`, whatever the agent does.
+    """Each episode is one step and returns `pay`, whatever the agent does.
 
     While the file `fuse` exists, step 50 removes it and then does what `fault` says.
     """
@@ -32,8 +34,8 @@ class Pays(gymnasium.Env):
     observation_space = gymnasium.spaces.Box(0, 1, (1,))
     action_space = gymnasium.spaces.Discrete(2)
 
-    def __init__(self, pay=1.0, scale=1.0, fault="", fuse="", pause=0.0):
-        self.reward, self.fault, self.fuse, self.pause = pay * scale, fault, fuse, pause
+    def __init__(self, pay=1.0, fault="", fuse="", pause=0.0):
+        self.reward, self.fault, self.fuse, self.pause = pay, fault, fuse, pause
         self.steps = 0
 
     def reset(self, *, seed=None, options=None):
@@ -65,3 +67,17 @@ class Counts(Pays):
     def __init__(self):
         Counts.built += 1
         super().__init__(Counts.built)
+
+
+def write_run(folder, returns, env="Toy-v0", seconds_a_step=0.01, **settings):
+    """What a plot reads of a run: an episode, and a training row, every 100 steps."""
+    folder.mkdir(parents=True)
+    (folder / "rlctl.json").write_text('{"format": 1}')
+    (folder / "config.toml").write_text(tomli_w.dumps({"agent": "dqn", "env": env, **settings}))
+    rows = []
+    for index, value in enumerate(returns, 1):
+        step = 100 * index
+        rows.append({"event": "episode", "step": step, "return": value, "length": 100})
+        rows.append({"event": "train", "step": step, "seconds": step * seconds_a_step, "loss": 2})
+    (folder / "metrics.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return folder

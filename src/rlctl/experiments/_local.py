@@ -46,7 +46,15 @@ def warm_up() -> Any:
     from multiprocessing import forkserver
 
     forkserver.set_forkserver_preload(["rlctl.experiments._preload"])
-    forkserver.ensure_running()
+    with _starting:
+        # Without this, a random.py in the working directory would hide Python's from the server.
+        before, os.environ["PYTHONSAFEPATH"] = os.environ.get("PYTHONSAFEPATH", ""), "1"
+        try:
+            forkserver.ensure_running()
+        finally:
+            os.environ["PYTHONSAFEPATH"] = before
+            if not before:
+                del os.environ["PYTHONSAFEPATH"]
     return multiprocessing.get_context("forkserver")
 
 

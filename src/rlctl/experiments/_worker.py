@@ -24,7 +24,9 @@ _SECONDS_BETWEEN_REPORTS = 0.25
 
 def work(job: Job, environment: Mapping[str, str], connection: Connection) -> None:
     # The fork server's variables are those of its start, which may be long ago.
-    os.environ.update({k: v for k, v in environment.items() if not k.endswith("_NUM_THREADS")})
+    threads = {name: value for name, value in os.environ.items() if name.endswith("_NUM_THREADS")}
+    os.environ.clear()
+    os.environ.update({**environment, **threads})
     multiprocessing.set_start_method(None, force=True)  # as in a single run, for `workers`
     reporter = _Reporter(connection)
     try:
@@ -34,7 +36,7 @@ def work(job: Job, environment: Mapping[str, str], connection: Connection) -> No
     except KeyboardInterrupt:
         reporter.send("lost", "It was stopped by a signal.")
     except (InputError, RunError) as error:
-        reporter.send("failed", str(error))
+        reporter.send("failed", "\n".join([str(error), *getattr(error, "__notes__", ())]))
     except (Exception, SystemExit) as error:
         traceback.print_exc()
         sys.stderr.flush()

@@ -1,0 +1,202 @@
+"""Learning curves: runs grouped by their settings, each group a line with a band."""
+
+import math
+import os
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rlctl._errors import InputError, RlctlWarning, suggest
+from rlctl.experiments._labels import label, short_name, short_names
+from rlctl.experiments._records import find_runs, read_rows, read_values
+from rlctl.experiments._statistics import interquartile_mean, interval
+
+Array = NDArray[np.float64]
+Values = dict[str, Any]
+
+MAX_CURVES = 8
+_MAX_NAMES_IN_A_LABEL = 4
+_SAMPLES_FOR_A_POINT = 4
+_X_AXES = ("steps", "seconds")
+_Y_AXES = {
+    "return": ("episode", "return", "training return"),
+    "eval": ("eval", "return_mean", "evaluation return"),
+    "length": ("episode", "length", "episode length"),
+}
+# Runs that differ only in these are repeats of one experiment.
+_INCIDENTAL = ("seed", "preset", "checkpoint_every", "log_every", "tensorboard", "final_episodes")
+
+
+@dataclass(frozen=True)
+class Curve:
+    """`y` is the interquartile mean over runs, and `low` to `high` its 95% interval."""
+
+    label: str
+    runs: int
+    x: Array
+    y: Array
+    low: Array
+    high: Array
+
+    @property
+    def caption(self) -> str:
+        return f"{self.label} ({self.runs} runs)" if self.runs > 1 else self.label
+
+
+@dataclass(frozen=True)
+class Panel:
+    env: str
+    x_label: str
+    y_label: str
+    curves: list[Curve]  # the one that ends highest first
+
+
+def read_panels(
+    paths: Iterable[str | os.PathLike[str]], x: str, y: str, points: int = 100
+) -> list[Panel]:
+    """One for each environment."""
+    if x not in _X_AXES:
+        raise InputError(f"x cannot be {x!r}. {suggest(x, _X_AXES)}")
+    event, figure, y_label = _Y_AXES.get(y, ("train", y, y))
+    groups: dict[str, dict[str, tuple[Values, list[tuple[Array, Array]]]]] = {}
+    offered = dict.fromkeys(_Y_AXES)
+    for run in find_runs(paths):
+        values = dict(_flat(read_values(run)))
+        rows = read_rows(run, [event, "train", "eval"])
+        offered |= {n: None for row in rows if row["event"] == "train" for n in _figures(row)}
+        series = _series(run, rows, event, figure, x)
+        if len(series[0]):
+            by_settings = groups.setdefault(str(values.pop("env", "")), {})
+            by_settings.setdefault(repr(sorted(values.items())), (values, []))[1].append(series)
+    if not groups and y not in offered and len(offered) > len(_Y_AXES):
+        raise InputError(f"These runs have no figure {y}. {suggest(y, offered)}")
+    if not groups:
+        raise InputError(f"These runs have recorded no {y_label} yet.")
+    names = short_names(list(groups))
+    return [
+        Panel(names[env], x, y_label, _curves(list(by_settings.values()), points))
+        for env, by_settings in groups.items()
+    ]
+
+
+def styles(panels: Sequence[Panel]) -> list[list[int]]:
+    """A number below MAX_CURVES for each curve: the same for one label, while there are enough."""
+    labels = list(dict.fromkeys(curve.label for panel in panels for curve in panel.curves))
+    if len(labels) > MAX_CURVES:
+        return [list(range(len(panel.curves))) for panel in panels]
+    return [[labels.index(curve.label) for curve in panel.curves] for panel in panels]
+
+
+def tick_text(value: float) -> str:
+    for size, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
+        if size <= abs(value) < 1e12:
+            return f"{value / size:.5g}{suffix}"
+    return f"{value + 0.0:.5g}"
+
+
+def _flat(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in values.items():
+        if isinstance(value, Mapping):
+            yield from _flat(value, f"{prefix}{name}.")
+        elif prefix or name not in _INCIDENTAL:
+            yield f"{prefix}{name}", value
+
+
+def _figures(row: Mapping[str, Any]) -> dict[str, Any]:
+    """A team's training figure is the mean over its agents."""
+    figures = {name: v for name, v in row.items() if name not in ("event", "step", "agents")}
+    if row["event"] == "train":
+        agents = row.get("agents", {}).values()
+        for name in dict.fromkeys(name for agent in agents for name in agent):
+            figures[name] = np.mean([agent[name] for agent in agents if name in agent])
+    return figures
+
+
+def _series(
+    run: Path, rows: Sequence[Mapping[str, Any]], event: str, figure: str, x: str
+) -> tuple[Array, Array]:
+    try:
+        pairs = [(r["step"], _figures(r).get(figure)) for r in rows if r["event"] == event]
+        clock = [(0, 0), *((row["step"], row["seconds"]) for row in rows if "seconds" in row)]
+        steps, values = np.array(pairs, np.float64).reshape(-1, 2).T
+        timed, seconds = np.array(clock, np.float64).T
+    except (ValueError, TypeError, AttributeError):
+        raise InputError(f"{run / 'metrics.jsonl'} has a {figure} that is no number.") from None
+    kept = np.isfinite(values) & (steps <= timed[-1] if x == "seconds" else True)
+    steps, values = steps[kept], values[kept]
+    return np.interp(steps, timed, seconds) if x == "seconds" else steps, values
+
+
+def _curves(groups: list[tuple[Values, list[tuple[Array, Array]]]], points: int) -> list[Curve]:
+    labels = _labels([values for values, _ in groups])
+    curves = [_curve(name, runs, points) for name, (_, runs) in zip(labels, groups, strict=True)]
+    curves.sort(key=lambda curve: -curve.y[-math.ceil(len(curve.y) / 10) :].mean())
+    if len(curves) > MAX_CURVES:
+        message = f"Of {len(curves)} curves, only the {MAX_CURVES} that end highest are drawn."
+        warnings.warn(message, RlctlWarning, stacklevel=2)
+    return curves[:MAX_CURVES]
+
+
+def _curve(name: str, runs: list[tuple[Array, Array]], points: int) -> Curve:
+    """It spans what at least half of the runs have reached."""
+    smooth = [_smoothed(x, y, points) for x, y in runs]
+    start = sorted(x[0] for x, _ in smooth)[len(runs) // 2]
+    end = sorted(x[-1] for x, _ in smooth)[len(runs) // 2]
+    grid = np.unique(np.hstack([x for x, _ in smooth]).clip(start, end))
+    if len(grid) > points:
+        grid = np.linspace(start, end, points)
+    table = np.array([np.interp(grid, x, y, left=np.nan, right=np.nan) for x, y in smooth])
+    present = np.isfinite(table).any(axis=0)
+    columns = [column[np.isfinite(column)] for column in table.T[present]]
+    middle = np.array([interquartile_mean(column) for column in columns])
+    band = np.array([interval([c]) or (m, m) for c, m in zip(columns, middle, strict=True)])
+    return Curve(name, len(runs), grid[present], middle, band[:, 0], band[:, 1])
+
+
+def _smoothed(x: Array, y: Array, points: int) -> tuple[Array, Array]:
+    """Means over equal stretches of x. A short series, such as evaluations, is left as it is."""
+    if len(x) <= points // 2 or x[0] == x[-1]:
+        return x, y
+    # Episodes grow longer or shorter with learning, so the sparser half decides.
+    sparsest = int(np.histogram(x, 2)[0].min())
+    count = max(points // 4, min(points, 2 * sparsest // _SAMPLES_FOR_A_POINT))
+    bins = np.minimum((x - x.min()) / np.ptp(x) * count, count - 1).astype(int)
+    sizes = np.bincount(bins)
+    means = [np.bincount(bins, each)[sizes > 0] / sizes[sizes > 0] for each in (x, y)]
+    return means[0], means[1]
+
+
+def _labels(groups: list[Values]) -> list[str]:
+    """The agent, where it is needed, and the settings that tell its groups apart."""
+    agents = [short_name(str(values.get("agent", ""))) for values in groups]
+    telling = {
+        agent: _telling_names([v for v, a in zip(groups, agents, strict=True) if a == agent])
+        for agent in set(agents)
+    }
+    labels = []
+    for agent, values in zip(agents, groups, strict=True):
+        settings = label({name: values[name] for name in telling[agent] if name in values})
+        labels.append(f"{agent} {settings}".strip() if len(telling) > 1 else settings or agent)
+    return labels
+
+
+def _telling_names(groups: list[Values]) -> list[str]:
+    """Not those that merely follow another, as `actor_lr` does `lr`, and schedules do `steps`."""
+    chosen: list[str] = []
+    columns: list[list[str]] = []
+    for name in dict.fromkeys(name for values in groups for name in values):
+        column = [repr(values.get(name)) for values in groups]
+        kinds = len(set(zip(*columns, strict=True))) or 1
+        if len(set(zip(*columns, column, strict=True))) == kinds:
+            is_schedule = "steps" in chosen and name.endswith(("_steps", "eval_every"))
+            is_derived = column in columns or is_schedule
+            if is_derived or len(set(column)) == 1 or len(chosen) >= _MAX_NAMES_IN_A_LABEL:
+                continue
+        chosen.append(name)
+        columns.append(column)
+    return chosen

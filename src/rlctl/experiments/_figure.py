@@ -1,0 +1,92 @@
+"""Learning curves as a Matplotlib figure."""
+
+import io
+import math
+import os
+import textwrap
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rlctl._errors import InputError, import_optional
+from rlctl.experiments._curves import Panel, read_panels, styles, tick_text
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+PathLike = str | os.PathLike[str]
+
+_FORMATS = ("png", "svg", "pdf")
+# Okabe and Ito's palette, which colour-blind readers can tell apart, with grey for its yellow.
+_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
+_MAX_PANELS = 64
+
+
+def plot(
+    runs: PathLike | Iterable[PathLike],
+    out: PathLike | None = None,
+    *,
+    x: str = "steps",
+    y: str = "return",
+) -> "Figure":
+    """Learning curves of runs, or of folders of runs, with seeds gathered into one line and band.
+
+    `x` is "steps" or "seconds". `y` is "return", "eval", "length" or a training figure such as
+    "loss". The figure is also saved to `out`, a .png, .svg or .pdf file.
+    """
+    path = None if out is None else Path(out).expanduser()
+    if path and path.suffix[1:].lower() not in _FORMATS:
+        raise InputError(f"A plot's name must end in .png, .svg or .pdf, and {path} does not.")
+    import_optional("matplotlib", "A plot as a picture", '"rlctl[plot]"')
+    figure = _draw(read_panels([runs] if isinstance(runs, str | os.PathLike) else runs, x, y))
+    if path:
+        picture = io.BytesIO()
+        figure.savefig(picture, format=path.suffix[1:].lower(), dpi=150)
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(picture.getvalue())
+        except OSError as error:
+            raise InputError(f"Cannot write {path}: {error.strerror}.") from None
+    return figure
+
+
+def _draw(panels: Sequence[Panel]) -> "Figure":
+    from matplotlib.figure import Figure  # pyplot would need a display, and keep the figure alive
+
+    if len(panels) > _MAX_PANELS:
+        raise InputError(f"A picture holds {_MAX_PANELS} environments, not {len(panels)}.")
+    columns = len(panels) if len(panels) <= 3 else math.ceil(math.sqrt(len(panels)))
+    rows = math.ceil(len(panels) / columns)
+    width = 7.0 if columns == 1 else 5.0
+    height = 0.55 * width + 0.2 * max(len(panel.curves) for panel in panels)
+    figure = Figure(figsize=(width * columns, height * rows), layout="constrained")
+    for place, (panel, numbers) in enumerate(zip(panels, styles(panels), strict=True), 1):
+        _draw_panel(figure.add_subplot(rows, columns, place), panel, numbers, int(width * 12))
+    return figure
+
+
+def _draw_panel(axes: Any, panel: Panel, numbers: Sequence[int], characters: int) -> None:
+    lines = []
+    for place, (curve, number) in enumerate(zip(panel.curves, numbers, strict=True)):
+        colour, marker = _COLOURS[number], "o" if len(curve.x) <= 20 else ""
+        axes.fill_between(curve.x, curve.low, curve.high, color=colour, alpha=0.15, linewidth=0)
+        lines += axes.plot(
+            curve.x, curve.y, color=colour, marker=marker, markersize=3, zorder=20 - place
+        )
+    axes.set_title(panel.env, parse_math=False)
+    axes.set_xlabel(panel.x_label)
+    axes.set_ylabel(panel.y_label, parse_math=False)
+    axes.set_xlim(left=0)
+    axes.xaxis.set_major_formatter(lambda value, _: tick_text(value))
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(alpha=0.25)
+    legend = axes.legend(
+        lines,
+        [textwrap.fill(curve.caption, characters) for curve in panel.curves],
+        loc="upper left",
+        bbox_to_anchor=(0, -0.2),
+        frameon=False,
+        fontsize="small",
+    )
+    for text in legend.get_texts():
+        text.set_parse_math(False)

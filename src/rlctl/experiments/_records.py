@@ -1,0 +1,58 @@
+"""Finds runs and reads what they have written so far, without torch."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from rlctl._errors import InputError, suggest
+from rlctl.runs._settings_files import read_settings
+
+
+def find_runs(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
+    """Each path is a run, or a folder with runs anywhere beneath it, such as a sweep."""
+    found: dict[Path, Path] = {}
+    for given in paths:
+        path = Path(given).expanduser()
+        if path.name == "metrics.jsonl":
+            path = path.parent
+        runs = list(_runs_under(path))
+        if not runs:
+            siblings = [str(each) for each in path.parent.glob("*/") if each != path]
+            hint = suggest(str(path), siblings) if not os.path.exists(path) else ""
+            raise InputError(f"There is no run in {path}.{f' {hint}' * hint.endswith('?')}")
+        found |= {run.resolve(): run for run in runs}
+    return list(found.values())
+
+
+def _runs_under(path: Path) -> Iterator[Path]:
+    for folder, inner, files in os.walk(path):
+        inner[:] = sorted(name for name in inner if not name.startswith("."))
+        if "rlctl.json" in files and "config.toml" in files:
+            inner.clear()
+            yield Path(folder)
+
+
+def read_values(run: Path) -> dict[str, Any]:
+    return read_settings(run / "config.toml")
+
+
+def read_rows(run: Path, events: Sequence[str]) -> list[dict[str, Any]]:
+    """A run in progress may not have the file yet, or may be half way through its last line."""
+    file = run / "metrics.jsonl"
+    if not file.exists():
+        return []
+    rows, marks = [], [f'"{event}"'.encode() for event in events]
+    with file.open("rb") as lines:
+        for number, line in enumerate(lines, 1):
+            if not any(mark in line for mark in marks):
+                continue
+            try:
+                row = json.loads(line)
+                if row["event"] in events:
+                    rows.append(row | {"step": int(row["step"])})
+            except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
+                if line.endswith(b"\n"):
+                    raise InputError(f"{file} is damaged at line {number:,}.") from None
+    return rows

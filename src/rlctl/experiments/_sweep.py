@@ -1,0 +1,161 @@
+"""Seeds times settings times environments, run side by side and ranked."""
+
+import os
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rlctl._errors import RlctlWarning
+from rlctl.experiments._checks import Checker
+from rlctl.experiments._design import Design, design, require_count
+from rlctl.experiments._job import Job, Pool
+from rlctl.experiments._labels import folder_name
+from rlctl.experiments._local import LocalPool, warm_up
+from rlctl.experiments._ranking import Candidate, rank
+from rlctl.experiments._runner import Runner
+from rlctl.experiments._search import Search
+from rlctl.experiments._sweep_folder import SweepFolder, default_path, trial_name
+from rlctl.runs._config_text import read_config
+from rlctl.runs._folder import RunFolder
+
+PathLike = str | os.PathLike[str]
+MAX_WORKERS = 10_000
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """`best`, `ranking` and `failures` are as in the folder's results.json."""
+
+    path: Path
+    best: dict[str, Any] | None
+    ranking: list[dict[str, Any]]
+    failures: list[dict[str, str]]
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+
+def sweep(
+    agent: Any = None,
+    env: Any = None,
+    *,
+    seeds: int = 5,
+    grid: Mapping[str, Iterable[Any]] | None = None,
+    ranges: Mapping[str, Sequence[Any]] | None = None,
+    trials: int | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    out: PathLike | None = None,
+    config: PathLike | None = None,
+    **settings: Any,
+) -> Sweep:
+    """Train each combination in `grid` on `seeds` seeds and on `env` (one, or a list), and rank.
+
+    With `trials`, Optuna picks that many from `grid` and from `ranges`, as {"lr": (1e-4, 1e-2)}.
+    `workers` runs go at once, here or on the Dask `scheduler`. `config` and `settings` are those of
+    `train`, and `seed` is the first. The same call again does only what is left.
+    """
+    named = {key: value for key, value in {"agent": agent, "env": env}.items() if value is not None}
+    file = read_config(config) if config else {}
+    asked = design(file, settings | named, seeds, grid or {}, ranges or {}, trials)
+    with opened(asked, out, workers, scheduler) as sweeping:
+        results = sweeping.run()
+    if failures := results["failures"]:
+        message = (
+            f"{len(failures)} of the runs failed. {failures[0]['run']}: {failures[0]['error']}"
+        )
+        warnings.warn(message, RlctlWarning, stacklevel=2)
+    return Sweep(sweeping.folder.path, results["best"], results["ranking"], failures)
+
+
+@contextmanager
+def opened(
+    asked: Design, out: PathLike | None, workers: int | None, scheduler: str | None
+) -> Iterator["Sweeping"]:
+    """Everything that can be refused is refused before the folder is made."""
+    if workers is not None:
+        require_count("workers", workers, MAX_WORKERS)
+    if scheduler is None:
+        warm_up()
+    search = Search(asked.space, asked.trials, asked.seeds[0]) if asked.trials else None
+    configs, checker = asked.configs(), Checker(runs_here=scheduler is None)
+    for config in configs:
+        checker.build(config)
+    path = default_path(asked, configs) if out is None else Path(out).expanduser()
+    folder = SweepFolder(path, asked)
+    sweeping = Sweeping(asked, folder, search)
+    checker.check(job for candidate in sweeping.candidates for job in sweeping.jobs(candidate))
+    # The pool closes first, so that its jobs have saved by the time that the lock is released.
+    with closing(_pool(workers, scheduler)) as pool, RunFolder(path).locked(), closing(pool):
+        sweeping.begin(pool)
+        yield sweeping
+
+
+def _pool(workers: int | None, scheduler: str | None) -> Pool:
+    if scheduler is None:
+        return LocalPool(workers)
+    from rlctl.experiments._dask import DaskPool
+
+    return DaskPool(scheduler, workers)
+
+
+class Sweeping:
+    """One sitting of a sweep."""
+
+    def __init__(self, asked: Design, folder: SweepFolder, search: Search | None) -> None:
+        self.design, self.folder, self._search = asked, folder, search
+        self.candidates = folder.stored_trials()
+        if not search:
+            self.candidates = [Candidate(folder_name(p), p) for p in asked.space.grid()]
+        self.planned = max(asked.trials or 0, len(self.candidates))
+
+    def jobs(self, candidate: Candidate) -> list[Job]:
+        return self.design.jobs(candidate.point, self.folder.path / candidate.name)
+
+    def begin(self, pool: Pool) -> None:
+        self.runner = Runner(pool)
+        for candidate in self.candidates:
+            candidate.runs = self.runner.add(self.jobs(candidate), run=not candidate.is_stopped)
+        self._describe()
+
+    def run(self, progress: Callable[[], None] | None = None) -> dict[str, Any]:
+        """Returns what it writes to results.json."""
+        while True:
+            if self._search:
+                self._stop_the_hopeless(self._search)
+                self._add_trials(self._search)
+            if progress:
+                progress()
+            if not self.runner.unfinished:
+                return self.folder.write_results(rank(self.candidates))
+            self.runner.advance()
+
+    def _add_trials(self, search: Search) -> None:
+        """As late as keeps every core busy, so that each is chosen knowing the most."""
+        runner = self.runner
+        while len(self.candidates) < self.planned and runner.unfinished < runner.pool.cores:
+            point = search.propose(self.candidates)
+            if point is None:
+                self.planned = len(self.candidates)
+                message = f"The search ends at {self.planned} trials: it found no other settings."
+                warnings.warn(message, RlctlWarning, stacklevel=2)
+                return
+            candidate = Candidate(trial_name(len(self.candidates)), point)
+            self.candidates.append(candidate)
+            self._describe()
+            candidate.runs = runner.add(self.jobs(candidate))
+
+    def _stop_the_hopeless(self, search: Search) -> None:
+        finished = [each for each in self.candidates if each.state == "finished"]
+        for candidate in self.candidates:
+            if candidate.state == "running" and search.is_hopeless(candidate, finished):
+                candidate.is_stopped = True
+                self._describe()
+                for run in candidate.runs:
+                    self.runner.cancel(run)
+
+    def _describe(self) -> None:
+        self.folder.describe(self.candidates if self._search else [])

@@ -1,0 +1,155 @@
+"""A sweep's folder: what it was asked, the trials so far, and the results."""
+
+import csv
+import io
+import json
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from rlctl._errors import InputError
+from rlctl.experiments._design import Design, env_folder
+from rlctl.experiments._labels import fingerprint, safe_name, value_text
+from rlctl.experiments._ranking import Candidate, Standing
+from rlctl.experiments._space import with_point
+from rlctl.runs._checkpoint import write_atomically
+from rlctl.runs._config import Config
+from rlctl.runs._config_text import _inline, config_text
+
+FORMAT = 1
+BEST_FILE = "best.toml"
+_OWN_FILES = (BEST_FILE, "results.json", "results.csv", "runs.csv")
+
+
+def default_path(design: Design, configs: Sequence[Config]) -> Path:
+    """The same for one command, with any number of seeds or trials, until a default changes."""
+    envs = env_folder(design.envs[0]) if len(design.envs) == 1 else f"{len(design.envs)}-envs"
+    mark = fingerprint([_question(design), [*design.space.choices], [*map(config_text, configs)]])
+    return Path("runs", f"sweep-{safe_name(design.agent.rpartition(':')[2])}-{envs}-{mark}")
+
+
+def _question(design: Design) -> dict[str, Any]:
+    """What all commands that share a folder must agree on."""
+    ranges = {name: vars(each) for name, each in design.space.ranges.items()}
+    search = {"ranges": ranges, "choices": design.space.choices} if design.trials else None
+    settings = dict(sorted(design.settings.items()))
+    return {"agent": design.agent, "settings": settings, "search": search}
+
+
+class SweepFolder:
+    def __init__(self, path: Path, design: Design) -> None:
+        self.path, self._design = path, design
+        self._file = path / "sweep.json"
+
+    def stored_trials(self) -> list[Candidate]:
+        """Reading them checks that the folder is free, or holds this sweep."""
+        if not os.path.exists(self._file):
+            if any(os.path.exists(self.path / name) for name in (*_OWN_FILES, "config.toml")):
+                raise InputError(
+                    f"{self.path} holds a run, or files that a sweep would replace. "
+                    "Choose another folder."
+                )
+            return []
+        try:
+            stored = json.loads(self._file.read_bytes())
+            if stored["format"] > FORMAT:
+                raise InputError(f"The sweep {self.path} was written by a newer rlctl. Upgrade.")
+            for name, value in _question(self._design).items():
+                was, now = (json.dumps(each, sort_keys=True) for each in (stored[name], value))
+                if was != now:
+                    raise InputError(
+                        f"{self.path} holds another sweep. Choose another folder.\n"
+                        f"Its {name}: {was}\nThis one's: {now}"
+                    )
+            return [
+                Candidate(trial_name(i), dict(trial["settings"]), is_stopped=trial["stopped"])
+                for i, trial in enumerate(stored["trials"])
+            ]
+        except InputError:
+            raise
+        except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
+            raise InputError(f"{self._file} is damaged: {error}") from None
+
+    def describe(self, trials: Sequence[Candidate]) -> None:
+        listed = [{"settings": trial.point, "stopped": trial.is_stopped} for trial in trials]
+        description = {"format": FORMAT, **_question(self._design), "trials": listed}
+        write_atomically(self._file, json.dumps(description, indent=1).encode())
+
+    def write_results(self, standings: Sequence[Standing]) -> dict[str, Any]:
+        design, first = self._design, standings[0].candidate
+        runs = [run for each in standings for run in each.candidate.runs]
+        best = with_point(design.settings, first.point) if first.state == "finished" else None
+        results: dict[str, Any] = {
+            "format": FORMAT,
+            "agent": design.agent,
+            "envs": design.envs,
+            "seeds": list(design.seeds),
+            "best": best,
+            "ranking": [_entry(standing) for standing in standings],
+            "failures": [{"run": str(r.job.folder), "error": r.error} for r in runs if r.error],
+        }
+        self._write("results.json", json.dumps(results, indent=1) + "\n")
+        self._write("results.csv", _csv(self._ranking_rows(results["ranking"])))
+        self._write("runs.csv", _csv(_run_rows(results["ranking"])))
+        if best is None:
+            (self.path / BEST_FILE).unlink(missing_ok=True)
+        else:
+            env = {"env": design.envs[0]} if len(design.envs) == 1 else {}
+            named = {"agent": design.agent, **env, **best}
+            self._write(BEST_FILE, "".join(f"{k} = {_inline(v, k)}\n" for k, v in named.items()))
+        return results
+
+    def _ranking_rows(self, ranking: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+        return [
+            {"rank": place, **entry["settings"]}
+            | {name: entry[name] for name in ("score", "low", "high", "state")}
+            | {env: entry["returns"].get(env) for env in self._design.envs}
+            for place, entry in enumerate(ranking, 1)
+        ]
+
+    def _write(self, name: str, text: str) -> None:
+        write_atomically(self.path / name, text.encode("utf-8", "backslashreplace"))
+
+
+def trial_name(index: int) -> str:
+    return f"trial-{index + 1:03}"
+
+
+def _entry(standing: Standing) -> dict[str, Any]:
+    candidate = standing.candidate
+    low, high = standing.interval or (None, None)
+    runs = [
+        {
+            "env": run.job.env,
+            "seed": run.job.seed,
+            "state": "stopped" if run.state == "cancelled" else run.state,
+            "return_mean": run.result and run.result.return_mean,
+            "train_seconds": run.result and run.result.train_seconds,
+            "run": str(run.job.folder),
+        }
+        for run in candidate.runs
+    ]
+    figures = {"score": standing.score, "low": low, "high": high, "returns": standing.returns}
+    return {"settings": candidate.point, "state": candidate.state, **figures, "runs": runs}
+
+
+def _run_rows(ranking: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+    return [
+        {"rank": place, **entry["settings"], **run}
+        for place, entry in enumerate(ranking, 1)
+        for run in entry["runs"]
+    ]
+
+
+def _csv(rows: Sequence[dict[str, Any]]) -> str:
+    def cell(value: Any) -> Any:
+        if isinstance(value, str):  # A spreadsheet would run such text as a formula.
+            return f"'{value}" if value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
+        return None if value is None else value_text(value)
+
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(map(cell, rows[0]))
+    writer.writerows([cell(row[name]) for name in rows[0]] for row in rows)
+    return text.getvalue()
