@@ -4,7 +4,6 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from itertools import accumulate
 from typing import TYPE_CHECKING
 
 from rich.live import Live
@@ -51,6 +50,13 @@ class _Panel:
             self._recent.append(progress)
             self._live.update(self._table(progress), refresh=True)
 
+    def _curve(self) -> str:
+        """In line with the bar: a quick run skips columns, and a resumed one starts further on."""
+        first, values = min(self._returns), list[float]()
+        for column in range(first, max(self._returns) + 1):
+            values.append(self._returns[column] if column in self._returns else values[-1])
+        return " " * first + curve(values, err.options.ascii_only)
+
     def _table(self, now: "Progress") -> Table:
         then = self._recent[0]
         rate = (now.step - then.step) / max(now.seconds - then.seconds, 1e-9)
@@ -63,10 +69,7 @@ class _Panel:
         bar = ProgressBar(now.total, now.step, width=self._width)
         table.add_row("Steps", bar, f"{now.step:,} of {now.total:,}")
         if now.recent_return is not None:
-            columns = range(min(self._returns), max(self._returns) + 1)
-            filled = accumulate(columns, lambda last, new: new if new in self._returns else last)
-            drawn = curve([self._returns[column] for column in filled], err.options.ascii_only)
-            line = Text(" " * columns[0] + drawn, "cyan")
+            line = Text(self._curve(), "cyan")
             table.add_row(
                 "Return", line, f"{number(now.recent_return)} ({now.episodes:,} episodes)"
             )

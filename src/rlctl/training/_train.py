@@ -98,7 +98,7 @@ def started(
         folder = RunFolder.unused(config.agent_name, name) if out is None else RunFolder(out)
         with folder.locked():
             folder.require_free()
-            folder.describe(world.seats, origin and origin.path)
+            folder.describe(world.seats, origin.path if origin else None)
             if origin:
                 write_checkpoint(folder.initial, {"agents": team.weights()})
             folder.write_config(text)
