@@ -105,11 +105,14 @@ def test_what_cannot_be_replayed_runs_eagerly_and_says_why(make, reason):
 
 
 def test_a_late_change_is_caught_and_dated():
-    make = counting(lambda x, n: x * (1.0 if n < 30 else 2.0))
-    step, results, messages = run(make, "native", calls=100)
-    assert step.engine == "eager"
-    assert "since call 20 are in doubt" in messages[0]
-    torch.testing.assert_close(results[-1], run(make, "eager", calls=100)[1][-1])
+    x, scale = torch.ones(1), 1.0
+    step = record(lambda: x * scale)
+    for _ in range(30):
+        step()
+    scale = 2.0
+    with pytest.warns(RlctlWarning, match="since call 20 are in doubt"):
+        results = [step().item() for _ in range(100)]
+    assert (step.engine, results[-1]) == ("eager", 2)
 
 
 def training(optimizer_of, clear_first):

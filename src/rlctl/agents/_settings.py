@@ -50,7 +50,9 @@ class AgentSettings:
     normalize_obs: bool = setting(True, "Scale observations by their running mean and variance")
     batch_size: int = setting(64, "Samples in an update", low=1, high=2**20)
     lr: float = setting(1e-3, "Adam's learning rate", above=0)
-    lr_end_share: float = setting(0.05, "The share of it that is left after lr_steps", low=0, high=1)
+    lr_end_share: float = setting(
+        0.05, "The share of it that is left after lr_steps", low=0, high=1
+    )
     lr_steps: int = setting(1, "Steps over which it falls", low=1, derive=share_of_steps(1))
     adam_betas: tuple[float, float] = setting((0.9, 0.999), "Adam's decay rates", low=0, below=1)
     adam_eps: float = setting(1e-8, "Adam's epsilon", above=0)

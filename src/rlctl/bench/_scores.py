@@ -4,6 +4,7 @@ import statistics
 import tomllib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,6 @@ from rlctl.experiments._job import Job, Status
 from rlctl.experiments._runner import run_jobs
 
 EPISODES = 100
-FIRST_SEED = 1  # presets and defaults are tuned on seeds above 100
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ def benchmark_scores(
             EPISODES,
         )
         for name, row in rows.items()
-        for seed in range(FIRST_SEED, FIRST_SEED + (seeds or row.get("seeds", 5)))
+        for seed in islice(count(row.get("first_seed", 1)), seeds or row.get("seeds", 5))
     ]
     statuses = run_jobs(jobs, workers, progress)
     return [
