@@ -1,6 +1,7 @@
 """Jobs on a Dask cluster. Only the scheduler is contacted, and no disk needs to be shared."""
 
 import functools
+import logging
 import queue
 import re
 import shutil
@@ -46,6 +47,9 @@ class DaskPool:
             )
         except (OSError, TypeError, RuntimeError) as error:
             raise InputError(f"Cannot reach a Dask scheduler at {address}: {error}") from None
+        # It logs pages of tracebacks for a lost scheduler, which `_gone` says in a line.
+        self._log = logging.getLogger("distributed.client")
+        self._log.addFilter(_has_no_traceback)
         self._topic = f"rlctl-{uuid.uuid4().hex}"
         self._news: queue.SimpleQueue[tuple[str, Any]] = queue.SimpleQueue()
         self._running: dict[str, tuple[Job, Any]] = {}
@@ -124,6 +128,11 @@ class DaskPool:
     def close(self) -> None:
         """The scheduler then cancels this client's tasks."""
         self._client.close()
+        self._log.removeFilter(_has_no_traceback)
+
+
+def _has_no_traceback(record: logging.LogRecord) -> bool:
+    return not record.exc_info
 
 
 def _with_sources(job: Job) -> tuple[Job, dict[str, bytes]]:
