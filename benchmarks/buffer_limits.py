@@ -9,8 +9,8 @@ import time
 from pathlib import Path
 
 import numpy as np
-from manual import markdown_table, publish
 from gymnasium.spaces import Box, Discrete
+from manual import markdown_table, publish
 
 from rlctl.bench._buffer_contenders import rlctl_buffer
 from rlctl.bench._buffer_tables import figure

@@ -17,10 +17,15 @@ SEEN, UNSEEN = [8, 9, 10, 11, 12, 1, 2, 3], [4, 5, 6, 7]
 # A title, the seeds, the settings, and the environment's arguments for scoring if they differ.
 WAYS = {
     "year": ("No other flag: the whole year", 3, {}, None),
-    "unseen": ("Trained on August to March, scored on April to July", 3, {"env_args": {"months": SEEN}}, {"months": UNSEEN}),
+    "unseen": (
+        "Trained on August to March, scored on April to July",
+        3,
+        {"env_args": {"months": SEEN}},
+        {"months": UNSEEN},
+    ),
     "previous": ("`meter=previous`", 1, {"env_args": {"meter": "previous"}}, None),
     "small": ("`preset=citylearn-small`", 1, {"preset": "citylearn-small"}, None),
-}  # fmt: skip
+}
 
 
 def indicators(env: str, folder: Path, seed: int, settings: dict, scored_on: dict | None):
