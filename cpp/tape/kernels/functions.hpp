@@ -65,8 +65,8 @@ constexpr NamedFunction kFunctions[] = {
     numeric<2>("and", [](auto a, auto b) { return truth(((a != 0) & (b != 0)) != 0); }),
     numeric<2>("or", [](auto a, auto b) { return truth(((a != 0) | (b != 0)) != 0); }),
     numeric<3>("where", [](auto condition, auto a, auto b) { return condition != 0 ? a : b; }),
-    numeric<2>("maximum", [](auto a, auto b) { return (a > b) | (a != a) ? a : b; }),
-    numeric<2>("minimum", [](auto a, auto b) { return (a < b) | (a != a) ? a : b; }),
+    numeric<2>("maximum", [](auto a, auto b) { return ((a > b) | (a != a)) ? a : b; }),
+    numeric<2>("minimum", [](auto a, auto b) { return ((a < b) | (a != a)) ? a : b; }),
     real<2>("div", [](Vector a, Vector b) { return a / b; }),
     real<1>("abs", [](Vector x) { return magnitude(x); }),
     real<1>("sign", [](Vector x) { return truth(x > 0.f) - truth(x < 0.f); }),
@@ -85,8 +85,8 @@ constexpr NamedFunction kFunctions[] = {
     real<2>("tanh_backward", [](Vector gradient, Vector y) { return gradient * (1.f - y * y); }),
     real<3>("clamp",
             [](Vector x, Vector low, Vector high) {
-              x = (x < low) | (low != low) ? low : x;
-              return (x > high) | (high != high) ? high : x;
+              x = ((x < low) | (low != low)) ? low : x;
+              return ((x > high) | (high != high)) ? high : x;
             }),
     // From the nearer end, so that a weight of 1 gives exactly b.
     real<3>("lerp",

@@ -59,7 +59,7 @@ RLCTL_INLINE Vector log(Vector x) {
 RLCTL_INLINE Vector log1p(Vector x) {
   // The quotient cancels the rounding of 1 + x.
   const Vector sum = x + 1.f;
-  return (sum == 1.f) | (sum == kInfinity) ? x : log(sum) * (x / (sum - 1.f));
+  return ((sum == 1.f) | (sum == kInfinity)) ? x : log(sum) * (x / (sum - 1.f));
 }
 
 RLCTL_INLINE Vector tanh(Vector x) {

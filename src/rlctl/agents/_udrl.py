@@ -12,8 +12,9 @@ from torch import Tensor, nn
 from rlctl.agents._actions import ActionList, ActionRange, legal
 from rlctl.agents._agent import Agent, Task
 from rlctl.agents._episodes import Episodes
+from rlctl.agents._exploration import linear
 from rlctl.agents._policy import Policy, after_step, with_gumbel_noise
-from rlctl.agents._settings import ActionListSettings, AgentSettings, setting
+from rlctl.agents._settings import ActionListSettings, AgentSettings, setting, share_of_steps
 from rlctl.engine._shared import Shared
 
 
@@ -32,6 +33,10 @@ class UDRLSettings(ActionListSettings, AgentSettings):
         "uniform", "How episodes are drawn", choices=("uniform", "length", "return")
     )
     sample_temperature: float = setting(100.0, "Of the softmax, when drawn by return", above=0)
+    temperature_end: float = setting(0.5, "Acting's noise falls from 1 to this share", low=0)
+    temperature_steps: int = setting(
+        1, "Steps over which it falls", low=1, derive=share_of_steps(1)
+    )
     batch_size: int = 256
 
 
@@ -116,7 +121,10 @@ class UDRL(Agent):
         if self.completed < self.settings.warmup_episodes and self.learning:
             return self.actions.random(self.random, mask)
         draw = self.random.normal if self.continuous else self.random.gumbel
-        self._noise.set(draw(size=len(self._noise.array)))
+        progress = self.steps / self.settings.temperature_steps
+        self._noise.set(
+            draw(0, linear(1, self.settings.temperature_end, progress), len(self._noise.array))
+        )
         self._command.set(self.commands[stream])
         return self._action().copy() if self.continuous else int(self._action())
 
