@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 TORCH ?= torch==2.13.0
 NATIVE := CMakeLists.txt $(shell find cpp -type f)
 
-.PHONY: demo test lint sanitize
+.PHONY: demo test lint sanitize gpu
 
 demo: $(VENV)/.installed
 	$(BIN)/rlctl train dqn --env CartPole-v1
@@ -22,6 +22,10 @@ lint: $(VENV)/.tested-with
 
 sanitize: $(VENV)/.tested-with
 	PATH="$(abspath $(BIN)):$$PATH" tests/native/run
+
+gpu: $(VENV)/.tested-with
+	$(BIN)/pytest -m cuda
+	$(BIN)/rlctl benchmark speed --device cuda --case sac-wide --case minatar
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

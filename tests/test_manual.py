@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+import rlctl
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
@@ -13,13 +15,13 @@ def examples(page):
     return re.findall(r"(?s)```python\n(.*?)```", page.read_text("utf-8"))
 
 
-@pytest.mark.parametrize("name", ["recorded-step", "your-agent", "from-sb3"])
-def test_examples_run(name, tmp_path, monkeypatch):
+@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda p: p.name)
+def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    found = examples(ROOT / "docs" / f"{name}.md")
-    assert found
-    for example in found:
-        exec(compile(example, name, "exec", dont_inherit=True), {"__name__": __name__})
+    names = {"__name__": __name__}
+    if "import rlctl" not in page.read_text("utf-8"):  # such a page goes on from a trained run
+        names |= {"rlctl": rlctl, "run": rlctl.train("dqn", "CartPole-v1", steps=50)}
+    exec(compile("\n".join(examples(page)), page.name, "exec", dont_inherit=True), names)
 
 
 def test_the_agent_in_the_manual_is_the_example():

@@ -24,6 +24,9 @@ Settings = Annotated[
         help="A setting; repeat for more. `rlctl config AGENT` lists them.",
     ),
 ]
+ConfigFile = Annotated[
+    str | None, typer.Option("--config", metavar="FILE", help="Settings in TOML, YAML or JSON.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 TrustCode = Annotated[
     bool, typer.Option("--trust-code", help="Import the code that the run folder names.")

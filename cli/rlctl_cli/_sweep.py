@@ -43,9 +43,7 @@ def sweep(
     out_folder: Annotated[
         str | None, typer.Option("--out", metavar="FOLDER", help="One in runs/ unless given.")
     ] = None,
-    config: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Settings in TOML, YAML or JSON.")
-    ] = None,
+    config: options.ConfigFile = None,
     settings: options.Settings = None,
     env_args: options.EnvArgs = None,
     as_json: options.Json = False,

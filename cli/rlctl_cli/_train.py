@@ -44,9 +44,7 @@ def train(
             "--out", metavar="RUN", help="The run's folder; a new one in runs/ unless given."
         ),
     ] = None,
-    config: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Settings in TOML, YAML or JSON.")
-    ] = None,
+    config: options.ConfigFile = None,
     settings: options.Settings = None,
     env_args: options.EnvArgs = None,
     resume: Annotated[
