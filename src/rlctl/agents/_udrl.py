@@ -12,9 +12,8 @@ from torch import Tensor, nn
 from rlctl.agents._actions import ActionList, ActionRange, legal
 from rlctl.agents._agent import Agent, Task
 from rlctl.agents._episodes import Episodes
-from rlctl.agents._exploration import linear
 from rlctl.agents._policy import Policy, after_step, with_gumbel_noise
-from rlctl.agents._settings import ActionListSettings, AgentSettings, setting, share_of_steps
+from rlctl.agents._settings import ActionListSettings, AgentSettings, setting
 from rlctl.engine._shared import Shared
 
 
@@ -33,10 +32,7 @@ class UDRLSettings(ActionListSettings, AgentSettings):
         "uniform", "How episodes are drawn", choices=("uniform", "length", "return")
     )
     sample_temperature: float = setting(100.0, "Of the softmax, when drawn by return", above=0)
-    temperature_end: float = setting(0.5, "Acting's noise falls from 1 to this share", low=0)
-    temperature_steps: int = setting(
-        1, "Steps over which it falls", low=1, derive=share_of_steps(1)
-    )
+    least_noise: float = setting(0.3, "An episode's noise is between this and 1", low=0, high=1)
     batch_size: int = 256
 
 
@@ -96,6 +92,7 @@ class UDRL(Agent):
         self.completed = self.rounds_due = 0
         self.goal = torch.tensor([0.0, 1.0])  # the command that evaluation starts with
         self.commands = [[0.0, 1.0] for _ in range(task.streams)]
+        self.noise_levels = [1.0] * task.streams
         self._command = Shared.zeros((2,), self.device)
         self._noise = Shared.zeros(
             (actions.size if self.continuous else actions.count,), self.device
@@ -105,6 +102,8 @@ class UDRL(Agent):
     def start_episode(self, stream: int) -> None:
         """Ask for the best episodes' mean length, and up to a deviation above their mean return."""
         self.memory.drafts[stream].length = 0
+        if (least := self.settings.least_noise) < 1:
+            self.noise_levels[stream] = self.random.uniform(least, 1)
         if len(self.memory.buffer):
             returns, lengths = self.memory.buffer.best(self.settings.best_episodes)
             desired = returns.mean() + self.random.random() * returns.std()
@@ -121,10 +120,7 @@ class UDRL(Agent):
         if self.completed < self.settings.warmup_episodes and self.learning:
             return self.actions.random(self.random, mask)
         draw = self.random.normal if self.continuous else self.random.gumbel
-        progress = self.steps / self.settings.temperature_steps
-        self._noise.set(
-            draw(0, linear(1, self.settings.temperature_end, progress), len(self._noise.array))
-        )
+        self._noise.set(draw(0, self.noise_levels[stream], len(self._noise.array)))
         self._command.set(self.commands[stream])
         return self._action().copy() if self.continuous else int(self._action())
 
