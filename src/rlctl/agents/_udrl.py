@@ -32,7 +32,7 @@ class UDRLSettings(ActionListSettings, AgentSettings):
         "uniform", "How episodes are drawn", choices=("uniform", "length", "return")
     )
     sample_temperature: float = setting(100.0, "Of the softmax, when drawn by return", above=0)
-    least_noise: float = setting(0.3, "An episode's noise is between this and 1", low=0, high=1)
+    horizon_spread: float = setting(1.0, "Explore horizons this many times as long or short", low=1)
     batch_size: int = 256
 
 
@@ -92,7 +92,6 @@ class UDRL(Agent):
         self.completed = self.rounds_due = 0
         self.goal = torch.tensor([0.0, 1.0])  # the command that evaluation starts with
         self.commands = [[0.0, 1.0] for _ in range(task.streams)]
-        self.noise_levels = [1.0] * task.streams
         self._command = Shared.zeros((2,), self.device)
         self._noise = Shared.zeros(
             (actions.size if self.continuous else actions.count,), self.device
@@ -102,12 +101,12 @@ class UDRL(Agent):
     def start_episode(self, stream: int) -> None:
         """Ask for the best episodes' mean length, and up to a deviation above their mean return."""
         self.memory.drafts[stream].length = 0
-        if (least := self.settings.least_noise) < 1:
-            self.noise_levels[stream] = self.random.uniform(least, 1)
         if len(self.memory.buffer):
             returns, lengths = self.memory.buffer.best(self.settings.best_episodes)
             desired = returns.mean() + self.random.random() * returns.std()
-            self.commands[stream] = [float(desired), float(lengths.mean())]
+            spread = self.settings.horizon_spread
+            factor = spread ** self.random.uniform(-1, 1) if spread > 1 else 1
+            self.commands[stream] = [float(desired), max(factor * float(lengths.mean()), 1)]
 
     def draw_action(self, obs: Tensor, mask: Tensor | None) -> Tensor:
         outputs = self.behaviour.outputs(obs, *self._command.tensor)
@@ -120,7 +119,7 @@ class UDRL(Agent):
         if self.completed < self.settings.warmup_episodes and self.learning:
             return self.actions.random(self.random, mask)
         draw = self.random.normal if self.continuous else self.random.gumbel
-        self._noise.set(draw(0, self.noise_levels[stream], len(self._noise.array)))
+        self._noise.set(draw(size=len(self._noise.array)))
         self._command.set(self.commands[stream])
         return self._action().copy() if self.continuous else int(self._action())
 
