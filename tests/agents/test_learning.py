@@ -62,6 +62,7 @@ def test_udrl_obeys_its_command(command_input):
         "command_input": command_input,
         "return_scale": 1,
         "horizon_scale": 1,
+        "normalize_obs": False,
         "lr": 3e-3,
         "batch_size": 64,
     }

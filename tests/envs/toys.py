@@ -121,10 +121,11 @@ class Drift(gymnasium.Env):
 
 
 class TwoPartError(Exception):
-    """Its constructor makes it impossible to unpickle."""
+    """Cannot be pickled, even after a library such as tblib has taught exceptions how."""
 
     def __init__(self, first, second):
         super().__init__(f"{first} and {second}")
+        self.parts = lambda: (first, second)
 
 
 class Faulty(Counter):
