@@ -69,6 +69,14 @@ def test_a_folder_with_other_settings_is_refused(tmp_path):
     assert not (tmp_path / "b").exists()
 
 
+def test_a_run_from_before_a_setting_existed_is_kept(tmp_path):
+    (first,) = run_jobs([paying(tmp_path)])
+    config = tmp_path / "config.toml"
+    lines = config.read_text().splitlines()
+    config.write_text("\n".join(line for line in lines if not line.startswith("adam_betas")))
+    assert run_jobs([paying(tmp_path)])[0].result == first.result
+
+
 def test_a_warning_reaches_the_caller(tmp_path):
     job = Job("dqn", "CartPole-v1", 0, tmp_path, TINY | {"eval_max_steps": 2})
     with pytest.warns(rlctl.RlctlWarning, match="eval_max_steps"):

@@ -93,9 +93,9 @@ def _score(name: str, row: dict[str, Any], statuses: list[Status]) -> Score:
 
 def score_rows(scores: Sequence[Score]) -> list[list[str]]:
     def shown(value: float | None) -> str:
-        return (
-            "failed" if value is None else f"{value:,.0f}" if abs(value) >= 100 else f"{value:.1f}"
-        )
+        if value is None:
+            return "failed"
+        return f"{value:,.{0 if abs(value) >= 100 else 1 if abs(value) >= 1 else 2}f}"
 
     rows = [["Row", "Steps", "Median", "Each seed", "Seconds", "Published"]]
     for score in scores:

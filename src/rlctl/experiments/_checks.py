@@ -33,6 +33,10 @@ class Checker:
                 self.build(config)
                 continue
             stored, wanted = _stored(folder.config_file), tomllib.loads(text)
+            # A setting that is newer than the run has its default there.
+            for name, setting in config.schema.items():
+                if config.values[name] == setting.default:
+                    stored.setdefault(name, wanted[name])
             if difference := first_difference(stored, wanted):
                 raise InputError(
                     f"{job.folder} holds a run with {difference}. Choose another folder."
