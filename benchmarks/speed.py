@@ -34,9 +34,11 @@ def draw_chart(report: SpeedReport) -> None:
     chart.savefig(DOCS / "speed.svg", metadata={"Date": None, "Creator": None})
 
 
-def write_up(report: SpeedReport, repeats: int) -> None:
+def write_up(report: SpeedReport) -> None:
     draw_chart(report)
     versions = [f"{name} {version}" for name, version in report.versions.items()]
+    counts = sorted({len(case.timings[OURS].train_seconds) for case in report.cases.values()})
+    repeats = " or ".join(map(str, counts))
     rate = max(case.gflops or 0 for case in report.cases.values())
     publish(
         "performance.md",
@@ -60,4 +62,4 @@ if __name__ == "__main__":
         citylearn=options.citylearn,
         on_stage=lambda stage: print(stage, file=sys.stderr),
     )
-    write_up(measured, options.repeats)
+    write_up(measured)
