@@ -76,11 +76,12 @@ class Reporter(Tracker):
 
 
 class Saver(Tracker):
-    """With `auto`, the wait is a multiple of the last save's time, and so grows with the buffer."""
+    """With `auto`, saving keeps to a share of the time, so the wait grows with the buffer."""
 
     def __init__(self, every: int | str, step: int, save: Callable[[], None]) -> None:
         self._every, self._save, self._glances = every, save, _Glances()
-        self._save_at = time.perf_counter() + _LEAST_SECONDS_BETWEEN_SAVES
+        self._began, self._spent = time.perf_counter(), 0.0
+        self._save_at = self._began + _LEAST_SECONDS_BETWEEN_SAVES
         self.due = step if isinstance(every, str) else next_multiple(step, every)
 
     def run(self, loop: Loop) -> None:
@@ -91,5 +92,8 @@ class Saver(Tracker):
         if (start := time.perf_counter()) >= self._save_at:
             self._save()
             cost = time.perf_counter() - start
-            self._save_at = start + max(_LEAST_SECONDS_BETWEEN_SAVES, _TIME_FOR_EACH_SAVE * cost)
+            self._spent += cost
+            # The next save is paid for in advance, so that the share holds wherever the run ends.
+            affordable = self._began + _TIME_FOR_EACH_SAVE * (self._spent + cost)
+            self._save_at = max(start + _LEAST_SECONDS_BETWEEN_SAVES, affordable)
         self.due = self._glances.next(loop.step)
