@@ -1,21 +1,29 @@
 """The command's entry point. Commands import the library when they run, so help is quick."""
 
 import gc
+from functools import partial
 from typing import Annotated
 
 import typer
 
 from rlctl_cli import _benchmark, _config, _eval, _export, _list, _plot, _sweep, _train
 from rlctl_cli._failures import reported
+from rlctl_cli._help import Command, Group
 
-app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
-app.command("train", no_args_is_help=True)(_train.train)
-app.command("eval", no_args_is_help=True)(_eval.evaluate)
-app.command("export", no_args_is_help=True)(_export.export)
-app.command("sweep", no_args_is_help=True)(_sweep.sweep)
-app.command("plot", no_args_is_help=True)(_plot.plot)
-app.command("config", no_args_is_help=True)(_config.config)
-app.command("list")(_list.list_agents)
+app = typer.Typer(
+    cls=Group,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["--help", "-h"]},
+)
+_command = partial(app.command, cls=Command, no_args_is_help=True)
+_command("train")(_train.train)
+_command("eval")(_eval.evaluate)
+_command("export")(_export.export)
+_command("sweep")(_sweep.sweep)
+_command("plot")(_plot.plot)
+_command("config")(_config.config)
+_command("list", no_args_is_help=False)(_list.list_agents)
 app.add_typer(_benchmark.app, name="benchmark")
 
 

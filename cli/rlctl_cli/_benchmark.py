@@ -7,21 +7,26 @@ from typing import Annotated, Any
 
 import typer
 
+from rlctl_cli._help import Command, Group
 from rlctl_cli._options import Json
 from rlctl_cli._output import err, number, print_json
 
-app = typer.Typer(help="Measure rlctl on this machine.", no_args_is_help=True)
+app = typer.Typer(cls=Group, help="Measure rlctl on this machine.", no_args_is_help=True)
 
 
-@app.command()
+@app.command(cls=Command)
 def buffers(
     capacity: Annotated[
         list[int] | None,
-        typer.Option(help="Transitions in a buffer. Repeatable.", show_default="10000, 1000000"),
+        typer.Option(
+            metavar="N", help="Transitions in a buffer. Repeatable.", show_default="10000, 1000000"
+        ),
     ] = None,
     batch_size: Annotated[
         list[int] | None,
-        typer.Option(help="Transitions in a sample. Repeatable.", show_default="32, 256, 2048"),
+        typer.Option(
+            metavar="N", help="Transitions in a sample. Repeatable.", show_default="32, 256, 2048"
+        ),
     ] = None,
     peers: Annotated[
         bool,
@@ -45,7 +50,7 @@ def buffers(
     _print_setup(report.machine, report.versions, report.notes)
 
 
-@app.command()
+@app.command(cls=Command)
 def speed(
     case: Annotated[
         list[str] | None,
@@ -59,15 +64,19 @@ def speed(
             show_default="all installed",
         ),
     ] = None,
-    repeats: Annotated[int, typer.Option(min=1, help="Runs of each, interleaved.")] = 3,
+    repeats: Annotated[
+        int, typer.Option(min=1, metavar="N", help="Runs of each, interleaved.")
+    ] = 3,
     device: Annotated[str, typer.Option(metavar="cpu|cuda", help="For rlctl and sb3.")] = "cpu",
     citylearn: Annotated[
         str | None, typer.Option(metavar="PATH", help="The data set for five-buildings.")
     ] = None,
-    steps: Annotated[int | None, typer.Option(min=1, help="Shorten each case to this.")] = None,
+    steps: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Shorten each case to this.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
-    """Time whole training runs beside Stable-Baselines3 and SBX. Slow, with both."""
+    """Time whole training runs beside Stable-Baselines3 and SBX. The peers make it slow."""
     from rlctl.bench._speed import benchmark_speed
     from rlctl.bench._speed_tables import profile_rows, timing_rows
 
@@ -86,20 +95,23 @@ def speed(
     _print_setup(report.machine, report.versions, report.notes)
 
 
-@app.command()
+@app.command(cls=Command)
 def scores(
     names: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[SUITE]...",
+            metavar="SUITE",
             help="quick, full, defaults, or a row's name.",
             show_default="quick",
         ),
     ] = None,
     seeds: Annotated[
-        int | None, typer.Option(min=1, help="For each row.", show_default="the row's")
+        int | None, typer.Option(min=1, metavar="N", help="For each row.", show_default="the row's")
     ] = None,
-    workers: Annotated[int | None, typer.Option(min=1, show_default="one for each core")] = None,
+    workers: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="N", help="Runs at once.", show_default="one for each core"),
+    ] = None,
     out: Annotated[
         Path | None,
         typer.Option(metavar="FOLDER", help="Keep the runs here, and go on with those that are."),

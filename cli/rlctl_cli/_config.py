@@ -5,12 +5,18 @@ from typing import Annotated
 
 import typer
 
+from rlctl_cli import _completion as complete
 from rlctl_cli import _options as options
 from rlctl_cli._output import slow_imports, stdout_reserved
 
 
 def config(
-    agent: Annotated[str, typer.Argument(metavar="AGENT", help="`rlctl list` names them.")],
+    agent: Annotated[
+        str,
+        typer.Argument(
+            metavar="AGENT", help="`rlctl list` names them.", autocompletion=complete.agents
+        ),
+    ],
     env: options.Env = None,
     settings: options.Settings = None,
 ) -> None:

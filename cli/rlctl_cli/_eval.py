@@ -46,7 +46,10 @@ def evaluate(
     ] = None,
     env: options.Env = None,
     env_args: options.EnvArgs = None,
-    settings: options.Settings = None,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="Such as eval_max_steps=500."),
+    ] = None,
     trust_code: options.TrustCode = False,
     as_json: options.Json = False,
     video: Annotated[str | None, _option("FILE", "Record to a .gif or .mp4.", _WATCH)] = None,

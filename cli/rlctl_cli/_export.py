@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from rich.text import Text
 
+from rlctl_cli import _completion as complete
 from rlctl_cli import _options as options
 from rlctl_cli._output import out, print_json, slow_imports, stdout_reserved
 from rlctl_cli._termination import tidy_termination
@@ -19,7 +20,10 @@ def export(
     file_format: Annotated[
         str | None,
         typer.Option(
-            "--format", metavar="FORMAT", help="torchscript, onnx or pt2. Else by FILE's suffix."
+            "--format",
+            metavar="FORMAT",
+            help="torchscript, onnx or pt2. Else by FILE's suffix.",
+            autocompletion=complete.one_of("torchscript", "onnx", "pt2"),
         ),
     ] = None,
     checkpoint: options.Checkpoint = "best",
@@ -27,7 +31,10 @@ def export(
         str | None,
         typer.Option("--out", metavar="FILE", help="Or a folder. RUN/policy.pt unless given."),
     ] = None,
-    settings: options.Settings = None,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="Your code, as network=nets.py:Wide."),
+    ] = None,
     trust_code: options.TrustCode = False,
     as_json: options.Json = False,
 ) -> None:

@@ -5,11 +5,15 @@ from typing import Annotated, Any
 import typer
 
 from rlctl import InputError
+from rlctl_cli import _completion as complete
 
 Env = Annotated[
     str | None,
     typer.Option(
-        "--env", metavar="ENV", help="A Gymnasium id, file.py:Name, module:Name or citylearn:PATH."
+        "--env",
+        metavar="ENV",
+        help="A Gymnasium id, file.py:Name, module:Name or citylearn:PATH.",
+        autocompletion=complete.environments,
     ),
 ]
 EnvArgs = Annotated[
@@ -31,7 +35,14 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and no
 TrustCode = Annotated[
     bool, typer.Option("--trust-code", help="Import the code that the run folder names.")
 ]
-Checkpoint = Annotated[str, typer.Option(metavar="best|last", help="The weights to use.")]
+Checkpoint = Annotated[
+    str,
+    typer.Option(
+        metavar="best|last",
+        help="The weights to use.",
+        autocompletion=complete.one_of("best", "last"),
+    ),
+]
 RunFolder = Annotated[str, typer.Argument(metavar="RUN", help="A run's folder.")]
 
 

@@ -7,21 +7,30 @@ from typing import Annotated, Any
 
 import typer
 
+from rlctl_cli import _completion as complete
 from rlctl_cli import _options as options
 from rlctl_cli._output import err, print_json, slow_imports, stdout_reserved
 
 
 def sweep(
     agent: Annotated[
-        str | None, typer.Argument(metavar="AGENT", help="`rlctl list` names them.")
+        str | None,
+        typer.Argument(
+            metavar="AGENT", help="`rlctl list` names them.", autocompletion=complete.agents
+        ),
     ] = None,
     envs: Annotated[
         list[str] | None,
-        typer.Option("--env", metavar="ENV", help="Repeat it to rank over several."),
+        typer.Option(
+            "--env",
+            metavar="ENV",
+            help="As for train. Repeat it to rank over several.",
+            autocompletion=complete.environments,
+        ),
     ] = None,
     seeds: Annotated[int, typer.Option(metavar="N", help="Runs of each combination.")] = 5,
     seed: Annotated[
-        int | None, typer.Option(metavar="S", help="The first; 0 unless given.")
+        int | None, typer.Option(metavar="S", help="The first seed; 0 unless given.")
     ] = None,
     steps: Annotated[str | None, typer.Option(metavar="N", help="Steps of a run, as 5e4.")] = None,
     grid: Annotated[
@@ -35,13 +44,14 @@ def sweep(
         int | None, typer.Option(metavar="N", help="Let Optuna pick so many combinations.")
     ] = None,
     workers: Annotated[
-        int | None, typer.Option(metavar="N", help="Runs at once; one a core unless given.")
+        int | None, typer.Option(metavar="N", help="Runs at once; one for each core unless given.")
     ] = None,
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
     ] = None,
     out_folder: Annotated[
-        str | None, typer.Option("--out", metavar="FOLDER", help="One in runs/ unless given.")
+        str | None,
+        typer.Option("--out", metavar="FOLDER", help="The sweep's folder; in runs/ unless given."),
     ] = None,
     config: options.ConfigFile = None,
     settings: options.Settings = None,

@@ -6,6 +6,7 @@ import typer
 from rich.text import Text
 
 from rlctl import InputError
+from rlctl_cli import _completion as complete
 from rlctl_cli import _options as options
 from rlctl_cli._output import (
     command,
@@ -28,6 +29,7 @@ def train(
         typer.Argument(
             metavar="AGENT",
             help="dqn, expected-sarsa, action-q, udrl, ddpg, td3, sac, or file.py:Class.",
+            autocompletion=complete.agents,
         ),
     ] = None,
     env: options.Env = None,
@@ -36,7 +38,12 @@ def train(
     ] = None,
     seed: Annotated[int | None, typer.Option(metavar="S", help="The seed; 0 unless given.")] = None,
     device: Annotated[
-        str | None, typer.Option(metavar="auto|cpu|cuda", help="auto goes by the size of the work.")
+        str | None,
+        typer.Option(
+            metavar="auto|cpu|cuda",
+            help="auto goes by the size of the work.",
+            autocompletion=complete.one_of("auto", "cpu", "cuda"),
+        ),
     ] = None,
     out_folder: Annotated[
         str | None,
@@ -56,7 +63,10 @@ def train(
     trust_code: options.TrustCode = False,
     as_json: options.Json = False,
 ) -> None:
-    """Train an agent, or go on with a run."""
+    """Train an agent, or go on with a run.
+
+    Ctrl-C stops and saves. For example: rlctl train sac --env Pendulum-v1
+    """
     given = options.given_settings(
         settings,
         env_args,

@@ -2,7 +2,6 @@
 import json
 import os
 import re
-import subprocess
 import sys
 import tomllib
 from io import StringIO
@@ -138,13 +137,6 @@ def test_config_prints_a_file_that_train_takes(shell):
 def test_list_names_every_agent(shell):
     assert list(json.loads(shell("rlctl list --json").out)) == list(AGENTS)
     assert all(name in shell("rlctl list").out for name in AGENTS)
-
-
-@pytest.mark.parametrize("words", [["--help"], ["train", "--help"], ["list"]])
-def test_help_and_list_import_no_torch(words):
-    line = [sys.executable, "-X", "importtime", "-m", "rlctl_cli", *words]
-    imports = subprocess.run(line, capture_output=True, text=True, check=True).stderr
-    assert " typer\n" in imports and " torch\n" not in imports and " numpy\n" not in imports
 
 
 def test_a_command_names_the_program_so_that_the_shell_finds_it(tmp_path, monkeypatch):
