@@ -2,7 +2,12 @@
 
 import difflib
 import importlib
+import importlib.util
+import shlex
+import shutil
+import sys
 from collections.abc import Iterable
+from pathlib import Path
 from types import ModuleType
 
 
@@ -27,11 +32,24 @@ def suggest(name: str, choices: Iterable[str]) -> str:
     return f"Choose from: {', '.join(by_lower_case.values())}."
 
 
+def pip_install(arguments: str) -> str:
+    """The command that installs into this environment, whether or not it is the active one.
+
+    Another environment's pip would look for rlctl in the package index, where it is not.
+    """
+    on_path, python = shutil.which("pip"), shlex.quote(sys.executable)
+    if on_path and Path(on_path).parent == Path(sys.executable).parent:
+        return f"pip install {arguments}"
+    if importlib.util.find_spec("pip"):
+        return f"{python} -m pip install {arguments}"
+    return f"uv pip install {arguments} --python {python}"  # uv's environments have no pip
+
+
 def import_optional(module: str, purpose: str, install: str) -> ModuleType:
     """Import an optional dependency, or say what to pass to `pip install` for it."""
     try:
         return importlib.import_module(module)
     except ImportError as error:
         raise InputError(
-            f"{purpose} needs {error.name or module}. Install it with: pip install {install}"
+            f"{purpose} needs {error.name or module}. Install it with:\n  {pip_install(install)}"
         ) from error

@@ -14,7 +14,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from rlctl._errors import InputError, RunError, suggest
+from rlctl._errors import InputError, RunError, pip_install, suggest
 from rlctl.bench._machine import describe_machine
 from rlctl.bench._speed_cases import CASES, EAGER, OURS, PEER_MODULES, PEER_PACKAGES, TITLES, Case
 from rlctl.bench._speed_trial import PROFILE, layer_of
@@ -110,7 +110,9 @@ def _runnable(
         if steps and case.settings:
             case = replace(case, settings=case.settings | {"steps": steps})
         if case.needs and not find_spec(case.needs):
-            report.notes.append(f'{name} was left out. It needs: pip install "rlctl[{case.needs}]"')
+            steps = f'"rlctl[{case.needs}]"', *case.then_install
+            install = " && ".join(map(pip_install, steps))
+            report.notes.append(f"{name} was left out. It needs: {install}")
         elif case.env.endswith(":"):
             report.notes.append(f"{name} was left out. It needs a data set: --citylearn PATH")
         else:

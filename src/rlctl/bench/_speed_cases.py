@@ -15,7 +15,8 @@ class Case:
     env: str
     settings: dict[str, Any] = field(default_factory=dict)
     peers: tuple[str, ...] = ()
-    needs: str = ""  # a module
+    needs: str = ""  # a module, and the extra of that name
+    then_install: tuple[str, ...] = ()  # what the extra cannot hold
 
 
 # Stated in full, so that a change to an agent's defaults does not change the work.
@@ -82,6 +83,7 @@ CASES = {
         "citylearn:",  # the user gives the path
         _REPLAY | {"steps": 1000, "learning_starts": 100, "hidden": [64, 64], "eval_max_steps": 24},
         needs="citylearn",
+        then_install=("--no-deps citylearn==3.0.2",),
     ),
     # The command as a new user types it, its evaluations included.
     "cartpole-default": Case("dqn", "CartPole-v1"),

@@ -13,7 +13,7 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 from gymnasium.vector import VectorEnv
 
-from rlctl._errors import InputError, import_optional
+from rlctl._errors import InputError, import_optional, pip_install
 from rlctl._user_code import UNNAMED, load_module, load_named, names_code
 from rlctl.envs._arguments import accepts, fitted, parameters
 from rlctl.envs._families import MinAtarFixes, make_atari, route_mujoco_warnings
@@ -108,7 +108,8 @@ def _make(spec: EnvSpec, args: dict[str, Any], installed: bool) -> Any:
 
 def _cannot_import(spec: EnvSpec, error: Exception) -> str:
     if extra := extra_for(spec):
-        return f'{spec.id} needs {extra}. Install it with: pip install "rlctl[{extra}]"'
+        install = pip_install(f'"rlctl[{extra}]"')
+        return f"{spec.id} needs {extra}. Install it with:\n  {install}"
     latest = find_spec(spec.id.rpartition("-v")[0] or spec.id)
     hint = f" Did you mean {latest.id}?" if latest.id != spec.id else ""
     return f"{spec.id} cannot be built: {str(error).rstrip('.')}.{hint}"

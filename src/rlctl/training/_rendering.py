@@ -11,7 +11,7 @@ import gymnasium
 import numpy as np
 from numpy.typing import NDArray
 
-from rlctl._errors import InputError, RunError
+from rlctl._errors import InputError, RunError, pip_install
 from rlctl.deploy._staging import staged
 from rlctl.envs import World
 from rlctl.training._video import ENCODERS, INSTALL
@@ -37,7 +37,9 @@ def drawing(mode: str | None) -> Iterator[None]:
     except gymnasium.error.DependencyNotInstalled as error:
         if "pygame" not in str(error):
             raise InputError(str(error)) from error
-        raise InputError(f"Drawing needs pygame. Install it with: pip install {INSTALL}") from error
+        raise InputError(
+            f"Drawing needs pygame. Install it with:\n  {pip_install(INSTALL)}"
+        ) from error
     finally:
         for name in added:
             os.environ.pop(name, None)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from rlctl._errors import InputError, suggest
+from rlctl._errors import InputError, pip_install, suggest
 from rlctl.envs.citylearn._schema import read_schema
 
 # The shortcuts reach into CityLearn, and are tested to change no result in this version alone.
@@ -36,9 +36,10 @@ def import_citylearn(module: str) -> ModuleType:
         with logging_untouched():
             return importlib.import_module(f"citylearn.{module}")
     except ImportError as error:
+        steps = '"rlctl[citylearn]"', f"--no-deps citylearn=={TESTED_VERSION}"
         raise InputError(
-            f"CityLearn environments need {error.name or 'citylearn'}. Install it with: "
-            f'pip install "rlctl[citylearn]" && pip install --no-deps citylearn=={TESTED_VERSION}'
+            f"CityLearn environments need {error.name or 'citylearn'}. Install it with:\n"
+            f"  {' && '.join(map(pip_install, steps))}"
         ) from error
 
 
