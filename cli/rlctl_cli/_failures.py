@@ -70,6 +70,8 @@ def _users_frames(error: BaseException) -> Any:
         if Path(frame.tb_frame.f_code.co_filename).is_relative_to(ours):
             found = frame.tb_next
         frame = frame.tb_next
+    while found and found.tb_frame.f_code.co_filename.startswith("<frozen importlib"):
+        found = found.tb_next
     if (
         found
         and found.tb_frame.f_globals.get("__name__", "").split(".")[0] in sys.stdlib_module_names
@@ -79,4 +81,7 @@ def _users_frames(error: BaseException) -> Any:
 
 
 def _print_traceback(error: BaseException) -> None:
-    traceback.print_exception(type(error), error, _users_frames(error) or error.__traceback__)
+    frames = _users_frames(error)
+    if not frames and not isinstance(error, SyntaxError):  # which shows its own file and line
+        frames = error.__traceback__
+    traceback.print_exception(type(error), error, frames)

@@ -1,11 +1,12 @@
 """`rlctl train`."""
 
+import warnings
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 from rich.text import Text
 
-from rlctl import InputError
+from rlctl import InputError, RlctlWarning
 from rlctl_cli import _completion as complete
 from rlctl_cli import _options as options
 from rlctl_cli._output import (
@@ -91,6 +92,9 @@ def train(
             opening = reopened(resume, given, trust_code)
         with opening as training:
             run = _run(training)
+    if not run.updates:
+        message = "The run ended before its first update, so it learned nothing. Give more --steps."
+        warnings.warn(message, RlctlWarning, stacklevel=1)
     if as_json:
         fields = ("steps", "updates", "train_seconds", "engine", "device", "return_mean")
         print_json({"run": str(run.path), **{name: getattr(run, name) for name in fields}})
@@ -148,7 +152,8 @@ def _command_on(training: "Training", *words: str) -> str:
 def _summarise(run: "Run", training: "Training") -> None:
     from rlctl_cli._display import duration
 
-    basis = f"over {run.episodes} fresh episodes" if run.episodes else "in evaluation"
+    few = {0: "in evaluation", 1: "in one fresh episode"}
+    basis = few.get(run.episodes, f"over {run.episodes} fresh episodes")
     result = Text.assemble(
         (number(run.return_mean), "bold green"),
         f" {basis}, by the policy of step {run.best_step:,}",

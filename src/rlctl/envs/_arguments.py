@@ -38,7 +38,8 @@ def fitted(
             raise InputError(f"{owner} has no argument {name}. {hint}")
     for name, parameter in named.items():
         if parameter.default is parameter.empty and name not in given:
-            raise InputError(f"{owner} needs the argument {name}.")
+            how = "" if skip else f" Give it with --env-arg {name}=VALUE, or env_args in Python."
+            raise InputError(f"{owner} needs the argument {name}.{how}")
     return {
         name: _as_declared(value, named[name], owner) if name in named else value
         for name, value in given.items()

@@ -156,14 +156,24 @@ def _accepted(env: Any, maker: str) -> Any:
     if isinstance(env, gymnasium.Env):
         for space in ("observation_space", "action_space"):
             if not isinstance(getattr(env, space, None), gymnasium.Space):
-                raise InputError(f"The environment from {maker} has no Gymnasium {space}.")
+                raise InputError(
+                    f"The environment from {maker} has no Gymnasium {space}. Set self.{space} "
+                    "in __init__, to one of gymnasium.spaces such as Discrete or Box."
+                )
+        if not accepts(env.reset, "seed"):
+            raise InputError(
+                f"The reset() of {maker} takes no seed. Begin it with:\n"
+                "  def reset(self, *, seed=None, options=None):\n"
+                "      super().reset(seed=seed)"
+            )
         return env
     if isinstance(env, VectorEnv):
         return env
     if not hasattr(env, "possible_agents"):
+        hint = " Derive it from gymnasium.Env." if hasattr(type(env), "step") else ""
         raise InputError(
             f"{maker} returned {type(env).__name__}, which is neither a gymnasium.Env nor a "
-            "PettingZoo parallel environment with possible_agents."
+            f"PettingZoo parallel environment with possible_agents.{hint}"
         )
     if not hasattr(env, "agent_iter"):
         return env

@@ -3,6 +3,7 @@
 import difflib
 import importlib
 import importlib.util
+import os
 import re
 import warnings
 
@@ -78,6 +79,9 @@ def _unknown(env_id: str) -> str:
     near = difflib.get_close_matches(_stem(env_id).lower()[:100], stems, n=1, cutoff=0.7)
     if near and (spec := _latest(stems[near[0]])):
         return f"There is no environment {env_id}. Did you mean {spec.id}?"
+    if os.path.isfile(file := f"{env_id.partition('.')[0]}.py"):
+        name = env_id.partition(".")[2] or "Name"
+        return f"There is no environment {env_id}. Name a class in {file} as {file}:{name}."
     return (
         f"There is no environment {env_id}. If a package or a file of yours registers it, name "
         f"that too, as in package:{env_id} or file.py:{env_id}."

@@ -99,15 +99,15 @@ class Player:
         try:
             obs, reward, terminated, truncated, info = outcome
         except (TypeError, ValueError):
-            raise BadValueError(
-                "step() did not return (observation, reward, terminated, truncated, info)"
-            ) from None
+            raise _bad_step(outcome) from None
         self.obs = obs = self._read_obs(obs)
         if type(reward) is not float or not abs(reward) < LARGEST_REWARD:
             reward = read_reward(reward, f"{self._whose} reward")
         self.total += reward
         ended = False
         if terminated is not False or truncated is not False:
+            if type(truncated) is dict:  # Swapped with info, it would end every episode at once.
+                raise _bad_step(outcome)
             terminated, truncated = bool(terminated), bool(truncated)
             ended = terminated or truncated
         if self._delay_reward:
@@ -259,6 +259,13 @@ def split_start(start: Any) -> tuple[Any, Mapping[Any, Any]]:
     if not (isinstance(start, tuple) and len(start) == 2 and isinstance(start[1], Mapping)):
         raise BadValueError("reset() did not return (observation, info)")
     return start
+
+
+def _bad_step(outcome: Any) -> BadValueError:
+    wanted = "step() did not return (observation, reward, terminated, truncated, info)"
+    if isinstance(outcome, tuple) and len(outcome) == 4:
+        return BadValueError(f"{wanted}. Gym's done is now two flags: the end, and the time limit")
+    return BadValueError(wanted)
 
 
 def has_mask(info: Any) -> bool:

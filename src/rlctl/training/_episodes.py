@@ -109,7 +109,10 @@ def play(
         if each_episode:
             each_episode(len(played))
     if cut_off:
-        message = f"Evaluation stopped episodes at {max_steps:,} steps. eval_max_steps sets that."
+        message = (
+            f"Evaluation stopped episodes at {max_steps:,} steps. eval_max_steps sets that. If the "
+            "environment has no time limit, --env-arg max_episode_steps=N gives it one."
+        )
         warnings.warn(message, RlctlWarning, stacklevel=2)
     shares = [episode.by_agent for episode in played if episode.by_agent]
     names = [name for name in players if any(name in share for share in shares)]
