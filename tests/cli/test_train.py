@@ -95,7 +95,7 @@ def test_the_refusal_of_code_gives_the_command_that_allows_it(shell, mine):
     [
         ("dqn --env CartPole-v1 --set learning_rat=0.001", "Did you mean lr?"),
         ("dqn --env Cartpole-v1", "CartPole-v1"),
-        ("dqn --env Taxi-v3", "Taxi-v4"),
+        ("dqn --env Taxi-v2", "Did you mean Taxi-v"),
         ("dnq --env CartPole-v1", "dqn"),
         ("dqn --env Pendulum-v1", "dqn needs discrete actions, and Pendulum-v1 has Box"),
         ("sac --env CartPole-v1", "dqn"),

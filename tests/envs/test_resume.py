@@ -56,7 +56,7 @@ def test_a_restored_world_goes_on_as_the_first_did(source, options, stop):
 @pytest.mark.parametrize(
     ("env", "needs"),
     [
-        ("Taxi-v4", "gymnasium"),
+        ("Taxi", "gymnasium"),
         ("LunarLander-v3", "Box2D"),
         ("Hopper-v5", "mujoco"),
         ("ALE/Pong-v5", "ale_py"),

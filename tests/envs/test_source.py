@@ -60,7 +60,7 @@ def test_every_form_of_name(user_file, monkeypatch):
     ("source", "message"),
     [
         (EnvSource("Cartpole-v1"), r"Did you mean CartPole-v1\?"),
-        (EnvSource("Taxi-v3"), r"Did you mean Taxi-v4\?"),
+        (EnvSource("Taxi-v2"), r"Did you mean Taxi-v[34]\?"),
         (EnvSource("CartPole_v1"), r"Did you mean CartPole-v1\?"),
         (EnvSource("Hopper-v3"), r"Hopper-v5"),
         (EnvSource("Qwxz-v0"), "as in package:Qwxz-v0"),
