@@ -1,21 +1,17 @@
 """What sampling returns. The extension makes the fields in the order in which they stand here."""
 
 import dataclasses
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+import numpy as np
 
-def _map_leaves(function: Callable[[Any], Any], value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _map_leaves(function, child) for key, child in value.items()}
-    if isinstance(value, tuple):
-        return tuple(_map_leaves(function, child) for child in value)
-    return None if value is None else function(value)
+from rlctl._nested import leaves, map_leaves
 
 
 def zeroed(fields: list[Any]) -> list[Any]:
-    _map_leaves(lambda array: array.fill(0), tuple(fields))
+    for array in leaves(fields, np.ndarray):
+        array.fill(0)
     return fields
 
 
@@ -28,8 +24,8 @@ class _Arrays:
         def tensor(array: Any) -> Any:
             return torch.as_tensor(array, device=device)
 
-        fields = dataclasses.fields(self)
-        return type(self)(**{f.name: _map_leaves(tensor, getattr(self, f.name)) for f in fields})
+        values = {each.name: getattr(self, each.name) for each in dataclasses.fields(self)}
+        return type(self)(**map_leaves(tensor, values, (np.ndarray, torch.Tensor)))
 
 
 @dataclass(slots=True, eq=False)

@@ -16,7 +16,7 @@ from rlctl.deploy._formats import FORMATS, read_policy
 from rlctl.deploy._loading import TrainedRun, open_trained
 from rlctl.deploy._policy_files import STEM, file_for_each
 from rlctl.deploy._signature import Signature
-from rlctl.deploy._staging import staged
+from rlctl.runs._writing import staged
 
 PathLike = str | os.PathLike[str]
 

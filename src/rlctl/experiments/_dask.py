@@ -15,14 +15,15 @@ from pathlib import Path
 from typing import Any
 
 from rlctl._errors import InputError, RlctlWarning, RunError, import_optional
+from rlctl._nested import map_leaves
 from rlctl._user_code import absolute
 from rlctl.experiments._checks import first_difference
-from rlctl.experiments._dask_task import LostJobError, map_texts, run_task
+from rlctl.experiments._dask_task import LostJobError, run_task
 from rlctl.experiments._job import RESULT_FILE, Event, Job
-from rlctl.runs._checkpoint import write_atomically
 from rlctl.runs._config import resolve
 from rlctl.runs._config_text import config_text
 from rlctl.runs._folder import RunFolder
+from rlctl.runs._writing import write_atomically
 
 _CONNECT_SECONDS = 10
 _RETRIES = 2
@@ -146,7 +147,7 @@ def _with_sources(job: Job) -> tuple[Job, dict[str, bytes]]:
         sources[str(file)] = file.read_bytes()
         return absolute(text)
 
-    agent, env, settings = map_texts([job.agent, job.env, job.settings], collect)
+    agent, env, settings = map_leaves(collect, [job.agent, job.env, job.settings], str)
     return replace(job, agent=agent, env=env, settings=settings), sources
 
 

@@ -3,12 +3,13 @@
 import multiprocessing
 import tempfile
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from rlctl._nested import map_leaves
 from rlctl.experiments._job import Job
 from rlctl.experiments._local import LocalPool
 
@@ -50,14 +51,6 @@ def run_task(job: Job, sources: Mapping[str, bytes], topic: str) -> dict[str, An
     raise LostJobError("It was cancelled.")
 
 
-def map_texts(value: Any, change: Callable[[str], str]) -> Any:
-    if isinstance(value, Mapping):
-        return {key: map_texts(item, change) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [map_texts(item, change) for item in value]
-    return change(value) if isinstance(value, str) else value
-
-
 def _moved(job: Job, sources: Mapping[str, bytes], scratch: Path) -> Job:
     """A file that this machine has too is used where it is, beside what it imports."""
     copies, folders = {}, list(dict.fromkeys(str(Path(name).parent) for name in sources))
@@ -73,7 +66,7 @@ def _moved(job: Job, sources: Mapping[str, bytes], scratch: Path) -> Job:
         file, _, name = text.rpartition(":")
         return f"{copies[file]}:{name}" if file in copies else text
 
-    agent, env, settings = map_texts([job.agent, job.env, job.settings], move)
+    agent, env, settings = map_leaves(move, [job.agent, job.env, job.settings], str)
     return replace(job, agent=agent, env=env, settings=settings, folder=scratch / "run")
 
 

@@ -13,7 +13,7 @@ from rlctl.envs import EnvSource
 from rlctl.experiments._job import Job
 from rlctl.experiments._labels import fingerprint, safe_name, short_name
 from rlctl.experiments._space import Range, Space, with_point
-from rlctl.runs._config import Config, _merged, resolve
+from rlctl.runs._config import Config, merged, resolve
 from rlctl.runs._schema import Setting
 
 MAX_RUNS = 10_000
@@ -86,7 +86,7 @@ def design(
         for name, setting in schema.items()
         if (leader := setting.rule.follows) in later and file.get(name) == file.get(leader)
     }
-    settings = _merged({k: v for k, v in file.items() if k not in repeated}, given)
+    settings = merged({k: v for k, v in file.items() if k not in repeated}, given)
     settings = {
         name: _plain(_checked(schema, name, value), name)
         for name, value in settings.items()

@@ -1,6 +1,5 @@
 """Learning curves as a Matplotlib figure."""
 
-import io
 import math
 import os
 import textwrap
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from rlctl._errors import InputError, import_optional
 from rlctl.experiments._curves import Panel, read_panels, styles, tick_text
+from rlctl.runs._writing import staged, writing
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -40,13 +40,8 @@ def plot(
     import_optional("matplotlib", "A plot as a picture", '"rlctl[plot]"')
     figure = _draw(read_panels([runs] if isinstance(runs, str | os.PathLike) else runs, x, y))
     if path:
-        picture = io.BytesIO()
-        figure.savefig(picture, format=path.suffix[1:].lower(), dpi=150)
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(picture.getvalue())
-        except OSError as error:
-            raise InputError(f"Cannot write {path}: {error.strerror}.") from None
+        with writing(path), staged([path]) as (draft,):
+            figure.savefig(draft, format=path.suffix[1:].lower(), dpi=150)
     return figure
 
 

@@ -1,7 +1,7 @@
 """Jobs on this machine.
 
 Each has a new process, so it inherits nothing from earlier jobs and can die alone. All are forked
-from one server, which imports torch once. Windows cannot fork, and imports it for each job.
+from one server, which imports torch once.
 """
 
 import multiprocessing
@@ -12,6 +12,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from multiprocessing import forkserver
 from multiprocessing.connection import wait
 from pathlib import Path
 from types import ModuleType
@@ -41,10 +42,6 @@ def warm_up() -> Any:
             "A file that a run imports starts a sweep itself. "
             'Put that call under `if __name__ == "__main__":`.'
         )
-    if sys.platform == "win32":
-        return multiprocessing.get_context("spawn")
-    from multiprocessing import forkserver
-
     forkserver.set_forkserver_preload(["rlctl.experiments._preload"])
     with _starting:
         # Without this, a random.py in the working directory would hide Python's from the server.

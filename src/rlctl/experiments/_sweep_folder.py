@@ -13,9 +13,9 @@ from rlctl.experiments._design import Design, env_folder
 from rlctl.experiments._labels import fingerprint, safe_name, value_text
 from rlctl.experiments._ranking import Candidate, Standing
 from rlctl.experiments._space import with_point
-from rlctl.runs._checkpoint import write_atomically
 from rlctl.runs._config import Config
-from rlctl.runs._config_text import _inline, config_text
+from rlctl.runs._config_text import config_text, settings_text
+from rlctl.runs._writing import write_atomically
 
 FORMAT = 1
 BEST_FILE = "best.toml"
@@ -96,8 +96,7 @@ class SweepFolder:
             (self.path / BEST_FILE).unlink(missing_ok=True)
         else:
             env = {"env": design.envs[0]} if len(design.envs) == 1 else {}
-            named = {"agent": design.agent, **env, **best}
-            self._write(BEST_FILE, "".join(f"{k} = {_inline(v, k)}\n" for k, v in named.items()))
+            self._write(BEST_FILE, settings_text({"agent": design.agent, **env, **best}))
         return results
 
     def _ranking_rows(self, ranking: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:

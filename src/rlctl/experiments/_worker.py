@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from rlctl._errors import InputError, RlctlWarning, RunError
 from rlctl.experiments._job import LOG_FILE, RESULT_FILE, Job, Result, result_bytes
+from rlctl.runs._writing import write_atomically
 
 if TYPE_CHECKING:
     from rlctl.training._timers import Progress
@@ -51,7 +52,6 @@ def _log_output(job: Job) -> None:
 
 
 def _train(job: Job, reporter: "_Reporter") -> None:
-    from rlctl.runs._checkpoint import write_atomically
     from rlctl.runs._folder import RunFolder
     from rlctl.training._train import reopened, started
 

@@ -4,8 +4,7 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,37 +12,14 @@ import numpy as np
 import safetensors.torch
 import torch
 
-from rlctl._errors import InputError, RunError
+from rlctl._errors import InputError
 from rlctl.agents._state import BUFFERS
+from rlctl.runs._writing import write_atomically, writing
 
 FORMAT = 1
 MANIFEST = "checkpoint.json"
 _DATA_FILE = re.compile(r"\d+\.safetensors|\d+-\d+\.buffer")
 _BUFFER_KINDS = {kind.__name__: kind for kind in BUFFERS}
-
-
-def cannot_write(path: Path, error: OSError) -> RunError:
-    return RunError(f"Cannot write {path}: {error.strerror or error}.")
-
-
-@contextmanager
-def writing(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise cannot_write(path, error) from None
-
-
-def write_atomically(path: Path, content: bytes) -> None:
-    partial = path.with_name(f".{path.name}.partial")
-    try:
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def has_checkpoint(folder: Path) -> bool:
@@ -129,12 +105,11 @@ def _remove_strays(folder: Path) -> list[str]:
 
 
 def _sync_folder(folder: Path) -> None:
-    if os.name == "posix":
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 class _Writer:

@@ -82,9 +82,9 @@ def resolve(layers: Sequence[Layer], presets: bool = True) -> Config:
         repeated = [
             n for n in chosen if (to := schema[n].rule.follows) and chosen[n] == chosen.get(to)
         ]
-        chosen = _merged(_without_followers(chosen, repeated, layer, schema), layer)
+        chosen = merged(_without_followers(chosen, repeated, layer, schema), layer)
     for layer in (_checked(preset, schema, agent), chosen):
-        values = _merged(_without_followers(values, list(values), layer, schema), layer)
+        values = merged(_without_followers(values, list(values), layer, schema), layer)
     for name, setting in schema.items():
         if name not in values:
             derive = setting.rule.derive
@@ -135,10 +135,10 @@ def _without_followers(
     return {name: value for name, value in values.items() if name not in dropped}
 
 
-def _merged(base: Layer, layer: Layer) -> dict[str, Any]:
+def merged(base: Layer, layer: Layer) -> dict[str, Any]:
     """Tables merge key by key; anything else is replaced."""
-    merged = dict(base)
+    result = dict(base)
     for key, value in layer.items():
         both = isinstance(value, Mapping) and isinstance(base.get(key), Mapping)
-        merged[key] = _merged(base[key], value) if both else value
-    return merged
+        result[key] = merged(base[key], value) if both else value
+    return result

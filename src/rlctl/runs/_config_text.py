@@ -36,6 +36,11 @@ def config_text(config: Config, template: bool = False) -> str:
     return "\n".join(lines) + "\n"
 
 
+def settings_text(settings: Mapping[str, Any]) -> str:
+    """Only these settings, with no comments."""
+    return "".join(f"{name} = {_inline(value, name)}\n" for name, value in settings.items())
+
+
 def _with_comment(line: str, meaning: str) -> list[str]:
     parts = textwrap.wrap(meaning, _WIDTH - _COMMENT_COLUMN - 2, break_on_hyphens=False)
     comments = [f"# {part}" for part in parts]

@@ -19,7 +19,8 @@ from filelock import FileLock, Timeout
 from rlctl._errors import InputError, suggest
 from rlctl.buffers._spaces import space_from_json, space_to_json
 from rlctl.envs import Seat
-from rlctl.runs._checkpoint import has_checkpoint, write_atomically, writing
+from rlctl.runs._checkpoint import has_checkpoint
+from rlctl.runs._writing import write_atomically, writing
 
 FORMAT = 1
 CHECKPOINTS = ("best", "last")

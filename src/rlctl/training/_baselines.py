@@ -11,10 +11,10 @@ from pathlib import Path
 
 from rlctl._errors import InputError, import_optional
 from rlctl._nested import leaves
-from rlctl.deploy._staging import staged
 from rlctl.envs import EnvSource, Outcome, district_baselines
 from rlctl.envs.citylearn import RULES
 from rlctl.envs.citylearn._schema import read_schema
+from rlctl.runs._writing import staged
 
 FORMAT = 1
 

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from rlctl._errors import InputError, import_optional
-from rlctl.deploy._staging import staged
 from rlctl.envs import EnvSource, Outcome
 from rlctl.envs.citylearn import open_district
 from rlctl.envs.citylearn._schema import read_schema
+from rlctl.runs._writing import staged
 
 _SUFFIXES = (".png", ".svg", ".pdf")
 

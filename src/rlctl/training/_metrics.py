@@ -8,7 +8,7 @@ from typing import Any
 
 from rlctl._errors import import_optional
 from rlctl.envs import Episode
-from rlctl.runs._checkpoint import cannot_write, writing
+from rlctl.runs._writing import cannot_write, writing
 from rlctl.training._loop import Loop, Tracker, next_multiple
 
 

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlctl._errors import InputError, RunError, pip_install
-from rlctl.deploy._staging import staged
 from rlctl.envs import World
+from rlctl.runs._writing import staged
 from rlctl.training._video import ENCODERS, INSTALL
 
 

@@ -1,4 +1,4 @@
-"""Output files that appear whole or not at all."""
+"""Files that appear whole or not at all."""
 
 import os
 import secrets
@@ -6,12 +6,37 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from rlctl._errors import InputError
+from rlctl._errors import InputError, RunError
+
+
+def cannot_write(path: Path, error: OSError) -> RunError:
+    return RunError(f"Cannot write {path}: {error.strerror or error}.")
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise cannot_write(path, error) from None
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """For rlctl's own files. What a kill leaves behind is overwritten by the next write."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 @contextmanager
 def staged(paths: Sequence[Path]) -> Iterator[list[Path]]:
-    """Empty files to write in place of `paths`, which they replace only if the block succeeds."""
+    """For files that the user names: empty drafts, which replace them if the block succeeds."""
     targets = [Path(os.path.realpath(path)) for path in paths]
     with ExitStack() as cleanup:
         drafts = [_draft(target, cleanup) for target in targets]
