@@ -13,6 +13,7 @@ from rlctl.runs._checkpoint import read_checkpoint, write_checkpoint
 from rlctl.runs._config_text import read_config
 from rlctl.training._train import reopened, started
 from tests.envs.toys import Relay, cartpoles
+from tests.experiments.toys import PAYS, TINY
 from tests.training.short_runs import (
     assert_same,
     checkpoint,
@@ -229,3 +230,24 @@ def test_what_a_file_draws_when_imported_shifts_nothing(tmp_path):
     for name in "ab":
         train(tmp_path / name, env=f"{file}:GlobalWalk")
     assert_same(tmp_path / "a", tmp_path / "b")
+
+
+def test_best_is_scored_again_when_the_environment_changes(tmp_path):
+    """Or no policy could beat a score from an environment that paid more."""
+    run = rlctl.train("dqn", PAYS, out=tmp_path, env_args={"pay": 9}, **TINY)
+    with pytest.warns(RlctlWarning, match="A new one starts"):
+        resumed = rlctl.resume(run, 61, env=PAYS, env_args={"pay": 2})
+    assert (resumed.best_step, read_checkpoint(tmp_path / "best")["return_mean"]) == (61, 2)
+
+
+def test_an_environment_that_has_only_moved_changes_nothing(halfway, straight, tmp_path):
+    file = tmp_path / "moved_walk.py"
+    file.write_text("from tests.training.toys import Walk\n")
+    rlctl.resume(halfway, env=f"{file}:Walk")
+    assert_same(halfway, straight)
+
+
+def test_another_engines_fallbacks_do_not_carry_over(halfway):
+    failed = {"fallbacks": ["its graph could not be captured"]}
+    change_checkpoint(halfway, device="cuda", engine="cuda-graph", recorded=failed)
+    assert rlctl.resume(halfway, env=Walk, device="cpu").engine == "native"

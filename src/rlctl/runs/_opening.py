@@ -6,8 +6,7 @@ from typing import Any
 from rlctl._errors import InputError
 from rlctl._user_code import name_of, names_code
 from rlctl.agents._team import Team
-from rlctl.envs import EnvSource, Seat
-from rlctl.networks._spaces import leaf_spaces
+from rlctl.envs import EnvSource
 from rlctl.runs._catalogue import AGENTS, as_listed
 from rlctl.runs._checkpoint import read_checkpoint
 from rlctl.runs._config import Config, resolve
@@ -100,24 +99,3 @@ def misfit(error: Exception) -> str:
     if isinstance(error, KeyError):
         return f"the checkpoint has no {error}."
     return str(error).strip().rpartition("\n")[2].strip()
-
-
-def require_same_seats(trained: Mapping[str, Seat], found: Mapping[str, Seat]) -> None:
-    """An environment may be swapped for another, as long as the policies fit it."""
-    if trained.keys() != found.keys():
-        had, has = (", ".join(seats) or "a single one" for seats in (trained, found))
-        raise InputError(f"The run's agents are {had}, and this environment's are {has}.")
-    for name, seat in trained.items():
-        had_obs, has_obs = (
-            [
-                (path, getattr(leaf, "nvec", getattr(leaf, "n", leaf.shape)))
-                for path, leaf in leaf_spaces(s)
-            ]
-            for s in (seat.observation_space, found[name].observation_space)
-        )
-        if str(had_obs) != str(has_obs) or seat.action_space != found[name].action_space:
-            raise InputError(
-                f"The run was trained with observations {seat.observation_space} and actions "
-                f"{seat.action_space}.\nThis environment has {found[name].observation_space} and "
-                f"{found[name].action_space}."
-            )

@@ -16,7 +16,7 @@ from rlctl.deploy._loading import open_trained
 from rlctl.deploy._player import Player
 from rlctl.deploy._policy_files import file_players
 from rlctl.envs import open_world
-from rlctl.runs._opening import require_same_seats
+from rlctl.runs._seats import require_same_seats
 from rlctl.training._baselines import cached_baselines
 from rlctl.training._episodes import Evaluation, play
 from rlctl.training._load_plot import load_plot

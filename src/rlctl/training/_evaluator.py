@@ -1,5 +1,6 @@
 """Evaluates from time to time, in an environment of its own, and keeps the best policy."""
 
+import copy
 import math
 from collections.abc import Callable
 from typing import Any
@@ -53,10 +54,8 @@ class Evaluator(Tracker):
                 raise _StoppedError
 
         require_finite(loop.team, loop.step)
-        run = self._config.run
-        episodes = 1 if loop.world.deterministic else run.eval_episodes
         try:
-            evaluation = self._play(run.seed, loop.step, episodes, stop_if_asked)
+            evaluation = self._play_to_choose(loop, stop_if_asked)
         except _StoppedError:
             return  # still due, so a resumed run begins with it
         self.latest_step, self.latest_return = loop.step, evaluation.return_mean
@@ -79,6 +78,23 @@ class Evaluator(Tracker):
         run = self._config.run
         step = load_weights(team, self._folder, "best")["step"]
         return self._play(fresh_seed(run.seed), step, run.final_episodes)
+
+    def score_best_again(self, loop: Loop) -> None:
+        """In a changed environment, whose scores cannot be set against those of the old one."""
+        if not has_checkpoint(self._folder.best):
+            return
+        current = copy.deepcopy(loop.team.weights())
+        best = load_weights(loop.team, self._folder, "best")
+        self.best_return = self._play_to_choose(loop).return_mean
+        loop.team.load_state_dict(current)
+        write_checkpoint(self._folder.best, best | {"return_mean": self.best_return})
+
+    def _play_to_choose(
+        self, loop: Loop, each_step: Callable[[], None] | None = None
+    ) -> Evaluation:
+        run = self._config.run
+        episodes = 1 if loop.world.deterministic else run.eval_episodes
+        return self._play(run.seed, loop.step, episodes, each_step)
 
     def _play(
         self, seed: int, step: int, episodes: int, each_step: Callable[[], None] | None = None

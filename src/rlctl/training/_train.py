@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import tomllib
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -18,7 +19,9 @@ from rlctl.runs._checkpoint import has_checkpoint, read_checkpoint, write_checkp
 from rlctl.runs._config import Config, resolve
 from rlctl.runs._config_text import config_text, read_config
 from rlctl.runs._folder import RunFolder
-from rlctl.runs._opening import load_weights, require_same_seats, stored_config
+from rlctl.runs._opening import load_weights, stored_config
+from rlctl.runs._seats import require_same_seats
+from rlctl.runs._settings_files import read_settings
 from rlctl.training._evaluator import Callback
 from rlctl.training._metrics import tensorboard_writer_class
 from rlctl.training._process import torch_state
@@ -31,6 +34,7 @@ _CHANGEABLE = (
     *("steps", "device", "engine", "threads", "workers", "tensorboard"),
     *("checkpoint_every", "eval_every", "eval_max_steps", "final_episodes"),
 )
+_DECIDE_A_SCORE = ("env", "env_args", "wrappers", "eval_max_steps")
 
 
 def train(
@@ -92,7 +96,7 @@ def started(
         engine = Engine(config.run.engine, choose_device(config, world.seats))
         team = build_team(config, world.seats, engine, world.streams)
         if origin:
-            require_same_seats(origin.seats, world.seats)
+            require_same_seats(origin.seats, world.seats, weights_only=True)
             load_weights(team, origin, "best")
         name = config.source.name
         folder = RunFolder.unused(config.agent_name, name) if out is None else RunFolder(out)
@@ -129,8 +133,16 @@ def reopened(run: PathLike, changes: Mapping[str, Any], trust_code: bool) -> Ite
             team.load_state_dict(read_checkpoint(folder.initial)["agents"])
         del state
         if changes:
-            folder.write_config(config_text(config))
+            text = config_text(config)
+            if _scores_differ(folder, text):
+                training.score_best_again()
+            folder.write_config(text)
         yield training
+
+
+def _scores_differ(folder: RunFolder, new_config: str) -> bool:
+    old, new = read_settings(folder.config_file), tomllib.loads(new_config)
+    return any(old.get(name) != new[name] for name in _DECIDE_A_SCORE)
 
 
 @contextmanager

@@ -116,6 +116,9 @@ class Training:
         best = evaluator.score_best(self.team)
         return Run(self.folder.path, *facts, best.return_mean, best.episodes, best.step)
 
+    def score_best_again(self) -> None:
+        self._evaluator.score_best_again(self.loop)
+
     def save(self) -> None:
         loop, engine = self.loop, self.team.engine
         require_finite(self.team, loop.step)
@@ -150,7 +153,7 @@ class Training:
                 f"{self.folder.last} does not fit {self.folder.config_file}: {misfit(error)}"
             ) from None
         self.saved_step = self.loop.step
-        if keep_fallbacks:
+        if keep_fallbacks and state["engine"] == self.team.engine.name:
             self.team.engine.load_state_dict(state["recorded"])
         if self.is_finished:
             return
