@@ -147,3 +147,9 @@ def test_a_template_leaves_derived_settings_derived(values):
 def test_an_argument_that_cannot_be_stored_is_refused(value):
     with pytest.raises(InputError, match=r"env_args\.x is a .* cannot hold"):
         config_text(resolve([{"agent": "dqn", "env_args": {"x": value}}]))
+
+
+@pytest.mark.parametrize("value", [[0.5] * 50_000, "x" * 2**20], ids=["values", "bytes"])
+def test_a_config_that_could_not_be_read_again_is_refused(value):
+    with pytest.raises(InputError, match=r"(?s)could not be opened again.*as a function"):
+        config_text(resolve([{"agent": "dqn", "env_args": {"prices": value}}]))

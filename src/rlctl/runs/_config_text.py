@@ -12,7 +12,7 @@ import tomli_w
 from rlctl._errors import InputError
 from rlctl._user_code import name_of
 from rlctl.runs._config import Config
-from rlctl.runs._settings_files import read_settings
+from rlctl.runs._settings_files import beyond_limits, read_settings
 
 _COMMENT_COLUMN, _WIDTH = 26, 80
 _NONE = {"none": True}  # TOML has no such value, and an environment's argument may be one
@@ -33,7 +33,13 @@ def config_text(config: Config, template: bool = False) -> str:
         line = f"{'# ' * implied}{name} = {_inline(value, name)}"
         choices = f" ({', '.join(rule.choices)})" if len(rule.choices) > 2 else ""
         lines += _with_comment(line, f"{rule.meaning}{choices}")
-    return "\n".join(lines) + "\n"
+    text = "\n".join(lines) + "\n"
+    if cause := beyond_limits(text):
+        raise InputError(
+            f"A run with this config.toml could not be opened again: {cause}\n"
+            "Give large data by the name of a file, or env as a function that holds it."
+        )
+    return text
 
 
 def settings_text(settings: Mapping[str, Any]) -> str:

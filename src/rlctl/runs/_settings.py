@@ -16,7 +16,7 @@ class RunSettings:
     delay_reward: bool = setting(False, "Pay all of an episode's reward at its end")
     num_envs: int = setting(1, "Environments stepped side by side", low=1, high=1024)
     workers: bool = setting(False, "Step each of them in a process of its own")
-    preset: bool | str = setting(True, "Start from the environment's preset, none, or a named one")
+    preset: bool | str = setting(True, "true takes the environment's preset, false none; or a name")
     steps: int = setting(1, "Environment steps to train for", low=1)
     seed: int = setting(0, "One seed gives one result", low=0)
     device: str = setting(

@@ -51,6 +51,17 @@ def read_settings(path: str | os.PathLike[str]) -> dict[str, Any]:
         raise InputError(f"{place}: {error}") from None
 
 
+def beyond_limits(toml: str) -> str:
+    """Why `read_settings` would refuse a file of this valid TOML, or nothing."""
+    if len(toml.encode("utf-8", "backslashreplace")) > MAX_BYTES:
+        return f"it takes more than {MAX_BYTES >> 20} MiB."
+    try:
+        _plain(_toml(toml), depth=0, budget=[MAX_VALUES])
+    except SettingsSyntaxError as error:
+        return str(error)
+    return ""
+
+
 def _read(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
