@@ -6,9 +6,11 @@ import zipfile
 from functools import partial
 from pathlib import Path
 
+import gymnasium
 import numpy as np
 import pytest
 import torch
+from gymnasium.envs.registration import EnvSpec
 from gymnasium.spaces import Box, Discrete
 
 import rlctl
@@ -219,3 +221,11 @@ def test_the_check_allows_no_other_discrete_action(tmp_path):
     run = noise_run(tmp_path, "dqn", vector(), Discrete(3))
     with pytest.raises(MismatchError, match="gives the action"):
         checked(run, lambda action: (action + 1) % 3)
+
+
+def test_an_id_with_no_version_need_not_be_registered_to_export(tmp_path, monkeypatch):
+    spec = EnvSpec("Unversioned", lambda: Noise(vector(), Discrete(2)))
+    with monkeypatch.context() as patch:
+        patch.setitem(gymnasium.registry, spec.id, spec)
+        run = tiny_run(tmp_path, "dqn", spec.id)
+    assert json.loads(torch.jit.load(rlctl.export(run)).description)["env"] == "Unversioned"

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 from rlctl._errors import InputError, RunError, suggest
+from rlctl._user_code import name_of
 from rlctl.deploy._checking import MismatchError, batch_of, check, rows_to_check
 from rlctl.deploy._formats import FORMATS, read_policy
 from rlctl.deploy._loading import TrainedRun, open_trained
@@ -106,7 +107,7 @@ def _write(trained: TrainedRun, name: str, format: str, draft: Path, path: Path)
     for parameter in policy.parameters():
         parameter.data = parameter.data.contiguous()  # training keeps some transposed
     signature = Signature(policy, trained.folder.seats[name].action_space)
-    origin = {"agent": trained.config.agent_name, "env": trained.config.source.name}
+    origin = {"agent": trained.config.agent_name, "env": name_of(trained.config.run.env)}
     description = signature.describe() | origin | {"step": trained.step}
     description |= {"name": name} if name else {}
     description["nested"] = FORMATS[format].takes_nesting(signature.space)

@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from rlctl._errors import InputError
+from rlctl._errors import InputError, suggest
 from rlctl.agents._inputs import Inputs
 from rlctl.agents._policy import Policy, after_step
 from rlctl.engine._engine import Engine
 from rlctl.engine._shared import Readout, Shared
-from rlctl.envs._values import BadValueError, reader
+from rlctl.envs._streams import MASK_KEY
+from rlctl.envs._team import holds_mask
+from rlctl.envs._values import BadValueError, read_mask, reader
 from rlctl.networks._inference import Inference
 
 Command = tuple[float, float]
@@ -24,8 +26,8 @@ class Player:
         self, module: Policy, engine: Engine, forward: Callable[..., Tensor] | None = None
     ) -> None:
         self.module = module
-        mask_size = getattr(module.actions, "count", None) if module.masked else None
-        self._inputs = inputs = Inputs(module.features, mask_size, engine.device)
+        self._mask_size = getattr(module.actions, "count", None) if module.masked else None
+        self._inputs = inputs = Inputs(module.features, self._mask_size, engine.device)
         self._command = Shared.zeros((2, 1), engine.device)
         self._read = reader(module.features.space, "the observation")
         self._commanded = module.command is not None
@@ -61,16 +63,24 @@ class Player:
             raise InputError("This policy takes no command: only udrl does.")
         if action_mask is not None and not self.module.masked:
             raise InputError("This policy was trained without action masks, and takes none.")
+        try:
+            obs, action_mask = self._checked(obs, action_mask)
+        except BadValueError as error:
+            raise InputError(f"Cannot act: {error}.") from None
         if command is None and self._default_command:
             command = self._default_command
             self._default_command = after_step(*command, reward=0)
-        try:
-            obs = self._read(obs)
-        except BadValueError as error:
-            raise InputError(f"Cannot act: {error}.") from None
         return self._act(obs, action_mask, command)
 
+    def _checked(self, obs: Any, mask: Any) -> tuple[Any, Any]:
+        if mask is not None:
+            mask = read_mask(mask, self._mask_size, MASK_KEY)
+            if not mask.any():
+                raise BadValueError(f"{MASK_KEY} allows no action")
+        return self._read(obs), mask
+
     def _act(self, obs: Any, action_mask: Any, command: Command | None) -> Any:
+        """For values that a world has checked already."""
         self._inputs.show(obs, action_mask, 0, self._first)
         self._first = False
         if command:
@@ -105,6 +115,12 @@ class TeamPlayer(Mapping[str, Player]):
         command: Mapping[str, Command] | None = None,
     ) -> dict[str, Any]:
         masks, commands = action_mask or {}, command or {}
-        return {
-            name: self[name].act(obs[name], masks.get(name), commands.get(name)) for name in obs
-        }
+        actions = {}
+        for name, seen in obs.items():
+            if str(name) not in self._players:
+                raise InputError(f"This run has no agent {name}. {suggest(str(name), self)}")
+            player, mask = self[str(name)], masks.get(name)
+            if player.module.masked and holds_mask(seen):
+                seen, mask = seen["observation"], seen[MASK_KEY] if mask is None else mask
+            actions[name] = player.act(seen, mask, commands.get(name))
+        return actions

@@ -22,7 +22,7 @@ class Team:
         if not self._ids or "" in self._ids or len(self._ids) != len(env.possible_agents):
             raise InputError("The environment's possible_agents must be distinct names.")
         self._mask_in_obs = {
-            name for name, agent in self._ids.items() if _holds_mask(env.observation_space(agent))
+            name for name, agent in self._ids.items() if holds_mask(env.observation_space(agent))
         }
         self._last_obs: dict[str, Any] = {}
 
@@ -91,5 +91,6 @@ class Team:
         return obs, {MASK_KEY: holder[MASK_KEY]} if has_mask(holder) else None
 
 
-def _holds_mask(space: Any) -> bool:
-    return isinstance(space, spaces.Dict) and set(space.spaces) == {"observation", MASK_KEY}
+def holds_mask(parts: Any) -> bool:
+    """Whether an observation, or its space, is PettingZoo's pair of what is seen and a mask."""
+    return isinstance(parts, Mapping | spaces.Dict) and set(parts) == {"observation", MASK_KEY}
