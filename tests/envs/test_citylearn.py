@@ -117,6 +117,11 @@ def test_a_later_episode_resumes():
     assert_resumes(district(span=[FIRST, FIRST + 20], buildings=["Building_2"]), 30)
 
 
+def test_a_district_in_workers_also_needs_only_one_episode_to_evaluate():
+    with open_world(district(), seed=0, workers=True) as world:
+        assert world.deterministic
+
+
 def test_baselines_match_citylearns_own_loop():
     idle, best = district_baselines(district())
     assert idle.kpis["cost_total"] == pytest.approx(1)

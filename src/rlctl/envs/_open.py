@@ -21,7 +21,6 @@ from rlctl.envs._vector_world import VectorWorld
 from rlctl.envs._workers import WorkerPool
 from rlctl.envs._world import World, episode_seed
 
-MAX_ENVS = 4096
 MAX_WORKERS = 256
 
 
@@ -55,10 +54,8 @@ def _open(
     evaluation: bool,
     render_mode: str | None,
 ) -> World:
-    limit = MAX_WORKERS if workers else MAX_ENVS
-    if not 1 <= num_envs <= limit:
-        where = " with workers" if workers else ""
-        raise InputError(f"num_envs must be between 1 and {limit}{where}, not {num_envs}.")
+    if workers and num_envs > MAX_WORKERS:
+        raise InputError(f"With workers, num_envs may be {MAX_WORKERS} at most, not {num_envs}.")
 
     make = functools.partial(_make, source, render_mode, seed, evaluation)
     options: dict[str, Any] = {
@@ -87,6 +84,7 @@ def _open(
             pool = WorkerPool(make, num_envs)
             on_failure.callback(pool.close)
             world = SeededWorld(pool, seats, first_start=None, **options)
+            world.deterministic = source.citylearn_path is not None
         else:
             envs = [env]
             for index in range(1, num_envs):

@@ -18,7 +18,7 @@ def open_district(path: Path, args: Mapping[str, Any]) -> "District":
 
 
 class District:
-    """Actions are CityLearn's own. docs/environments.md describes the features and arguments."""
+    """Actions are CityLearn's own. docs/buildings.md describes the features and arguments."""
 
     metadata: ClassVar[dict[str, Any]] = {"name": "citylearn", "render_modes": []}
 
