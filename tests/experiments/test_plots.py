@@ -22,6 +22,23 @@ def test_seeds_make_one_line_with_a_band(tmp_path):
     assert many.low[1] < 3 < many.high[1] and one.low[1] == one.high[1] == 1
 
 
+def test_a_seed_that_ends_a_little_early_counts_to_the_end(tmp_path):
+    for seed, returns in enumerate([[0] * 19, [30] * 20, [30] * 20]):
+        write_run(tmp_path / "near" / str(seed), returns, seed=seed)
+        write_run(tmp_path / "far" / str(seed), returns if seed else [0] * 5, seed=seed)
+    assert curves(tmp_path / "near")[0].y.tolist() == [20] * 20
+    assert curves(tmp_path / "far")[0].y[-1] == 30
+
+
+def test_a_run_from_anothers_weights_is_no_seed_of_one_from_scratch(tmp_path):
+    write_run(tmp_path / "a", [1], seed=0)
+    for seed in range(2):
+        run = write_run(tmp_path / f"b{seed}", [9], seed=seed)
+        (run / "rlctl.json").write_text(f'{{"format": 1, "init_from": "/runs/{seed}"}}')
+    captions = [curve.caption for curve in curves(tmp_path)]
+    assert captions == ["init_from=true (2 runs)", "init_from=false"]
+
+
 def test_labels_leave_out_what_follows_from_other_settings(tmp_path):
     write_run(tmp_path / "a", [3], steps=10, eval_every=1, lr=0.1, actor_lr=0.1, gamma=0.9)
     write_run(tmp_path / "b", [2], steps=20, eval_every=2, lr=0.2, actor_lr=0.2, gamma=0.9)

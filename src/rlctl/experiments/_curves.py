@@ -22,6 +22,7 @@ Values = dict[str, Any]
 MAX_CURVES = 8
 _MAX_NAMES_IN_A_LABEL = 4
 _SAMPLES_FOR_A_POINT = 4
+_SHARE_HELD = 0.1
 _X_AXES = ("steps", "seconds")
 _Y_AXES = {
     "return": ("episode", "return", "training return"),
@@ -150,7 +151,10 @@ def _curve(name: str, runs: list[tuple[Array, Array]], points: int) -> Curve:
     grid = np.unique(np.hstack([x for x, _ in smooth]).clip(start, end))
     if len(grid) > points:
         grid = np.linspace(start, end, points)
-    table = np.array([np.interp(grid, x, y, left=np.nan, right=np.nan) for x, y in smooth])
+    # Seeds never start or end at quite the same x. Were each dropped there, the line would jump.
+    held = _SHARE_HELD * (end - start)
+    reaches = [(x[0] - held <= grid) & (grid <= x[-1] + held) for x, _ in smooth]
+    table = np.where(reaches, [np.interp(grid, x, y) for x, y in smooth], np.nan)
     present = np.isfinite(table).any(axis=0)
     columns = [column[np.isfinite(column)] for column in table.T[present]]
     middle = np.array([interquartile_mean(column) for column in columns])

@@ -35,7 +35,13 @@ def _runs_under(path: Path) -> Iterator[Path]:
 
 
 def read_values(run: Path) -> dict[str, Any]:
-    return read_settings(run / "config.toml")
+    """Its settings, and as `init_from` whether it began with another run's weights."""
+    file = run / "rlctl.json"
+    try:
+        continues = bool(json.loads(file.read_bytes()).get("init_from"))
+    except (OSError, ValueError, AttributeError, RecursionError) as error:
+        raise InputError(f"{file} is damaged: {error}") from None
+    return read_settings(run / "config.toml") | {"init_from": continues}
 
 
 def read_rows(run: Path, events: Sequence[str]) -> list[dict[str, Any]]:
