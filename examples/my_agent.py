@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import torch
 
-from rlctl.agents import ActionList, ReplayAgent, ReplaySettings, select, setting
+from rlctl.agents import ActionList, ReplayAgent, ReplaySettings, legal, select, setting
 from rlctl.engine import blend, frozen_copy
 
 
@@ -13,14 +13,14 @@ class MyAgent(ReplayAgent):
     class Settings(ReplaySettings):
         softness: float = setting(0.03, "The temperature of the policy in the target", above=0)
         epsilon: float = setting(0.05, "The chance of a random action", low=0, high=1)
-        normalize_obs: bool = True  # another default for a shared setting
+        max_grad_norm: float = 10.0  # another default for a shared setting
 
     def __init__(self, task, settings):
         super().__init__(task, settings, ActionList(task.action_space))
         self.q = self.network(self.actions.count)
         self.q_target = frozen_copy(self.q)
         self.optimizer = self.adam(self.q.parameters())
-        self.greedy = self.record_acting(lambda obs, mask: self.q(obs).argmax(dim=1))
+        self.greedy = self.record_acting(lambda obs, mask: legal(self.q(obs), mask).argmax(dim=1))
 
     def choose(self, mask, stream):
         if self.warming_up or self.random.random() < self.settings.epsilon:
@@ -30,9 +30,10 @@ class MyAgent(ReplayAgent):
     def learn(self):
         batch, softness = self.replay.batch(), self.settings.softness
         with torch.no_grad():
-            log_policy = (self.q_target(batch.obs) / softness).log_softmax(dim=1)
+            log_policy = legal(self.q_target(batch.obs) / softness, batch.mask).log_softmax(dim=1)
             bonus = 0.9 * (softness * select(log_policy, batch.action)).clamp(min=-1)
-            next_value = softness * (self.q_target(batch.next_obs) / softness).logsumexp(dim=1)
+            next_scores = legal(self.q_target(batch.next_obs) / softness, batch.next_mask)
+            next_value = softness * next_scores.logsumexp(dim=1)
             target = batch.reward + bonus + batch.discount * next_value
         error = select(self.q(batch.obs), batch.action) - target
         loss = self.replay.mean(error.square(), batch)

@@ -1,5 +1,6 @@
 import json
 import math
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -164,3 +165,8 @@ def test_tensorboard_gets_the_same_figures(tmp_path):
     events = reader.EventAccumulator(str(tmp_path / "tensorboard")).Reload()
     drawn = {event.step: event.value for event in events.Scalars("eval/return_mean")}
     assert drawn == pytest.approx({r["step"]: r["return_mean"] for r in rows(tmp_path, "eval")})
+
+
+def test_the_example_agent_takes_only_legal_actions(tmp_path):
+    agent = f"{Path(__file__).parents[2]}/examples/my_agent.py:MyAgent"
+    assert train(tmp_path, agent, env_args={"masked": True}).steps == 120  # or Walk would object
