@@ -1,7 +1,9 @@
 # ruff: noqa: F811 (the fixture is imported)
 """The mistakes that people make in their first environment."""
 
+import json
 import re
+import shlex
 from pathlib import Path
 
 import pytest
@@ -64,3 +66,9 @@ def test_a_file_named_as_python_would(env, hint, shell):
 def test_a_run_too_short_to_learn_says_so(shell):
     assert "Warning" not in train(shell).err
     assert "learned nothing" in train(shell, more="--steps 20").err
+
+
+def test_the_example_is_learned(shell):
+    example = shlex.quote(f"{Path(__file__).parents[2]}/examples/my_env.py:Corridor")
+    run = json.loads(shell(f"rlctl train dqn --env {example} --steps 4000 --json").out)
+    assert -10 <= run["return_mean"] <= -6  # the shortest ways from the five starts
