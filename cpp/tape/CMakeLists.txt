@@ -14,6 +14,6 @@ add_kernels(portable 16)  # SSE2 on x86-64, NEON on ARM
 include(CheckCXXSymbolExists)
 check_cxx_symbol_exists(__x86_64__ "" RLCTL_X86)
 if(RLCTL_X86)
-  add_kernels(avx2 32 -mavx2 -mfma)
-  add_kernels(avx512 64 -mavx512f -mavx512dq -mavx512bw -mavx512vl -mfma)
+  add_kernels(avx2 32 -mavx2 -mfma -mbmi)
+  add_kernels(avx512 64 -mavx512f -mavx512dq -mavx512bw -mavx512vl -mfma -mbmi)
 endif()

@@ -12,7 +12,8 @@ std::vector<std::pair<std::string, const Kernels*>> supported() {
       __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl")) {
     found.emplace_back("avx512", &avx512_kernels);
   }
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+      __builtin_cpu_supports("bmi")) {
     found.emplace_back("avx2", &avx2_kernels);
   }
 #endif

@@ -53,7 +53,9 @@ void expect(const char* kernel, Array& got, Expected expected) {
 
 void check_product(Index m, Index n, Index k) {
   Array a{m, k, generator() % 2 == 0}, b{k, n, generator() % 2 == 0}, bias{1, n}, out{m, n};
-  run("matmul", {out, a.randomised(), b.randomised(), bias.randomised()}, {1, 0, 1});
+  const bool sparse = generator() % 2 == 0;
+  for (float& value : a.randomised().values) value = sparse && value < 0.8f ? 0 : value;
+  run("matmul", {out, a, b.randomised(), bias.randomised()}, {1, 0, 1});
   expect("matmul", out, [&](Index r, Index c) {
     double sum = bias.at(0, c);
     for (Index i = 0; i < k; ++i) sum += double{a.at(r, i)} * b.at(i, c);

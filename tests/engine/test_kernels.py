@@ -331,3 +331,31 @@ def test_tables(instruction_set):
         assert_tape_matches(
             lambda t=table, i=index: (F.embedding(i, t), t.index_select(1, i[0]), t[i]), inputs
         )
+
+
+@pytest.mark.parametrize(
+    ("m", "n", "k"), [(16, 64, 32), (64, 64, 64), (100, 150, 100), (300, 128, 200), (17, 70, 129)]
+)
+def test_products_of_values_that_are_mostly_zero(m, n, k, instruction_set):
+    for inputs in cases(special=0):
+        a, b, bias = inputs.floats([m, k]), inputs.floats([k, n]), inputs.floats([n])
+        gate, cut = inputs.floats([m, n]).contiguous(), inputs.random.choice([0, 2, 100])
+        inputs.keep(a, lambda a=a, cut=cut: a.masked_fill_(a < cut, 0))
+
+        def products(a=a, b=b, bias=bias, gate=gate):
+            gated = torch.ops.aten.threshold_backward(a @ b, gate, 0)
+            return a @ b, torch.addmm(bias, a, b).relu(), gated
+
+        assert_tape_matches(products, inputs, tolerance=2e-4)
+
+
+@pytest.mark.parametrize("fault", [math.nan, math.inf])
+def test_a_product_shows_a_fault_that_meets_only_zeros(fault, instruction_set):
+    a, b = torch.zeros(32, 100), torch.ones(100, 64)
+    b[70, 5], a[3, 2] = fault, math.nan
+    trace = Recorder(torch.device("cpu")).run(lambda: a @ b)
+    trace.result.zero_()
+    NativeTape(trace).run()
+    expected = torch.zeros(32, 64, dtype=torch.bool)
+    expected[:, 5] = expected[3] = True
+    assert torch.equal(trace.result.isnan(), expected)

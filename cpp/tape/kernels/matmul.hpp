@@ -1,170 +1,22 @@
-// Matrix products, with the bias and the activation applied while a tile is still in registers.
+// Chooses between the two matrix products, by what the left side holds at this call.
 #pragma once
 
-#include "tape/kernels/convert.hpp"
+#include "tape/kernels/dense_product.hpp"
+#include "tape/kernels/sparse_product.hpp"
 
 namespace rlctl::tape {
 namespace {
 
-// 6 x 2 sums, 2 vectors of b and 1 of a fill the 16 registers of AVX2.
-constexpr int kTileRows = 6, kPanelWidth = 2 * kLanes;
-constexpr Index kPanelDepth = 20480 / (kPanelWidth * sizeof(float));  // stays in the first cache
-
-// Some columns of b, over the rows from `first` to `first + depth`.
-struct Panel {
-  const float* data;
-  Index stride, column, width, first, depth;
-};
-
-template <int Rows, int Vectors, bool Whole>
-void multiply_tile(const MatmulPlan& plan, const Panel& panel, Index row) {
-  const Index out_stride = plan.out_stride, origin = row * out_stride + panel.column;
-  const Index last_lanes = Whole ? kLanes : panel.width - (Vectors - 1) * kLanes;
-  const auto lanes = [=](int v) { return v + 1 < Vectors ? kLanes : last_lanes; };
-  float* const out = plan.out + origin;
-
-  Vector sums[Rows][Vectors];
-  RLCTL_UNROLL
-  for (int v = 0; v < Vectors; ++v) {
-    const Vector bias =
-        plan.bias ? load(plan.bias + panel.column + v * kLanes, lanes(v)) : Vector{};
-    RLCTL_UNROLL
-    for (int r = 0; r < Rows; ++r) {
-      sums[r][v] = panel.first > 0 ? load(out + r * out_stride + v * kLanes, lanes(v)) : bias;
-    }
-  }
-
-  const Index a_row = plan.a.row_stride, a_step = plan.a.column_stride, b_step = panel.stride;
-  const float* a = plan.a.data + row * a_row + panel.first * a_step;
-  const float* b = panel.data;
-#pragma GCC unroll 2
-  for (Index k = panel.depth; k > 0; --k, a += a_step, b += b_step) {
-    RLCTL_UNROLL
-    for (int r = 0; r < Rows; ++r) {
-      const Vector left = splat(a[r * a_row]);
-      RLCTL_UNROLL
-      for (int v = 0; v < Vectors; ++v) sums[r][v] += left * load(b + v * kLanes);
-    }
-  }
-
-  const bool done = panel.first + panel.depth == plan.k, relu = done && plan.relu;
-  const float* const gate = done && plan.gate ? plan.gate + origin : nullptr;
-  RLCTL_UNROLL
-  for (int r = 0; r < Rows; ++r) {
-    RLCTL_UNROLL
-    for (int v = 0; v < Vectors; ++v) {
-      const Index at = r * out_stride + v * kLanes;
-      Vector value = sums[r][v];
-      if (relu) value = value < 0.f ? Vector{} : value;
-      if (gate) value = load(gate + at, lanes(v)) <= 0.f ? Vector{} : value;
-      store(out + at, value, lanes(v));
-    }
-  }
-}
-
-template <int Vectors, bool Whole>
-void multiply_panel(const MatmulPlan& plan, const Panel& panel) {
-  Index row = 0;
-  // Two tiles of 4 rows keep the multipliers busier than one of 6 and one of 2.
-  for (; plan.m - row >= kTileRows && plan.m - row != 8; row += kTileRows) {
-    multiply_tile<kTileRows, Vectors, Whole>(plan, panel, row);
-  }
-  for (; plan.m - row >= 4; row += 4) multiply_tile<4, Vectors, Whole>(plan, panel, row);
-  for (; plan.m - row >= 2; row += 2) multiply_tile<2, Vectors, Whole>(plan, panel, row);
-  if (row < plan.m) multiply_tile<1, Vectors, Whole>(plan, panel, row);
-}
-
-// Moves a panel to contiguous rows, padded with zeros.
-inline void pack(float* packed, const Matrix& b, Panel& panel) {
-  constexpr Index size = sizeof(float);
-  if (panel.width < kPanelWidth) __builtin_memset(packed, 0, panel.depth * kPanelWidth * size);
-  convert<float, float>({reinterpret_cast<char*>(packed), kPanelWidth * size, size},
-                        {reinterpret_cast<char*>(const_cast<float*>(panel.data)),
-                         b.row_stride * size, b.column_stride * size},
-                        panel.depth, panel.width);
-  panel.data = packed;
-  panel.stride = kPanelWidth;
-}
-
-// Vectors run along the rows of b.
-inline void multiply_by_panels(const MatmulPlan& plan) {
-  alignas(64) float packed[kPanelDepth * kPanelWidth];
-  const Matrix& b = plan.b;
-  const Index passes = (plan.k + kPanelDepth - 1) / kPanelDepth,
-              depth = (plan.k + passes - 1) / passes;
-  // Rows far apart share few cache sets, which costs more than packing once a panel is reused.
-  const bool crowded = plan.m > 2 * kTileRows && depth * b.row_stride > kPanelDepth * kPanelWidth;
-  for (Index first = 0; first < plan.k; first += depth) {
-    for (Index column = 0; column < plan.n;) {
-      Panel panel{b.data + first * b.row_stride + column * b.column_stride,
-                  b.row_stride,
-                  column,
-                  smaller(kPanelWidth, plan.n - column),
-                  first,
-                  smaller(depth, plan.k - first)};
-      if (plan.m == 1 && b.column_stride == 1 && plan.n - column >= 8 * kLanes) {
-        panel.width = 8 * kLanes;  // one row needs more sums to hide the latency of each
-        multiply_tile<1, 8, true>(plan, panel, 0);
-      } else {
-        if (b.column_stride != 1 || panel.width < kPanelWidth || crowded) pack(packed, b, panel);
-        if (panel.width == kPanelWidth)
-          multiply_panel<2, true>(plan, panel);
-        else if (panel.width > kLanes)
-          multiply_panel<2, false>(plan, panel);
-        else
-          multiply_panel<1, false>(plan, panel);
-      }
-      column += panel.width;
-    }
-  }
-}
-
-template <int Rows, int Columns>
-void dot_tile(const MatmulPlan& plan, Index row, Index column) {
-  const Index a_row = plan.a.row_stride, b_column = plan.b.column_stride;
-  const float* a = plan.a.data + row * a_row;
-  const float* b = plan.b.data + column * b_column;
-  Vector sums[Rows][Columns] = {};
-  for_each_vector(plan.k, [&](Index k, Index count) __attribute__((always_inline)) {
-    RLCTL_UNROLL
-    for (int r = 0; r < Rows; ++r) {
-      const Vector left = load(a + r * a_row + k, count);
-      RLCTL_UNROLL
-      for (int c = 0; c < Columns; ++c) sums[r][c] += left * load(b + c * b_column + k, count);
-    }
-  });
-  RLCTL_UNROLL
-  for (int r = 0; r < Rows; ++r) {
-    RLCTL_UNROLL
-    for (int c = 0; c < Columns; ++c) {
-      const Index at = (row + r) * plan.out_stride + column + c;
-      float value = sum_of_lanes(sums[r][c]) + (plan.bias ? plan.bias[column + c] : 0.f);
-      if (plan.relu) value = value < 0.f ? 0.f : value;
-      if (plan.gate) value = plan.gate[at] <= 0.f ? 0.f : value;
-      plan.out[at] = value;
-    }
-  }
-}
-
-template <int Columns>
-void dot_columns(const MatmulPlan& plan, Index column) {
-  Index row = 0;
-  for (; plan.m - row >= 4; row += 4) dot_tile<4, Columns>(plan, row, column);
-  for (; row < plan.m; ++row) dot_tile<1, Columns>(plan, row, column);
-}
-
-// Vectors run along the shared axis: no packing, and no lanes wasted on a narrow result.
-inline void multiply_by_dots(const MatmulPlan& plan) {
-  Index column = 0;
-  for (; plan.n - column >= 3 && plan.n - column != 4; column += 3) dot_columns<3>(plan, column);
-  for (; plan.n - column >= 2; column += 2) dot_columns<2>(plan, column);
-  if (column < plan.n) dot_columns<1>(plan, column);
-}
-
 void matmul(const MatmulPlan& plan) {
-  const bool along_k = plan.a.column_stride == 1 && plan.b.row_stride == 1 && plan.k >= 2 * kLanes;
-  const bool thin = plan.n < kLanes || plan.m * 2 * kLanes <= smaller(plan.k, 256);
-  along_k&& thin ? multiply_by_dots(plan) : multiply_by_panels(plan);
+  const Index done = is_sparse(plan) ? multiply_sparsely(plan) : 0;
+  if (done == plan.n) return;
+  MatmulPlan rest = plan;
+  rest.n -= done;
+  rest.out += done;
+  rest.b.data += done * plan.b.column_stride;
+  if (rest.bias) rest.bias += done;
+  if (rest.gate) rest.gate += done;
+  multiply_densely(rest);
 }
 
 }  // namespace

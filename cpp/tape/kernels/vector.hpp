@@ -81,6 +81,23 @@ RLCTL_INLINE void for_each_vector(Index length, Body body) {
   if (offset < length) body(offset, length - offset);
 }
 
+// Bit i is set where lane i is not 0.
+RLCTL_INLINE unsigned nonzero_lanes(Vector x) {
+#if RLCTL_VECTOR_BYTES == 64 && defined(__AVX512F__)
+  return _mm512_cmpneq_ps_mask(x, Vector{});
+#elif RLCTL_VECTOR_BYTES == 32 && defined(__AVX2__)
+  return _mm256_movemask_ps(reinterpret_cast<__m256>(x != 0.f));
+#elif RLCTL_VECTOR_BYTES == 16 && defined(__SSE2__)
+  return _mm_movemask_ps(reinterpret_cast<__m128>(x != 0.f));
+#elif RLCTL_VECTOR_BYTES == 16 && defined(__aarch64__)
+  return vaddvq_s32((x != 0.f) & Bits{1, 2, 4, 8});
+#else
+  unsigned bits = 0;
+  for (int lane = 0; lane < kLanes; ++lane) bits |= unsigned{x[lane] != 0.f} << lane;
+  return bits;
+#endif
+}
+
 RLCTL_INLINE Vector square_root(Vector x) {
 #if RLCTL_VECTOR_BYTES == 64 && defined(__AVX512F__)
   return _mm512_maskz_sqrt_ps(0xffff, x);
