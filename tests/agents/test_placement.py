@@ -9,6 +9,7 @@ from rlctl._nested import leaves
 from rlctl.agents._team import Team
 from rlctl.engine._engine import Engine
 from rlctl.engine._shared import Shared
+from rlctl.engine._trace import Recorder
 from rlctl.envs import Seat
 from rlctl.runs._config import resolve
 from tests.agents.test_engines import NESTED
@@ -46,3 +47,10 @@ def test_recorded_functions_stay_on_their_device(name, monkeypatch):
     with OneDevice():
         action = policy(agent.inputs.obs, *extras, *[agent.inputs.mask] * policy.masked)
     assert action.shape == (1, *np.shape(seat.action_space.sample()))
+
+
+def test_a_value_from_the_cpu_is_not_frozen_into_another_devices_trace():
+    x, scale = torch.ones(3, device="meta"), torch.ones(())
+    assert "on cpu" in Recorder(x.device).run(lambda: x * scale).obstacle
+    assert "another device" in Recorder(x.device).run(lambda: x * torch.rand(())).obstacle
+    assert Recorder(x.device).run(lambda: x * torch.tensor(2.0)).obstacle is None

@@ -37,7 +37,9 @@ class CudaGraph:
 def performer(trace: Trace) -> Callable[[], None]:
     """A function that performs the trace's operations in torch, on any device."""
     literals = {
-        operation.result.memory: torch.tensor(list(operation.args[0]), dtype=torch.uint8)
+        operation.result.memory: torch.tensor(
+            list(operation.args[0]), dtype=torch.uint8, device=operation.args[1]
+        )
         for operation in trace.operations
         if operation.target is None
     }

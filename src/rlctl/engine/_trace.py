@@ -40,7 +40,7 @@ class Stream:
 
 
 class Operation(NamedTuple):
-    """With a View in the place of each tensor. No `target` means: fill with the bytes `args[0]`."""
+    """With a View in the place of each tensor. No `target` means a literal: bytes, and a device."""
 
     target: Any
     args: tuple[Any, ...]
@@ -165,9 +165,9 @@ class Recorder:
         # `torch.tensor(...)` owns its values. A view of a NumPy array is an input like any other.
         storage = tensor.untyped_storage()
         if storage.resizable() and internals.identity(storage) not in self._numbers:
-            content = tensor.clone().reshape(-1).view(torch.uint8).numpy().tobytes()
+            content = tensor.cpu().clone().reshape(-1).view(torch.uint8).numpy().tobytes()
             view = self._view(tensor, made=True)
-            self._trace.operations.append(Operation(None, (content,), {}, view, ()))
+            self._trace.operations.append(Operation(None, (content, tensor.device), {}, view, ()))
 
     def _note_result(self, target: Any, inputs: Any, result: Any) -> None:
         if inputs is None:
@@ -183,6 +183,9 @@ class Recorder:
             return self._obstruct(f"a shape in it depends on the data ({name})")
         if name in ("set_", "resize_", "resize_as_"):
             return self._obstruct(f"it moves a tensor's memory ({name})")
+        drawn = leaves(result, Tensor) if torch.Tag.nondeterministic_seeded in target.tags else ()
+        if any(tensor.device.type != self._device.type for tensor in drawn):
+            return self._obstruct(f"it draws random numbers on another device ({name})")
         if torch.Tag.inplace_view in target.tags:
             return
         known = len(self._trace.memories)
@@ -208,7 +211,9 @@ class Recorder:
         key = internals.identity(storage)
         number = self._numbers.get(key)
         if number is None:
-            if tensor.device.type not in ("cpu", self._device.type) or tensor.is_complex():
+            # A graph on a GPU would keep the value that an input on the CPU has now.
+            devices = (self._device.type, "cpu") if made else (self._device.type,)
+            if tensor.device.type not in devices or tensor.is_complex():
                 self._obstruct(f"it uses a {tensor.dtype} tensor on {tensor.device}")
             number = self._numbers[key] = len(self._trace.memories)
             self._trace.memories.append(Memory(0, None if made else storage, made))
