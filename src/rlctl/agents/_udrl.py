@@ -123,6 +123,19 @@ class UDRL(Agent):
         self._command.set(self.commands[stream])
         return self._action().copy() if self.continuous else int(self._action())
 
+    def observe(
+        self,
+        reward: float,
+        next_obs: Any,
+        terminated: bool,
+        truncated: bool,
+        action_mask: Any = None,
+        stream: int = 0,
+    ) -> None:
+        super().observe(reward, next_obs, terminated, truncated, action_mask, stream)
+        desired_return, horizon = self.commands[stream]
+        self.commands[stream] = list(after_step(desired_return, horizon, reward))
+
     def remember(
         self,
         obs: Any,
@@ -133,8 +146,6 @@ class UDRL(Agent):
         truncated: bool,
         stream: int,
     ) -> None:
-        desired_return, horizon = self.commands[stream]
-        self.commands[stream] = list(after_step(desired_return, horizon, reward))
         if self.memory.add(obs, action, reward, terminated or truncated, stream):
             self.completed += 1
             since = self.completed - self.settings.warmup_episodes

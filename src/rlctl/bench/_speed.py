@@ -110,8 +110,8 @@ def _runnable(
         if steps and case.settings:
             case = replace(case, settings=case.settings | {"steps": steps})
         if case.needs and not find_spec(case.needs):
-            steps = f'"rlctl[{case.needs}]"', *case.then_install
-            install = " && ".join(map(pip_install, steps))
+            packages = f'"rlctl[{case.needs}]"', *case.then_install
+            install = " && ".join(map(pip_install, packages))
             report.notes.append(f"{name} was left out. It needs: {install}")
         elif case.env.endswith(":"):
             report.notes.append(f"{name} was left out. It needs a data set: --citylearn PATH")
