@@ -18,7 +18,9 @@ class Profile:
         self._training = training
         self._seconds: dict[str, float] = defaultdict(float)
         team, world = training.team, training.loop.world
-        self._time(world, "step", "step")
+        for env in world._pool.envs:  # type: ignore[attr-defined]
+            self._time(env, "step", "environment")
+            self._time(env, "reset", "environment")
         self._time(team, "update", "update")
         for agent in team.learners.values():
             self._time(agent, "act", "acting")
@@ -29,9 +31,9 @@ class Profile:
     def _time(self, owner: Any, method: str, part: str) -> None:
         function, seconds, clock = getattr(owner, method), self._seconds, time.perf_counter
 
-        def timed(*arguments: Any) -> Any:
+        def timed(*arguments: Any, **keywords: Any) -> Any:
             start = clock()
-            result = function(*arguments)
+            result = function(*arguments, **keywords)
             seconds[part] += clock() - start
             return result
 
@@ -40,12 +42,12 @@ class Profile:
     def summary(self) -> dict[str, Any]:
         spent, total = self._seconds, self._training.loop.seconds
         parts = {
-            "environment": spent["step"] - spent["acting"] - spent["storing"],
+            "environment": spent["environment"],
             "acting": spent["acting"],
             "buffer": spent["storing"] + spent["sampling"],
             "update": spent["update"] - spent["sampling"],
-            "rest": total - spent["step"] - spent["update"],
         }
+        parts["rest"] = total - sum(parts.values())
         arithmetic = sum(f._flops_so_far for f in self._training.team.engine.recorded)
         rate = best_matrix_rate()
         return {
