@@ -2,6 +2,7 @@
 
 #include "bindings/buffer_batch.h"
 #include "bindings/buffer_guard.h"
+#include "bindings/plain_function.h"
 #include "buffers/replay.h"
 
 namespace rlctl {
@@ -20,6 +21,13 @@ Draw::By parse_by(std::string_view by) {
   if (by == "priority") return Draw::By::kPriority;
   throw py::value_error("by is unknown");
 }
+
+// The arrays that a sample fills: with windows, or with sequences if there are `steps`.
+struct Target {
+  BatchBuilder batch;
+  buffers::BatchArrays arrays;
+  std::size_t count, steps, bytes;
+};
 
 class BoundReplay {
  public:
@@ -95,6 +103,12 @@ class BoundReplay {
   // Windows if `length` is None, else sequences. Without `by`, only makes the arrays.
   py::object sample(py::handle batch_size, py::handle length, py::handle by, bool replace,
                     py::handle beta, bool trajectory, py::handle out) {
+    const Target found = target(batch_size, length, trajectory, out);
+    if (!by.is_none()) fill(found, parse_by(by.cast<std::string_view>()), replace, beta);
+    return found.batch.result();
+  }
+
+  Target target(py::handle batch_size, py::handle length, bool trajectory, py::handle out) const {
     const std::size_t count = to_count(batch_size, "batch_size");
     const std::size_t steps = length.is_none() ? 0 : to_count(length, "length");
     const buffers::StoreLayout& layout = options_.layout;
@@ -122,13 +136,15 @@ class BoundReplay {
       arrays.next_action = batch.arrays(next_action_, rows);
       arrays.has_next_action = batch.numbers<bool>(has_next_action_, rows);
     }
-    if (by.is_none()) return batch.result();
+    return {std::move(batch), arrays, count, steps, static_cast<std::size_t>(bytes)};
+  }
 
-    const Draw draw{count, parse_by(by.cast<std::string_view>()), replace, to_number(beta, "beta")};
-    replay_.use(static_cast<std::size_t>(bytes), [&](Replay& replay) {
-      steps ? replay.sample_sequences(draw, steps, arrays) : replay.sample(draw, arrays);
+  void fill(const Target& target, Draw::By by, bool replace, py::handle beta) {
+    const Draw draw{target.count, by, replace, to_number(beta, "beta")};
+    replay_.use(target.bytes, [&](Replay& replay) {
+      target.steps ? replay.sample_sequences(draw, target.steps, target.arrays)
+                   : replay.sample(draw, target.arrays);
     });
-    return batch.result();
   }
 
   void update_priorities(py::handle given_ids, py::handle given_priorities) {
@@ -196,32 +212,25 @@ class BoundReplay {
 
 using SharedReplay = std::shared_ptr<BoundReplay>;
 
-// A plain C function, because pybind11's dispatch would take longer than the add itself.
-PyObject* add(PyObject* capsule, PyObject* const* arguments, py::ssize_t positional,
-              PyObject* keywords) {
-  try {
-    auto& replay = *static_cast<SharedReplay*>(PyCapsule_GetPointer(capsule, nullptr));
-    replay->add(arguments, positional, keywords);
-    Py_RETURN_NONE;
-#ifdef __GLIBCXX__
-  } catch (abi::__forced_unwind&) {
-    throw;  // How a daemon thread is ended when the interpreter exits.
-#endif
-  } catch (...) {
-    py::detail::try_translate_exceptions();
-    return nullptr;
-  }
+py::object adder(const SharedReplay& replay) {
+  return plain_function(
+      "add",
+      "add(obs, action, reward, next_obs, terminated, truncated, *, env=None, **extras)\n--\n\n"
+      "Store one transition, or one for each environment. See ReplayBuffer.add.",
+      [replay](PyObject* const* arguments, py::ssize_t positional, PyObject* keywords) {
+        replay->add(arguments, positional, keywords);
+        return py::none();
+      });
 }
 
-py::object adder(const SharedReplay& replay) {
-  static PyMethodDef definition = {
-      "add", reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(add)),
-      METH_FASTCALL | METH_KEYWORDS,
-      "add(obs, action, reward, next_obs, terminated, truncated, *, env=None, **extras)\n--\n\n"
-      "Store one transition, or one for each environment. See ReplayBuffer.add."};
-  const py::capsule owner(new SharedReplay(replay),
-                          [](void* shared) { delete static_cast<SharedReplay*>(shared); });
-  return py::reinterpret_steal<py::object>(PyCFunction_New(&definition, owner.ptr()));
+// A function of beta that samples into `out`, whose arrays are looked up and checked only now.
+py::object sampler(const SharedReplay& replay, py::handle batch_size, std::string_view by,
+                   bool replace, py::handle out) {
+  const auto target = std::make_shared<Target>(replay->target(batch_size, py::none(), false, out));
+  return plain_function<1>("sample", [=, way = parse_by(by)](PyObject* const* arguments) {
+    replay->fill(*target, way, replace, arguments[0]);
+    return py::none();
+  });
 }
 
 }  // namespace
@@ -231,6 +240,7 @@ void bind_replay(py::module_& module) {
       .def(py::init<py::handle, py::handle, const py::dict&, py::handle, std::size_t, std::size_t,
                     std::size_t, double, py::handle, std::uint64_t>())
       .def("adder", &adder)
+      .def("sampler", &sampler)
       .def("sample", &BoundReplay::sample)
       .def("update_priorities", &BoundReplay::update_priorities)
       .def("discard_unfinished", &BoundReplay::discard_unfinished)

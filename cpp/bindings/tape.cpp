@@ -3,9 +3,8 @@
 #include <pybind11/numpy.h>
 #include <pybind11/stl.h>
 
+#include "bindings/plain_function.h"
 #include "tape/instruction_sets.hpp"
-
-namespace py = pybind11;
 
 namespace rlctl {
 namespace {
@@ -51,7 +50,7 @@ struct OwningTape : tape::Tape {
 
 void bind_tape(py::module_& module) {
   module.def("instruction_sets", &tape::instruction_sets);
-  py::class_<OwningTape>(module, "Tape")
+  py::class_<OwningTape, std::shared_ptr<OwningTape>>(module, "Tape")
       .def(py::init<const std::string&>(), py::arg("instruction_set"))
       .def("add", &OwningTape::add_arrays, py::arg("kernel"), py::arg("operands"),
            py::arg("options"))
@@ -61,7 +60,13 @@ void bind_tape(py::module_& module) {
             self.add_call([function] { function(); });
           },
           py::arg("function"))
-      .def("run", [](const OwningTape& self) { self.run(); })
+      .def_property_readonly("run",
+                             [](const std::shared_ptr<OwningTape>& self) {
+                               return plain_function<0>("run", [self](PyObject* const*) {
+                                 self->run();
+                                 return py::none();
+                               });
+                             })
       .def("__len__", [](const OwningTape& self) { return self.size(); });
 }
 

@@ -3,7 +3,7 @@ import pytest
 import torch
 from gymnasium import spaces
 
-from rlctl import InputError
+from rlctl import InputError, RlctlWarning
 from rlctl.agents import ActionList, ActionRange
 from rlctl.agents._exploration import ActionNoise, EpsilonGreedy
 from rlctl.agents._settings import EpsilonSettings, NoiseSettings
@@ -17,6 +17,7 @@ def listed(*arguments):
     return for_env
 
 
+@pytest.mark.filterwarnings("ignore:action_bins=3 leaves out")
 def test_lists_and_grids():
     assert listed(spaces.Discrete(3, start=-1)) == [-1, 0, 1]
     assert listed(spaces.Discrete(5), [4, 1]) == [4, 1]
@@ -57,9 +58,25 @@ def test_a_range_is_scaled_alike_for_acting_and_in_the_policy(dtype):
         spaces.Box(np.array([[0, -100]], dtype), np.array([[10, 100]], dtype), dtype=dtype)
     )
     unit = np.array([-0.6, 1.5], np.float32)
-    for result in (actions.for_env(unit), actions(torch.from_numpy(unit)[None])[0].numpy()):
+    in_policy = actions(torch.from_numpy(unit)[None])[0].numpy()
+    for result in (actions.for_env(unit), actions.fast_for_env()(unit), in_policy):
         assert result.dtype == dtype
         np.testing.assert_allclose(result, [[2, 100]], rtol=1e-6)
+
+
+def test_the_fast_scaling_gives_the_bits_that_numpy_gives():
+    generator = np.random.default_rng(0)
+    low = generator.normal(size=500).astype(np.float32)
+    actions = ActionRange(spaces.Box(low, low + generator.random(500, np.float32)))
+    unit = generator.normal(size=500).astype(np.float32)
+    unit[0] = np.nan
+    for given in (unit, unit[::-1], unit.astype(np.float64)):
+        np.testing.assert_array_equal(actions.fast_for_env()(given), actions.for_env(given))
+
+
+def test_a_grid_that_drops_choices_says_so():
+    with pytest.warns(RlctlWarning, match="action_bins=0 keeps them all"):
+        assert ActionList(spaces.MultiDiscrete([10]), bins=5).count == 5
 
 
 @pytest.mark.parametrize("name", ["ddpg", "td3"])

@@ -1,5 +1,8 @@
 """An agent in a loop of the user's own."""
 
+import copy
+import pickle
+
 import numpy as np
 import pytest
 import torch
@@ -123,3 +126,26 @@ def test_a_loss_that_is_not_finite_stops_at_its_step(prioritized):
 def test_observing_needs_an_action():
     with pytest.raises(InputError, match=r"Call act\(\) first"):
         agent_for("dqn", Corridor()).observe(0, 0, False, False)
+
+
+def test_a_command_counts_down_while_learning_is_off():
+    agent = agent_for("udrl", noise_for("udrl"))
+    agent.learning, agent.commands = False, [[10.0, 5.0]]
+    agent.act(np.zeros(4, np.float32))
+    agent.observe(3.0, np.zeros(4, np.float32), False, False)
+    assert agent.commands == [[7.0, 4.0]]
+
+
+@pytest.mark.parametrize("name", ["dqn", "udrl"])
+def test_a_copy_of_the_state_makes_a_twin(name):
+    first, second = (agent_for(name, noise_for(name), seed=seed) for seed in (0, 1))
+    drive(first, noise_for(name), 30), drive(second, noise_for(name), 30)
+    second.load_state_dict(copy.deepcopy(first.state_dict()))
+    assert drive(first, noise_for(name), 30) == drive(second, noise_for(name), 30)
+    assert torch.equal(parameters(first), parameters(second))
+
+
+def test_a_policy_can_be_pickled():
+    policy = agent_for("sac", noise_for("sac")).policy()
+    obs = torch.ones(1, 4)
+    assert torch.equal(pickle.loads(pickle.dumps(policy))(obs), policy(obs))

@@ -170,3 +170,19 @@ def test_tensorboard_gets_the_same_figures(tmp_path):
 def test_the_example_agent_takes_only_legal_actions(tmp_path):
     agent = f"{Path(__file__).parents[2]}/examples/my_agent.py:MyAgent"
     assert train(tmp_path, agent, env_args={"masked": True}).steps == 120  # or Walk would object
+
+
+class Drifting(torch.nn.Linear):
+    calls = 0
+
+    def forward(self, x):
+        self.calls += 1
+        return super().forward(x) * self.calls
+
+
+def test_only_our_own_code_is_spared_the_later_checks(tmp_path):
+    with started([short()], tmp_path / "ours") as training:
+        training.run()
+        assert {function._last_check for function in training.team.engine.recorded} == {1}
+    with pytest.warns(RlctlWarning, match="does not do the same at each call"):
+        assert train(tmp_path / "theirs", network=Drifting).engine == "eager"

@@ -2,7 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+import warnings
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,8 @@ from gymnasium import Space, spaces
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from rlctl._errors import InputError
+from rlctl import _core
+from rlctl._errors import InputError, RlctlWarning
 
 MOST_ACTIONS = 4096
 
@@ -66,6 +68,9 @@ class ActionList(nn.Module):
         self.values = values
         self._scalars = values.tolist() if isinstance(space, spaces.Discrete) else None
         self.register_buffer("table", torch.from_numpy(values), persistent=False)
+
+    def fast_for_env(self) -> Callable[[Any], Any]:
+        return self._scalars.__getitem__ if self._scalars else self.for_env
 
     def for_env(self, index: int) -> Any:
         return self._scalars[index] if self._scalars else np.array(self.values[index])
@@ -126,6 +131,12 @@ def _all_of(space: Any, bins: int) -> NDArray[Any]:
             f"A grid over {_describe(space)} has {written} actions, and the limit is "
             f"{MOST_ACTIONS:,}. Lower action_bins, list the actions, or try sac."
         )
+    if isinstance(space, spaces.MultiDiscrete) and size < math.prod(map(int, space.nvec.flat)):
+        warnings.warn(
+            f"action_bins={bins} leaves out some choices of {space}. action_bins=0 keeps them all.",
+            RlctlWarning,
+            stacklevel=1,
+        )
     axes = [np.linspace(a, b, count) for (a, b), count in zip(ranges, counts, strict=True)]
     grid = np.array(list(itertools.product(*axes))).reshape(size, *space.shape)
     return (grid.round() if whole else grid).astype(space.dtype)
@@ -152,6 +163,13 @@ class ActionRange(nn.Module):
         bounds = bounds.astype(np.result_type(self._dtype, np.float32))
         self._middle, self._radius, self._low, self._high = bounds
         self.register_buffer("bounds", torch.from_numpy(bounds), persistent=False)
+
+    def fast_for_env(self) -> Callable[[Any], Any]:
+        """Not kept in the module, which users may pickle."""
+        if self._dtype != np.float32:
+            return self.for_env
+        bounds = np.stack([self._middle, self._radius, self._low, self._high])
+        return _core.scaler(bounds, self._low.reshape(self._shape), self.for_env)
 
     def for_env(self, action: NDArray[np.float32]) -> NDArray[Any]:
         scaled = np.minimum(np.maximum(action * self._radius + self._middle, self._low), self._high)

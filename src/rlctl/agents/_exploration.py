@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from rlctl import _core
 from rlctl.agents._actions import ActionList
 from rlctl.agents._settings import EpsilonSettings, NoiseSettings
 from rlctl.engine._shared import Shared
@@ -26,6 +27,7 @@ class EpsilonGreedy:
         streams: int,
     ) -> None:
         self._settings, self._actions, self._random = settings, actions, random
+        self._uniform = _core.uniform_drawer(random)
         self._held = [[0, 0] for _ in range(streams)]  # an action, and the steps left of it
 
     def epsilon(self, steps: int, episodes: int) -> float:
@@ -45,11 +47,11 @@ class EpsilonGreedy:
         if held[1] and (mask is None or mask[held[0]]):
             held[1] -= 1
             return held[0]
-        if self._random.random() >= epsilon:
+        if self._uniform() >= epsilon:
             return None
         action = self._actions.random(self._random, mask)
         if self._settings.epsilon_repeat > 1:
-            length = int(1 / (1 - self._random.random()))
+            length = int(1 / (1 - self._uniform()))
             held[:] = action, min(length, self._settings.epsilon_repeat) - 1
         return action
 

@@ -98,13 +98,16 @@ class Replay:
         self._staged = Staged(agent, arrays, names)
         self._errors = Shared.zeros((self._size,), agent.device)
         self._unwritten: list[tuple[Any, Any]] = []
+        self._sampled_buffer = None
 
     def sample(self, beta: float) -> None:
-        if self.prioritized:
-            self.buffer.sample(self._size, beta=beta, out=self._staged.arrays)
-        else:
-            self.buffer.sample(self._size, replace=self._replace, out=self._staged.arrays)
-        self._staged.upload()
+        if self.buffer is not self._sampled_buffer:
+            by = "priority" if self.prioritized else "transition"
+            self._fill = self.buffer._sampler(self._staged.arrays, by, self._replace)
+            self._sampled_buffer = self.buffer
+        self._fill(beta)
+        if self._errors.apart:
+            self._staged.upload()
 
     def batch(self) -> Batch:
         tensors = self._staged.tensors()

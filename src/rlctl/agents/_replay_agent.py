@@ -54,8 +54,10 @@ class ReplayAgent(Agent):
     ) -> None:
         settings, buffer = self.settings, self.replay.buffer
         reward *= settings.reward_scale
-        extras = self._extras[stream]
-        buffer.add(obs, action, reward, next_obs, terminated, truncated, env=stream, **extras)
+        if extras := self._extras[stream]:
+            buffer.add(obs, action, reward, next_obs, terminated, truncated, env=stream, **extras)
+        else:  # unpacking even no extras would take longer than the add
+            buffer.add(obs, action, reward, next_obs, terminated, truncated, env=stream)
         if self.steps > settings.learning_starts and self.steps % settings.train_every == 0:
             self.rounds_due += not settings.wait_until_full or len(buffer) >= settings.buffer_size
 
@@ -66,7 +68,9 @@ class ReplayAgent(Agent):
         count, self.rounds_due = self.rounds_due * settings.updates, 0
         target_every = settings.target_every or settings.updates
         prioritized = replay.prioritized
-        beta = prioritized and linear(settings.priority_beta, 1, self.steps / settings.beta_steps)
+        beta = 0.0
+        if prioritized:
+            beta = linear(settings.priority_beta, 1, self.steps / settings.beta_steps)
         self.schedule_rates()
         for left in range(count - 1, -1, -1):
             replay.sample(beta)

@@ -1,7 +1,7 @@
 """Circular replay, uniform or prioritized."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
 from gymnasium import Space
@@ -177,6 +177,10 @@ class ReplayBuffer(Stored, kind="ReplayBuffer"):
             refuse_choice("by", by, _UNIFORM_WAYS)
         fields = self._native.sample(batch_size, _length(length), by, replace, 0.0, False, out)
         return SequenceBatch(*fields) if out is None else out
+
+    def _sampler(self, out: Batch, by: str, replace: bool) -> Callable[[float], None]:
+        """A function of beta that samples into the arrays that `out` has now."""
+        return self._native.sampler(len(out.reward), by, replace, out)
 
 
 _ADD = ReplayBuffer.add

@@ -12,10 +12,12 @@ class Engine:
     def __init__(self, name: str = "auto", device: str | torch.device = "cpu") -> None:
         self.device = torch.device(device)
         self.name = choose_engine(name, self.device)
+        self.steady = False  # whether the functions are all known to do the same at each call
         self.recorded: list[Recorded[Any]] = []
 
     def record(self, function: Callable[[], Result]) -> Recorded[Result]:
-        self.recorded.append(Recorded(function, self.name, self.device, name_of(function)))
+        name = name_of(function)
+        self.recorded.append(Recorded(function, self.name, self.device, name, self.steady))
         return self.recorded[-1]
 
     @property

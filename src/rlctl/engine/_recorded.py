@@ -1,5 +1,6 @@
 """`record`, and the safeguards that send a function back to eager torch."""
 
+import sys
 import warnings
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
@@ -35,11 +36,18 @@ class Recorded(Generic[Result]):
     """
 
     def __init__(
-        self, function: Callable[[], Result], engine: str, device: torch.device, name: str
+        self,
+        function: Callable[[], Result],
+        engine: str,
+        device: torch.device,
+        name: str,
+        steady: bool = False,
     ) -> None:
+        """A `steady` function is known to do the same at each call, and is traced only once."""
         self.engine = engine
         self.fallback_reason: str | None = None
         self._function, self._device, self._name = function, device, name
+        self._steady = steady
         self._calls = self._last_check = 0
         self._next_check = 1
         self._trace: Trace | None = None
@@ -111,7 +119,7 @@ class Recorded(Generic[Result]):
         calls = self._last_check = self._calls
         # Irregular, so that a branch taken every so many calls is not always missed.
         gap = 1 if calls < _FIRST_CHECKS else 3 * calls + calls * calls % 7 + calls // 3
-        self._next_check = calls + gap
+        self._next_check = sys.maxsize if self._steady else calls + gap
 
     def _fall_back(self, reason: str) -> None:
         message = f"{self._name} runs in eager torch, which is slower, because {reason}."

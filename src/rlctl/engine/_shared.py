@@ -7,6 +7,8 @@ import numpy as np
 import torch
 from numpy.typing import DTypeLike, NDArray
 
+from rlctl import _core
+
 
 class Shared:
     """A NumPy array and a tensor that stays in place. On the CPU they are the same memory."""
@@ -16,6 +18,12 @@ class Shared:
         self._host = torch.from_numpy(array)
         self.apart = device.type != "cpu"
         self.tensor = self._host.to(device) if self.apart else self._host
+        self._store = _core.setter(array)
+        self.set: Callable[[Any], None] = self._set_apart if self.apart else self._store
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy is built anew, or its array, tensor and setter would part ways."""
+        return Shared, (self.get(), self.tensor.device)
 
     @classmethod
     def zeros(
@@ -23,10 +31,9 @@ class Shared:
     ) -> "Shared":
         return cls(np.zeros(shape, dtype), device)
 
-    def set(self, value: Any) -> None:
-        self.array[...] = value
-        if self.apart:
-            self.upload()
+    def _set_apart(self, value: Any) -> None:
+        self._store(value)
+        self.upload()
 
     def upload(self) -> None:
         """Does not wait: torch keeps the pinned copy until the device has read it."""

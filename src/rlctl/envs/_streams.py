@@ -12,10 +12,10 @@ from gymnasium import Space, spaces
 from numpy.typing import NDArray
 
 from rlctl._errors import RlctlWarning
+from rlctl._nested import leaves
 from rlctl.envs._values import (
     LARGEST_REWARD,
     BadValueError,
-    leaves,
     read_mask,
     read_reward,
     reader,
@@ -126,9 +126,8 @@ class Player:
     def fingerprint(self) -> str:
         """Differs if a replay ends anywhere but here."""
         digest = hashlib.sha256(repr(self.total).encode())
-        for leaf in (*leaves(self.obs), self.mask):
-            if leaf is not None:
-                digest.update(np.asarray(leaf).tobytes())
+        for leaf in leaves((self.obs, self.mask), (np.ndarray, int)):
+            digest.update(np.asarray(leaf).tobytes())
         return digest.hexdigest()
 
     def _read_mask(self, info: Any, ended: bool) -> Mask:

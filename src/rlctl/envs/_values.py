@@ -3,14 +3,14 @@
 import functools
 import math
 import reprlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from gymnasium import Space, spaces
 from numpy.typing import NDArray
 
-from rlctl._core import all_finite
+from rlctl._core import all_finite, finite_copier
 from rlctl._errors import InputError
 
 Reader = Callable[[Any], Any]
@@ -68,15 +68,6 @@ def read_mask(value: Any, size: int | None, field: str) -> NDArray[np.bool_]:
     return mask.astype(bool)
 
 
-def leaves(value: Any) -> Iterator[Any]:
-    """The arrays and integers in a value that a reader returned."""
-    if isinstance(value, dict | tuple):
-        for part in value.values() if isinstance(value, dict) else value:
-            yield from leaves(part)
-    else:
-        yield value
-
-
 def stack(space: Space, values: Sequence[Any]) -> Any:
     """Many values of `space` as one array, or as nested lists of arrays for a nested space."""
     if isinstance(space, spaces.Dict | spaces.Tuple):
@@ -116,16 +107,9 @@ def _integer_reader(space: spaces.Discrete, field: str) -> Reader:
 
 
 def _array_reader(space: Space, field: str) -> Reader:
-    shape, dtype, ndarray = space.shape or (), np.dtype(space.dtype), np.ndarray
-
-    def read(value: Any) -> NDArray[Any]:
-        if type(value) is ndarray and value.dtype is dtype and value.shape == shape:
-            value = value.copy()
-            if all_finite(value):
-                return value
-        return _converted(value, shape, dtype, field)
-
-    return read
+    shape, dtype = space.shape or (), np.dtype(space.dtype)
+    model = np.broadcast_to(np.zeros((), dtype), shape)
+    return finite_copier(model, lambda value: _converted(value, shape, dtype, field))
 
 
 def _choices_reader(space: spaces.MultiDiscrete, field: str) -> Reader:

@@ -24,14 +24,21 @@ class Normalizer:
         sizes = [len(part.mean) for _, part in self._parts]
         self._spans = [slice(sum(sizes[:i]), sum(sizes[: i + 1])) for i in range(len(sizes))]
         self._waiting = np.zeros((_TOGETHER, sum(sizes)))
+        self._places = [
+            [
+                (path, row[span].reshape(pick(features.space, path).shape))
+                for (path, _), span in zip(self._parts, self._spans, strict=True)
+            ]
+            for row in self._waiting
+        ]
         self._moments = np.zeros((2, sum(sizes)))  # the mean, and the sum of squares about it
         self._count = self._waiting_count = 0
 
     def add(self, obs: Any) -> None:
-        for (path, _), span in zip(self._parts, self._spans, strict=True):
-            self._waiting[self._waiting_count, span] = np.ravel(pick(obs, path))
-        self._waiting_count += 1
-        if self._waiting_count >= min(_TOGETHER, self._count):
+        for path, place in self._places[self._waiting_count]:
+            place[...] = pick(obs, path) if path else obs
+        self._waiting_count = waiting = self._waiting_count + 1
+        if waiting == _TOGETHER or waiting >= self._count:
             self._fold()
 
     def _fold(self) -> None:

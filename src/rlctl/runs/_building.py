@@ -13,6 +13,7 @@ from rlctl.agents._agent import Agent
 from rlctl.agents._team import Team
 from rlctl.engine._engine import Engine
 from rlctl.envs import Seat
+from rlctl.runs._catalogue import AGENTS
 from rlctl.runs._config import Config, resolve
 from rlctl.runs._memory import feature_shapes, require_room_for_buffers, require_room_for_updates
 
@@ -47,9 +48,24 @@ def _is_heavy(settings: Any, seats: Mapping[str, Seat]) -> bool:
     return bool(work * settings.batch_size >= _WORTH_A_GPU)
 
 
+def _learns_with_our_code_alone(config: Config) -> bool:
+    return config.run.agent in list(AGENTS) and all(
+        config.values[name] in ("", *setting.rule.choices)
+        for name, setting in config.schema.items()
+        if setting.rule.code
+    )
+
+
 def build_team(
-    config: Config, seats: Mapping[str, Seat], engine: Engine, streams: int = 1, trains: bool = True
+    config: Config,
+    seats: Mapping[str, Seat],
+    engine: Engine,
+    streams: int = 1,
+    trains: bool = True,
+    handed_out: bool = False,
 ) -> Team:
+    """Agents that are `handed_out` may be changed by the user, so their functions are watched."""
+    engine.steady = not handed_out and _learns_with_our_code_alone(config)
     if trains and engine.device.type == "cpu":
         require_room_for_updates(config.agent, seats)
     try:
@@ -90,4 +106,4 @@ def make_agent(
     config = resolve([settings, {"agent": agent}])
     seats = {"": Seat(observation_space, action_space, masked)}
     engine = Engine(config.run.engine, choose_device(config, seats))
-    return build_team(config, seats, engine, config.run.num_envs).learners[""]
+    return build_team(config, seats, engine, config.run.num_envs, handed_out=True).learners[""]

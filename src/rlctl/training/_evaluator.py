@@ -38,6 +38,7 @@ class Evaluator(Tracker):
         self._metrics, self._samples = metrics, samples
         self._device = team.engine.device.type
         engine = Engine(team.engine.name, team.engine.device)
+        engine.steady = team.engine.steady
         self._players = {n: Player(agent.policy(), engine) for n, agent in team.learners.items()}
         self.callback: Callback | None = None
         self.due = next_multiple(0, config.run.eval_every)
