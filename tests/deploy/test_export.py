@@ -20,7 +20,7 @@ from rlctl.deploy._policy_files import file_for_each
 from rlctl.deploy._signature import Signature
 from tests.deploy.shapes import Noise, noise_run, tiny_run, vector
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit.load:DeprecationWarning")
+pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit.load")
 
 NETWORKS = Path(__file__).with_name("networks.py")
 
@@ -125,6 +125,12 @@ def test_bad_input_changes_nothing(run, tmp_path, monkeypatch, arguments, messag
     with pytest.raises(rlctl.InputError, match=message):
         rlctl.export(run, **arguments)
     assert {path: path.is_file() and path.read_bytes() for path in tmp_path.rglob("*")} == before
+
+
+def test_a_torch_without_torchscript_is_told_the_other_formats(run, tmp_path, monkeypatch):
+    monkeypatch.delattr(torch.jit, "load")
+    with pytest.raises(rlctl.InputError, match=r"no TorchScript\. Export with --format pt2"):
+        rlctl.export(run, tmp_path / "p.pt")
 
 
 def test_a_full_disk_keeps_the_earlier_file(run, tmp_path, monkeypatch):

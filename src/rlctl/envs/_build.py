@@ -107,7 +107,8 @@ def _make(spec: EnvSpec, args: dict[str, Any], installed: bool) -> Any:
 
 
 def _cannot_import(spec: EnvSpec, error: Exception) -> str:
-    if extra := extra_for(spec):
+    # In Gymnasium 1.1, the old MuJoCo ids ask for mujoco_py, which no extra holds.
+    if (extra := extra_for(spec)) and "mujoco_py" not in str(error):
         install = pip_install(f'"rlctl[{extra}]"')
         return f"{spec.id} needs {extra}. Install it with:\n  {install}"
     latest = find_spec(spec.id.rpartition("-v")[0] or spec.id)

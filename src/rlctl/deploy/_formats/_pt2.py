@@ -20,7 +20,6 @@ def takes_nesting(space: Space[Any]) -> bool:
 
 def write(signature: Signature, example: Sequence[Tensor], description: str) -> bytes:
     program = exported_program(signature.policy, signature.nested(example), example)
-    program.example_inputs = None  # they would be pickled
     file = io.BytesIO()
     torch.export.save(program, file, extra_files={DESCRIPTION: description})
     return file.getvalue()
@@ -41,6 +40,8 @@ def exported_program(
     for tensor in tensors:
         shapes[tensor] = {0: batch}
     program = torch.export.export(module, arguments, dynamic_shapes=shapes, strict=False)
+    # A .pt2 would pickle these, and torch 2.9 makes guards of them that its ONNX exporter fails on.
+    program.example_inputs = None
     for node in program.graph.nodes:
         node.meta.pop("stack_trace", None)  # the exporting machine's paths
     return program

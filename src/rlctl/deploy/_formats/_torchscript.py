@@ -11,7 +11,7 @@ import torch
 from gymnasium import Space, spaces
 from torch import Tensor, nn
 
-from rlctl._errors import RlctlWarning
+from rlctl._errors import InputError, RlctlWarning
 from rlctl.deploy._signature import DESCRIPTION, FlatPolicy, Signature
 
 SUFFIX = ".pt"
@@ -22,7 +22,7 @@ class _UntypableError(Exception):
 
 
 def write(signature: Signature, example: Sequence[Tensor], description: str) -> bytes:
-    with _without_deprecations():
+    with _torchscript_in_use():
         # A class of its own, because TorchScript keeps one `forward` for each class.
         holder = type("Policy", (nn.Module,), {})()
         holder.traced, holder.description = _traced(signature, example), description
@@ -37,7 +37,7 @@ def write(signature: Signature, example: Sequence[Tensor], description: str) -> 
 
 
 def read(path: Path, signature: Signature) -> tuple[Callable[..., Tensor], str]:
-    with _without_deprecations():
+    with _torchscript_in_use():
         module = torch.jit.load(io.BytesIO(path.read_bytes()), map_location="cpu")
     if takes_nesting(signature.space):
         return module, module.description
@@ -59,7 +59,13 @@ def takes_nesting(space: Space[Any]) -> bool:
 
 
 @contextmanager
-def _without_deprecations() -> Iterator[None]:
+def _torchscript_in_use() -> Iterator[None]:
+    """torch deprecates it, and then drops it."""
+    if not hasattr(torch.jit, "load"):
+        raise InputError(
+            f"torch {torch.__version__} has no TorchScript. Export with --format pt2 or onnx, or "
+            "install a torch before 2.16."
+        )
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", r".*torch\.jit\..*(deprecated|not supported)")
         yield
