@@ -44,7 +44,7 @@ def load(path):
             obs = nested(description["observation_space"], remaining, order)
         else:
             obs = {p["name"]: next(remaining) for p in description["inputs"] if "path" in p}
-        return module(obs, *remaining).numpy()
+        return module(obs, *remaining).detach().numpy()
 
     return call
 

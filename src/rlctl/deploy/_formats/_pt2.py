@@ -1,6 +1,7 @@
 """`torch.export`'s archive, which takes the observation nested as it is."""
 
 import io
+import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -27,7 +28,9 @@ def write(signature: Signature, example: Sequence[Tensor], description: str) -> 
 
 def read(path: Path, signature: Signature) -> tuple[Callable[..., Tensor], str]:
     extra = {DESCRIPTION: ""}
-    program = torch.export.load(io.BytesIO(path.read_bytes()), extra_files=extra)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The given buffer is not writable")  # torch 2.9's own
+        program = torch.export.load(io.BytesIO(path.read_bytes()), extra_files=extra)
     return program.module(), extra[DESCRIPTION]
 
 
