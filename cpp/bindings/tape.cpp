@@ -51,7 +51,7 @@ struct OwningTape : tape::Tape {
 void bind_tape(py::module_& module) {
   module.def("instruction_sets", &tape::instruction_sets);
   py::class_<OwningTape, std::shared_ptr<OwningTape>>(module, "Tape")
-      .def(py::init<const std::string&>(), py::arg("instruction_set"))
+      .def(py::init<const std::string&, int>(), py::arg("instruction_set"), py::arg("threads"))
       .def("add", &OwningTape::add_arrays, py::arg("kernel"), py::arg("operands"),
            py::arg("options"))
       .def(

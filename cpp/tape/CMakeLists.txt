@@ -1,4 +1,6 @@
-add_library(rlctl_tape STATIC instruction_sets.cpp index.cpp steps.cpp tape.cpp)
+add_library(rlctl_tape STATIC instruction_sets.cpp index.cpp parallel.cpp steps.cpp tape.cpp)
+find_package(Threads REQUIRED)
+target_link_libraries(rlctl_tape PRIVATE Threads::Threads)
 
 # One source, compiled once for each instruction set. The choice is made at run time.
 function(add_kernels name vector_bytes)

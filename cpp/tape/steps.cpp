@@ -7,6 +7,7 @@
 #include <stdexcept>
 
 #include "tape/index.hpp"
+#include "tape/parallel.hpp"
 
 namespace rlctl::tape {
 namespace {
@@ -82,6 +83,13 @@ Step step_of(void (*kernel)(const Plan&), const Plan& plan) {
   return [kernel, plan] { kernel(plan); };
 }
 
+template <typename Plan>
+Step shared_step(int threads, void (*kernel)(const Plan&), const Plan& plan) {
+  std::vector<Step> parts;
+  for (const Plan& part : split(plan, threads)) parts.push_back(step_of(kernel, part));
+  return together(std::move(parts));
+}
+
 // Options: whether to compute in int64 rather than float32.
 Step map_step(const Kernels& kernels, const std::string& name, Operands operands, Options options) {
   require(options.size() == 1, "one option");
@@ -113,16 +121,16 @@ Matrix matrix(const Operand& operand, Index rows, Index columns) {
 }
 
 // Operands: out, a, b, then the bias and the gate if there are any. Options: bias, gate, relu.
-Step matmul_step(const Kernels& kernels, Operands operands, Options options) {
+Step matmul_step(const Kernels& kernels, Operands operands, Options options, int threads) {
   require(options.size() == 3, "three options");
   const bool biased = options[0] != 0, gated = options[1] != 0;
   require(operands.size() == 3u + biased + gated, "another number of operands");
   require(operands[0].shape.size() == 2 && operands[1].shape.size() == 2, "matrices");
   const Index m = operands[0].shape[0], n = operands[0].shape[1], k = operands[1].shape[1];
-  return step_of(kernels.matmul,
-                 {m, n, k, dense(operands[0], m * n), n, matrix(operands[1], m, k),
-                  matrix(operands[2], k, n), biased ? dense(operands[3], n) : nullptr,
-                  gated ? dense(operands.back(), m * n) : nullptr, options[2] != 0});
+  return shared_step(threads, kernels.matmul,
+                     {m, n, k, dense(operands[0], m * n), n, matrix(operands[1], m, k),
+                      matrix(operands[2], k, n), biased ? dense(operands[3], n) : nullptr,
+                      gated ? dense(operands.back(), m * n) : nullptr, options[2] != 0});
 }
 
 Step reduce_step(const Kernels& kernels, Reduction reduction, Operands operands) {
@@ -138,12 +146,13 @@ Step reduce_step(const Kernels& kernels, Reduction reduction, Operands operands)
 }
 
 // The operands and options follow the plan's order, here and in the next two.
-Step adam_step(const Kernels& kernels, Operands x, Options options) {
+Step adam_step(const Kernels& kernels, Operands x, Options options, int threads) {
   require(x.size() == 7 && options.size() == 3, "seven operands and three options");
   const Index n = count_of(x[0]);
-  return step_of(kernels.adam,
-                 {dense(x[0], n), dense(x[1], n), dense(x[2], n), dense(x[3], n), n, dense(x[4], 1),
-                  dense(x[5], 1), dense(x[6], 1), options[0], options[1], options[2]});
+  return shared_step(
+      threads, kernels.adam,
+      {dense(x[0], n), dense(x[1], n), dense(x[2], n), dense(x[3], n), n, dense(x[4], 1),
+       dense(x[5], 1), dense(x[6], 1), options[0], options[1], options[2]});
 }
 
 Step layer_norm_step(const Kernels& kernels, Operands x, Options options) {
@@ -188,8 +197,8 @@ Step index_step(Indexing indexing, Operands operands, Options options) {
 
 }  // namespace
 
-Step make_step(const Kernels& kernels, const std::string& name, Operands operands,
-               Options options) {
+Step make_step(const Kernels& kernels, const std::string& name, Operands operands, Options options,
+               int threads) {
   static const std::map<std::string, Reduction> reductions = {
       {"sum", Reduction::sum},       {"sum_of_squares", Reduction::sum_of_squares},
       {"max", Reduction::max},       {"min", Reduction::min},
@@ -202,8 +211,8 @@ Step make_step(const Kernels& kernels, const std::string& name, Operands operand
   if (reductions.contains(name)) return reduce_step(kernels, reductions.at(name), operands);
   if (indexings.contains(name)) return index_step(indexings.at(name), operands, options);
   if (name == "copy") return copy_step(kernels, operands);
-  if (name == "matmul") return matmul_step(kernels, operands, options);
-  if (name == "adam") return adam_step(kernels, operands, options);
+  if (name == "matmul") return matmul_step(kernels, operands, options, threads);
+  if (name == "adam") return adam_step(kernels, operands, options, threads);
   if (name == "layer_norm") return layer_norm_step(kernels, operands, options);
   if (name == "layer_norm_backward") return layer_norm_backward_step(kernels, operands);
   return map_step(kernels, name, operands, options);

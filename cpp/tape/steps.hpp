@@ -23,6 +23,6 @@ using Step = std::function<void()>;
 // Outputs come first among the operands. Throws std::invalid_argument if they do not fit the
 // kernel.
 Step make_step(const Kernels& kernels, const std::string& name, std::span<const Operand> operands,
-               std::span<const double> options);
+               std::span<const double> options, int threads);
 
 }  // namespace rlctl::tape

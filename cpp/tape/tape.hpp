@@ -7,7 +7,7 @@ namespace rlctl::tape {
 // A list of steps over memory that stays in place, replayed in one call.
 class Tape {
  public:
-  explicit Tape(const std::string& instruction_set);
+  Tape(const std::string& instruction_set, int threads);
 
   // The operands' memory must outlive the tape.
   void add(const std::string& kernel, std::span<const Operand> operands,
@@ -26,6 +26,7 @@ class Tape {
   };
 
   const Kernels& kernels_;
+  int threads_;
   std::vector<Entry> steps_;
 };
 

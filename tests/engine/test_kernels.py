@@ -8,8 +8,10 @@ import torch
 import torch.nn.functional as F
 
 from rlctl._nested import leaves
+from rlctl.engine import Adam, record
 from rlctl.engine._native import NativeTape
 from rlctl.engine._trace import Recorder
+from rlctl.training._process import torch_state
 
 SIZES = [1, 2, 3, 5, 8, 9, 16, 17, 31, 33, 70]
 SPECIAL = [math.nan, math.inf, -math.inf, 0.0, -0.0, 1.0, -1.0, 1e-20, 95.0, -110.0, 3e38]
@@ -359,3 +361,20 @@ def test_a_product_shows_a_fault_that_meets_only_zeros(fault, instruction_set):
     expected = torch.zeros(32, 64, dtype=torch.bool)
     expected[:, 5] = expected[3] = True
     assert torch.equal(trace.result.isnan(), expected)
+
+
+@pytest.mark.parametrize(("batch", "width"), [(70, 300), (333, 130)])
+def test_threads_do_not_change_a_bit(batch, width):
+    def trained(threads):
+        torch.manual_seed(0)
+        layers = [torch.nn.Linear(width, width), torch.nn.ReLU(), torch.nn.Linear(width, 260)]
+        network, x = torch.nn.Sequential(*layers), torch.randn(batch, width)
+        optimizer = Adam(network.parameters(), lr=1e-2)
+        step = record(lambda: optimizer.minimize(network(x).square().mean()))
+        with torch_state(0, threads):
+            for _ in range(30):
+                step()
+        assert step.engine == "native" and step.torch_calls == []
+        return torch.cat([parameter.detach().flatten() for parameter in network.parameters()])
+
+    assert torch.equal(trained(1), trained(3))

@@ -1,6 +1,5 @@
 """The native engine: turns a trace into a tape that C++ replays in one call."""
 
-import os
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -13,15 +12,11 @@ from rlctl import _core
 from rlctl._nested import leaves, map_leaves
 from rlctl.engine import _passes as passes
 from rlctl.engine._lowering import lower
+from rlctl.engine._processor import instruction_set
 from rlctl.engine._program import Program, Step, Value
 from rlctl.engine._snapshot import as_tensor
 from rlctl.engine._torch_internals import operation_name
 from rlctl.engine._trace import Operation, Stream, Trace
-
-
-def instruction_set() -> str:
-    """The fastest that this processor has, unless RLCTL_INSTRUCTION_SET names another."""
-    return os.environ.get("RLCTL_INSTRUCTION_SET") or _core.instruction_sets()[0]
 
 
 class NativeTape:
@@ -61,7 +56,7 @@ class _Places:
         self._bytes: dict[int, NDArray[np.uint8]] = {}
 
     def assemble(self, steps: list[Step]) -> _core.Tape:
-        tape = _core.Tape(instruction_set())
+        tape = _core.Tape(instruction_set(), torch.get_num_threads())
         for step in steps:
             if step.call:
                 tape.add_call(self._call(step))

@@ -4,20 +4,27 @@ import torch
 
 from rlctl.engine._lowering._driver import call_to_torch, lowers
 from rlctl.engine._lowering._reductions import reduce
+from rlctl.engine._processor import instruction_set
 from rlctl.engine._program import Value, require
 from rlctl.engine._trace import Operation
 
-# In multiplications. Beyond these torch's BLAS is the faster: it blocks for the outer caches, and
-# it can use several threads.
-_LARGE_ALONE, _LARGE_WITH_THREADS = 2**26, 2**22
+# In multiplications. Beyond this torch's BLAS is the faster, since it blocks for the outer caches.
+_LARGE = 2**26
 _NARROW = 8
+
+
+def _has_zeros_to_skip(a: Value, n: int) -> bool:
+    """After a ReLU or its gradient our kernel wins at any size. That is measured only on AVX2."""
+    writer = next((s for s in reversed(a.program.steps) if a.memory in s.written), None)
+    sparse = writer is not None and writer.kernel in ("relu", "gate")
+    return sparse and min(a.shape) >= 32 and n >= 64 and instruction_set() == "avx2"
 
 
 def product(a: Value, b: Value, bias: Value | None = None) -> Value:
     """`a @ b + bias`, for a bias with one item for each column."""
     program = a.program
     (m, k), n = a.shape, b.shape[1]
-    if m * n * k > (_LARGE_ALONE if torch.get_num_threads() == 1 else _LARGE_WITH_THREADS):
+    if m * n * k > _LARGE and not _has_zeros_to_skip(a, n):
         out = program.empty((m, n))
         target = torch.ops.aten.addmm.out if bias else torch.ops.aten.mm.out
         args = (bias, a, b) if bias else (a, b)
