@@ -15,22 +15,35 @@ using Pointers = std::array<char*, kMaxOperands>;
                           " is out of bounds for a dimension of size " + std::to_string(size));
 }
 
+template <int Axes, typename Move>
+void walk_row(const IndexPlan& plan, const Pointers& at, Move move) {
+  // Copies, since a store through a char* might change the plan for all that the compiler knows.
+  const int dim = plan.walk.dims - 1;
+  Index steps[kMaxOperands];
+  for (int i = 0; i < kMaxOperands; ++i) steps[i] = plan.walk.strides[i][dim];
+  const auto sizes = std::to_array(plan.sizes), strides = std::to_array(plan.strides);
+  const Pointers start = at;
+  const bool from_end = plan.from_end;
+  for (Index i = 0, count = plan.walk.shape[dim]; i < count; ++i) {
+    char* indexed = start[1] + i * steps[1];
+    for (int axis = 0; axis < Axes; ++axis) {
+      const Index given = *reinterpret_cast<const Index*>(start[2 + axis] + i * steps[2 + axis]);
+      const Index index = from_end && given < 0 ? given + sizes[axis] : given;
+      if (index < 0 || index >= sizes[axis]) out_of_bounds(given, sizes[axis]);
+      indexed += index * strides[axis];
+    }
+    move(start[0] + i * steps[0], indexed);
+  }
+}
+
 template <typename Move>
 void walk_from(int dim, const IndexPlan& plan, Pointers at, Move move) {
   const Walk& walk = plan.walk;
+  if (dim + 1 == walk.dims) {
+    return walk.operands == 3 ? walk_row<1>(plan, at, move) : walk_row<2>(plan, at, move);
+  }
   for (Index i = 0; i < walk.shape[dim]; ++i) {
-    if (dim + 1 < walk.dims) {
-      walk_from(dim + 1, plan, at, move);
-    } else {
-      char* indexed = at[1];
-      for (int axis = 0; axis + 2 < walk.operands; ++axis) {
-        const Index given = *reinterpret_cast<const Index*>(at[2 + axis]), size = plan.sizes[axis];
-        const Index index = plan.from_end && given < 0 ? given + size : given;
-        if (index < 0 || index >= size) out_of_bounds(given, size);
-        indexed += index * plan.strides[axis];
-      }
-      move(at[0], indexed);
-    }
+    walk_from(dim + 1, plan, at, move);
     for (int operand = 0; operand < kMaxOperands; ++operand)
       at[operand] += walk.strides[operand][dim];
   }

@@ -12,6 +12,7 @@ enum class Type { f32, f64, i64, i32, i16, i8, u8, boolean };
 
 constexpr int kMaxDims = 8;
 constexpr int kMaxOperands = 4;
+constexpr int kMaxLanes = 16;  // of any instruction set
 
 // Operands of one shape that are walked together. The last two dimensions form a block.
 struct Walk {
@@ -90,6 +91,7 @@ struct LayerNormPlan {
   float *out, *mean, *inverse_std;
   const float *in, *weight, *bias;
   float epsilon;
+  bool relu;  // whether negative results are then set to 0
 };
 
 struct LayerNormBackwardPlan {

@@ -1,6 +1,7 @@
 #include "tape/steps.hpp"
 
 #include <algorithm>
+#include <array>
 #include <limits>
 #include <map>
 #include <numeric>
@@ -90,6 +91,34 @@ Step shared_step(int threads, void (*kernel)(const Plan&), const Plan& plan) {
   return together(std::move(parts));
 }
 
+// Whether the operands are single runs of float32, or single inputs that stand for all.
+bool is_direct(const MapPlan& plan) {
+  const Walk& walk = plan.walk;
+  bool direct = plan.item_size == sizeof(float) && walk.dims == 2 && walk.shape[0] == 1;
+  for (int i = 0; i < walk.operands; ++i) {
+    const Index stride = walk.strides[i][1];
+    direct &= plan.native[i] && (stride == plan.item_size || (i > 0 && stride == 0));
+  }
+  return direct;
+}
+
+// Most steps are this simple and short, and walking their operands would take longer than they do.
+Step direct_step(const MapPlan& plan) {
+  const Walk& walk = plan.walk;
+  std::array<char*, kMaxOperands> data = std::to_array(walk.data);
+  std::array<Index, kMaxOperands> steps;
+  for (int i = 0; i < kMaxOperands; ++i) steps[i] = i >= walk.operands || walk.strides[i][1] != 0;
+  return [loop = plan.loop, count = walk.shape[1], data, steps] {
+    float repeated[kMaxOperands][kMaxLanes];
+    const void* inputs[kMaxOperands];
+    for (int i = 1; i < kMaxOperands; ++i) {
+      if (!steps[i]) std::ranges::fill(repeated[i], *reinterpret_cast<const float*>(data[i]));
+      inputs[i] = steps[i] ? static_cast<void*>(data[i]) : repeated[i];
+    }
+    loop(data[0], inputs + 1, steps.data() + 1, count);
+  };
+}
+
 // Options: whether to compute in int64 rather than float32.
 Step map_step(const Kernels& kernels, const std::string& name, Operands operands, Options options) {
   require(options.size() == 1, "one option");
@@ -103,7 +132,7 @@ Step map_step(const Kernels& kernels, const std::string& name, Operands operands
     plan.native[i] = own == type;
     plan.convert[i] = i == 0 ? kernels.conversion(own, type) : kernels.conversion(type, own);
   }
-  return step_of(kernels.map, plan);
+  return is_direct(plan) ? direct_step(plan) : step_of(kernels.map, plan);
 }
 
 Step copy_step(const Kernels& kernels, Operands operands) {
@@ -156,11 +185,12 @@ Step adam_step(const Kernels& kernels, Operands x, Options options, int threads)
 }
 
 Step layer_norm_step(const Kernels& kernels, Operands x, Options options) {
-  require(x.size() == 6 && options.size() == 1, "six operands and one option");
+  require(x.size() == 6 && options.size() == 2, "six operands and two options");
   const Index rows = count_of(x[1]), width = count_of(x[4]), n = rows * width;
-  return step_of(kernels.layer_norm,
-                 {rows, width, dense(x[0], n), dense(x[1], rows), dense(x[2], rows), dense(x[3], n),
-                  dense(x[4], width), dense(x[5], width), static_cast<float>(options[0])});
+  return step_of(
+      kernels.layer_norm,
+      {rows, width, dense(x[0], n), dense(x[1], rows), dense(x[2], rows), dense(x[3], n),
+       dense(x[4], width), dense(x[5], width), static_cast<float>(options[0]), options[1] != 0});
 }
 
 Step layer_norm_backward_step(const Kernels& kernels, Operands x) {

@@ -272,14 +272,15 @@ def test_convolutions(instruction_set):
         assert_tape_matches(function, inputs, 1e-3)
 
 
+@pytest.mark.parametrize("after", [torch.clone, torch.relu])
 @pytest.mark.parametrize("affine", [True, False])
-def test_layer_norm(affine, instruction_set):
+def test_layer_norm(affine, after, instruction_set):
     for inputs in cases(10):
         shape = [*inputs.shape(2), inputs.random.choice(SIZES[3:])]
         tensors = [inputs.floats(s) for s in [shape, shape[-1:], shape[-1:]][: 1 + 2 * affine]]
 
         def layer(x, *affine):
-            return F.layer_norm(x, x.shape[-1:], *affine)
+            return after(F.layer_norm(x, x.shape[-1:], *affine))
 
         if inputs.special:
             assert_tape_matches(lambda t=tensors: layer(*t), inputs, 1e-3)

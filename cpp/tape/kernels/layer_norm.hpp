@@ -1,4 +1,4 @@
-// Layer normalisation (Ba, Kiros and Hinton, 2016) and its gradients, a row at a time.
+// Layer normalisation (Ba, Kiros and Hinton, 2016) and its gradients.
 #pragma once
 
 #include "tape/kernels/reduce.hpp"
@@ -6,26 +6,40 @@
 namespace rlctl::tape {
 namespace {
 
+// Each stage waits long for one row's result, so it takes several rows before the next stage
+// starts.
 void layer_norm(const LayerNormPlan& plan) {
+  constexpr Index kRowsTogether = 16;
   const Index width = plan.width;
-  const float share = 1.f / static_cast<float>(width);
-  const float *const weight = plan.weight, *const bias = plan.bias;
-  for (Index row = 0; row < plan.rows; ++row) {
-    const float* in = plan.in + row * width;
-    float* out = plan.out + row * width;
-    const float mean = sum_of_row<false>(in, width) * share;
-    for_each_vector(width, [=](Index at, Index count) __attribute__((always_inline)) {
-      store(out + at, load(in + at, count) - mean, count);
+  const float share = 1.f / static_cast<float>(width), epsilon = plan.epsilon;
+  const float *const in = plan.in, *const weight = plan.weight, *const bias = plan.bias;
+  float *const out = plan.out, *const means = plan.mean, *const inverse_stds = plan.inverse_std;
+  const bool relu = plan.relu;
+  for (Index first = 0; first < plan.rows; first += kRowsTogether) {
+    const Index end = smaller(first + kRowsTogether, plan.rows);
+    for (Index row = first; row < end; ++row) {
+      means[row] = sum_of_row<false>(in + row * width, width) * share;
+    }
+    for (Index row = first; row < end; ++row) {
+      const float mean = means[row];
+      for_each_vector(width, [=](Index at, Index count) __attribute__((always_inline)) {
+        store(out + row * width + at, load(in + row * width + at, count) - mean, count);
+      });
+      inverse_stds[row] = sum_of_row<true>(out + row * width, width) * share + epsilon;
+    }
+    for_each_vector(end - first, [=](Index at, Index count) __attribute__((always_inline)) {
+      float* const values = inverse_stds + first + at;
+      store(values, 1.f / square_root(load(values, count)), count);
     });
-    const float inverse_std =
-        1.f / __builtin_sqrtf(sum_of_row<true>(out, width) * share + plan.epsilon);
-    for_each_vector(width, [=](Index at, Index count) __attribute__((always_inline)) {
-      store(out + at,
-            load(out + at, count) * inverse_std * load(weight + at, count) + load(bias + at, count),
-            count);
-    });
-    plan.mean[row] = mean;
-    plan.inverse_std[row] = inverse_std;
+    for (Index row = first; row < end; ++row) {
+      const float inverse_std = inverse_stds[row];
+      for_each_vector(width, [=](Index at, Index count) __attribute__((always_inline)) {
+        float* const values = out + row * width + at;
+        const Vector value =
+            load(values, count) * inverse_std * load(weight + at, count) + load(bias + at, count);
+        store(values, relu ? (value < 0.f ? Vector{} : value) : value, count);
+      });
+    }
   }
 }
 

@@ -7,6 +7,8 @@ import torch
 from rlctl.engine._program import Program, Step
 
 _ALIGNMENT = 64
+# A kernel's last option says whether to apply a ReLU, and the one before it a gate.
+_FUSED_AFTER = {"matmul": ("relu", "gate"), "layer_norm": ("relu",)}
 
 
 def _is_scratch(program: Program, memory: int) -> bool:
@@ -47,19 +49,19 @@ def split_off_constant_steps(program: Program) -> list[Step]:
 
 
 def fuse_activations(program: Program) -> None:
-    """Fold a ReLU, or the gate that is its gradient, into the matrix product before it."""
+    """Fold a ReLU, or the gate that is its gradient, into the step before it."""
     steps = program.steps
     users = defaultdict(list)
     for position, step in enumerate(steps):
         for memory in step.touched:
             users[memory].append(position)
     fused = set()
-    for position, product in enumerate(steps):
-        if product.kernel != "matmul":
+    for position, producer in enumerate(steps):
+        if producer.kernel not in _FUSED_AFTER:
             continue
-        result = product.operands[0]
+        result = producer.operands[0]
         later = [user for user in users[result.memory] if user > position]
-        if not later or steps[later[0]].kernel not in ("relu", "gate"):
+        if not later or steps[later[0]].kernel not in _FUSED_AFTER[producer.kernel]:
             continue
         out, source, *gate = operands = steps[later[0]].operands
         in_place = out.memory == result.memory
@@ -74,9 +76,9 @@ def fuse_activations(program: Program) -> None:
                 x.memory in step.written for x in gate for step in steps[position : later[0]]
             )
         ):
-            product.operands[0] = result.moved_to(out.memory)
-            product.operands += [result.moved_to(x.memory) for x in gate]
-            product.options[1:] = [bool(gate), not gate]
+            producer.operands[0] = result.moved_to(out.memory)
+            producer.operands += [result.moved_to(x.memory) for x in gate]
+            producer.options[-2 if gate else -1] = True
             fused.add(later[0])
     program.steps = [step for position, step in enumerate(steps) if position not in fused]
 

@@ -132,7 +132,7 @@ def layer_norm(
     rows = [x.size // math.prod(shape)]
     outputs = [x.program.empty(size) for size in (x.shape, rows, rows)]
     inputs = [x.contiguous(), _or_filled(weight, x, shape, 1), _or_filled(bias, x, shape, 0)]
-    x.program.emit("layer_norm", outputs + inputs, epsilon, writes=(0, 1, 2))
+    x.program.emit("layer_norm", outputs + inputs, epsilon, False, writes=(0, 1, 2))
     return tuple(outputs)
 
 
