@@ -166,3 +166,13 @@ def test_a_script_needs_no_main_guard_and_the_working_directory_hides_no_module(
 def test_environments_may_have_worker_processes_of_their_own():
     Path("workers.toml").write_text("workers = true\nnum_envs = 2")
     assert rlctl.sweep("dqn", Pays, seeds=1, config="workers.toml", **TINY).ranking[0]["score"] == 1
+
+
+def test_a_sweep_keeps_the_defaults_that_it_began_with(tmp_path):
+    rlctl.sweep("dqn", Pays, seeds=1, out="study", **TINY)
+    (config,) = tmp_path.glob("study/**/config.toml")
+    config.write_text(config.read_text().replace("gamma = 0.99", "gamma = 0.5"))
+    result = rlctl.sweep("dqn", Pays, seeds=2, out="study", **TINY)
+    configs = [file.read_text() for file in tmp_path.glob("study/**/config.toml")]
+    assert ["gamma = 0.5" in text for text in configs] == [True, True]
+    assert result.best == TINY | {"gamma": 0.5}

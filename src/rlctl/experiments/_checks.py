@@ -57,6 +57,19 @@ class Checker:
         self._built.add(values)
 
 
+def former_defaults(jobs: Iterable[Job]) -> dict[str, dict[str, Any]]:
+    """By environment, the agent's defaults and presets that have changed since its runs began."""
+    found: dict[str, dict[str, Any]] = {}
+    for job in jobs:
+        file = RunFolder(job.folder).config_file
+        if job.env not in found and file.exists():
+            config, stored = resolve([job.layer]), _stored(file)
+            wanted = tomllib.loads(config_text(config))
+            names = [name for name in vars(config.agent) if name not in job.settings]
+            found[job.env] = {n: stored[n] for n in names if stored.get(n, wanted[n]) != wanted[n]}
+    return found
+
+
 def first_difference(found: Mapping[str, Any], wanted: Mapping[str, Any]) -> str:
     for name, value in wanted.items():
         other = found.get(name)

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -33,11 +33,18 @@ class Design:
     settings: dict[str, Any]  # those that every run shares
     space: Space
     trials: int | None
+    kept: dict[str, dict[str, Any]] = field(default_factory=dict)  # former defaults, by environment
+
+    @property
+    def kept_everywhere(self) -> dict[str, Any]:
+        first, *others = (self.kept.get(env, {}) for env in self.envs)
+        return {k: v for k, v in first.items() if all(other.get(k) == v for other in others)}
 
     def jobs(self, point: Mapping[str, Any], folder: Path) -> list[Job]:
         settings = with_point(self.settings, point)
+        by_env = {env: self.kept.get(env, {}) | settings for env in self.envs}
         return [
-            Job(self.agent, env, seed, folder / env_folder(env) / f"seed-{seed}", settings)
+            Job(self.agent, env, seed, folder / env_folder(env) / f"seed-{seed}", by_env[env])
             for seed in self.seeds
             for env in self.envs
         ]

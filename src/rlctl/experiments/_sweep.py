@@ -4,12 +4,12 @@ import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from rlctl._errors import RlctlWarning
-from rlctl.experiments._checks import Checker
+from rlctl.experiments._checks import Checker, former_defaults
 from rlctl.experiments._design import Design, design, require_count
 from rlctl.experiments._job import Job, Pool
 from rlctl.experiments._labels import folder_name
@@ -85,9 +85,10 @@ def opened(
     for config in configs:
         checker.build(config)
     path = default_path(asked, configs) if out is None else Path(out).expanduser()
-    folder = SweepFolder(path, asked)
-    sweeping = Sweeping(asked, folder, search)
-    checker.check(job for candidate in sweeping.candidates for job in sweeping.jobs(candidate))
+    # A sweep goes on with the defaults that it began with, or its runs would not compare.
+    kept = former_defaults(Sweeping(asked, path, search).all_jobs)
+    sweeping = Sweeping(replace(asked, kept=kept), path, search)
+    checker.check(sweeping.all_jobs)
     # The pool closes first, so that its jobs have saved by the time that the lock is released.
     with closing(_pool(workers, scheduler)) as pool, RunFolder(path).locked(), closing(pool):
         sweeping.begin(pool)
@@ -105,15 +106,19 @@ def _pool(workers: int | None, scheduler: str | None) -> Pool:
 class Sweeping:
     """One sitting of a sweep."""
 
-    def __init__(self, asked: Design, folder: SweepFolder, search: Search | None) -> None:
-        self.design, self.folder, self._search = asked, folder, search
-        self.candidates = folder.stored_trials()
+    def __init__(self, asked: Design, path: Path, search: Search | None) -> None:
+        self.design, self.folder, self._search = asked, SweepFolder(path, asked), search
+        self.candidates = self.folder.stored_trials()
         if not search:
             self.candidates = [Candidate(folder_name(p), p) for p in asked.space.grid()]
         self.planned = max(asked.trials or 0, len(self.candidates))
 
     def jobs(self, candidate: Candidate) -> list[Job]:
         return self.design.jobs(candidate.point, self.folder.path / candidate.name)
+
+    @property
+    def all_jobs(self) -> list[Job]:
+        return [job for candidate in self.candidates for job in self.jobs(candidate)]
 
     def begin(self, pool: Pool) -> None:
         self.runner = Runner(pool)

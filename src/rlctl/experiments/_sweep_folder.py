@@ -79,7 +79,8 @@ class SweepFolder:
     def write_results(self, standings: Sequence[Standing]) -> dict[str, Any]:
         design, first = self._design, standings[0].candidate
         runs = [run for each in standings for run in each.candidate.runs]
-        best = with_point(design.settings, first.point) if first.state == "finished" else None
+        shared = design.kept_everywhere | design.settings
+        best = with_point(shared, first.point) if first.state == "finished" else None
         results: dict[str, Any] = {
             "format": FORMAT,
             "agent": design.agent,
