@@ -54,4 +54,5 @@ for job in json.loads(Path(sys.argv[1]).read_text()):
     policy, arrays = load(job["file"]), list(np.load(job["inputs"]).values())
     actions = {str(size): policy([array[:size] for array in arrays]) for size in job["sizes"]}
     exec(job["usage"], names := {})
-    np.savez(job["file"] + ".npz", usage=np.asarray(names["action"]), **actions)
+    action = names["action"].detach() if torch.is_tensor(names["action"]) else names["action"]
+    np.savez(job["file"] + ".npz", usage=np.asarray(action), **actions)
