@@ -1,5 +1,6 @@
 """`rlctl train`."""
 
+import os
 import warnings
 from typing import TYPE_CHECKING, Annotated
 
@@ -112,8 +113,10 @@ def _run(training: "Training") -> "Run":
         return training.run()
     preset = f", preset {config.preset_name}" if config.preset_name else ""
     start = f" from step {loop.step:,}" if loop.step else ""
+    here = os.path.join(os.getcwd(), "")
+    agent, env = (name.removeprefix(here) for name in (config.agent_name, config.source.name))
     err.print(
-        Text.assemble((config.agent_name, "bold"), " on ", (config.source.name, "bold")),
+        Text.assemble((agent, "bold"), " on ", (env, "bold")),
         f"({engine.name} engine, {engine.device.type}, seed {config.run.seed}{preset}){start}",
         soft_wrap=True,
     )
