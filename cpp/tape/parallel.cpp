@@ -11,8 +11,10 @@
 namespace rlctl::tape {
 namespace {
 
-// Some 10 microseconds of work each.
-constexpr Index kLeastMultiplications = 1 << 19, kLeastParameters = 1 << 14;
+// The least work for one part. Moving values between cores is slow, so a product that uses each
+// value only a few times must be much larger to gain.
+constexpr Index kLeastMultiplications = 1 << 20, kLeastWhenThin = 1 << 23, kThin = 128;
+constexpr Index kLeastParameters = 1 << 17;
 
 // The caller takes parts too, and waits only for those that a helper has begun. So a helper that is
 // late, or that a fork left behind, costs speed and nothing else.
@@ -75,7 +77,9 @@ std::vector<Plan> parts_of(const Plan& plan, Index total, Index unit, Index most
 }  // namespace
 
 std::vector<MatmulPlan> split(const MatmulPlan& plan, int threads) {
-  const Index most = std::min<Index>(threads, plan.m * plan.n * plan.k / kLeastMultiplications);
+  const Index least =
+      std::min({plan.m, plan.n, plan.k}) < kThin ? kLeastWhenThin : kLeastMultiplications;
+  const Index most = std::min<Index>(threads, plan.m * plan.n * plan.k / least);
   // Each part reads all of one side, which should be the smaller.
   if (plan.m >= plan.n) {
     return parts_of(plan, plan.m, 32, most, [](MatmulPlan& part, Index first, Index rows) {

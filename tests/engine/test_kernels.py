@@ -364,7 +364,7 @@ def test_a_product_shows_a_fault_that_meets_only_zeros(fault, instruction_set):
     assert torch.equal(trace.result.isnan(), expected)
 
 
-@pytest.mark.parametrize(("batch", "width"), [(70, 300), (333, 130)])
+@pytest.mark.parametrize(("batch", "width"), [(130, 520), (333, 130)])
 def test_threads_do_not_change_a_bit(batch, width):
     def trained(threads):
         torch.manual_seed(0)
