@@ -1,5 +1,6 @@
 """`rlctl eval`."""
 
+import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated, Any
@@ -7,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from rich.text import Text
 
+from rlctl import InputError
 from rlctl_cli import _options as options
 from rlctl_cli._output import err, number, out, print_json, slow_imports, stdout_reserved
 from rlctl_cli._termination import tidy_termination
@@ -77,6 +79,8 @@ def evaluate(
         with slow_imports():
             from rlctl.training._evaluate import evaluate
 
+        if own := changes.keys() & inspect.signature(evaluate).parameters.keys():
+            raise InputError(f"--set does not take {min(own)}. See: rlctl eval --help")
         with _status() as progress:
             result = evaluate(
                 run,

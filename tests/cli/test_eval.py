@@ -86,3 +86,8 @@ def test_a_district_is_set_beside_its_baselines(shell, tmp_path, monkeypatch):
     for label, value in (*result["agents"].items(), ("Team (mean)", result["return_mean"])):
         assert float(row(out, label)[0]) == pytest.approx(value, abs=0.06)
     assert max(map(len, out.splitlines())) <= 80
+
+
+def test_an_option_given_as_a_setting_is_refused(shell):
+    refusal = shell("rlctl eval run --set seed=3")
+    assert refusal.status == 2 and "--set does not take seed" in refusal.err
