@@ -3,6 +3,7 @@ import json
 import os
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -168,11 +169,21 @@ def test_environments_may_have_worker_processes_of_their_own():
     assert rlctl.sweep("dqn", Pays, seeds=1, config="workers.toml", **TINY).ranking[0]["score"] == 1
 
 
-def test_a_sweep_keeps_the_defaults_that_it_began_with(tmp_path):
-    rlctl.sweep("dqn", Pays, seeds=1, out="study", **TINY)
-    (config,) = tmp_path.glob("study/**/config.toml")
-    config.write_text(config.read_text().replace("gamma = 0.99", "gamma = 0.5"))
-    result = rlctl.sweep("dqn", Pays, seeds=2, out="study", **TINY)
-    configs = [file.read_text() for file in tmp_path.glob("study/**/config.toml")]
-    assert ["gamma = 0.5" in text for text in configs] == [True, True]
-    assert result.best == TINY | {"gamma": 0.5}
+def test_after_an_upgrade_a_sweep_keeps_its_folder_and_its_defaults():
+    def sweep(seeds, grid):
+        return rlctl.sweep("dqn", Pays, seeds=seeds, grid={"tau": grid}, **TINY)
+
+    def settings(folder):
+        configs = [tomllib.loads(file.read_text()) for file in folder.glob("**/config.toml")]
+        return [(config["gamma"], config["threads"]) for config in configs]
+
+    made = sweep(1, [0.1]).path
+    earlier = made.rename(made.with_name(made.name[:-8] + "0" * 8))
+    (config,) = earlier.glob("**/config.toml")
+    text = config.read_text().replace("gamma = 0.99", "gamma = 0.5")
+    config.write_text(text.replace("threads = 1", "threads = 2"))
+
+    assert sweep(1, [0.1, 0.2]).path != earlier
+    result = sweep(2, [0.1])
+    assert result.path == earlier and settings(earlier) == [(0.5, 2)] * 2
+    assert result.best == TINY | {"tau": 0.1, "gamma": 0.5, "threads": 2}

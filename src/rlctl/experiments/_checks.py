@@ -58,16 +58,25 @@ class Checker:
 
 
 def former_defaults(jobs: Iterable[Job]) -> dict[str, dict[str, Any]]:
-    """By environment, the agent's defaults and presets that have changed since its runs began."""
+    """By environment, the defaults and presets that have changed since its runs began."""
     found: dict[str, dict[str, Any]] = {}
     for job in jobs:
         file = RunFolder(job.folder).config_file
         if job.env not in found and file.exists():
-            config, stored = resolve([job.layer]), _stored(file)
-            wanted = tomllib.loads(config_text(config))
-            names = [name for name in vars(config.agent) if name not in job.settings]
-            found[job.env] = {n: stored[n] for n in names if stored.get(n, wanted[n]) != wanted[n]}
+            found[job.env] = _former_defaults(job, _stored(file))
     return found
+
+
+def _former_defaults(job: Job, stored: Mapping[str, Any]) -> dict[str, Any]:
+    """One at a time, since each can mend or move those that are derived from it."""
+    kept: dict[str, Any] = {}
+    while True:
+        wanted = tomllib.loads(config_text(resolve([kept | job.layer])))
+        free = [name for name in wanted if name in stored and name not in kept | job.layer]
+        name = next((name for name in free if stored[name] != wanted[name]), None)
+        if name is None:
+            return kept
+        kept[name] = stored[name]
 
 
 def first_difference(found: Mapping[str, Any], wanted: Mapping[str, Any]) -> str:

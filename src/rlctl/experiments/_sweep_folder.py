@@ -1,6 +1,7 @@
 """A sweep's folder: what it was asked, the trials so far, and the results."""
 
 import csv
+import glob
 import io
 import json
 import os
@@ -10,11 +11,12 @@ from typing import Any
 
 from rlctl._errors import InputError
 from rlctl.experiments._design import Design, env_folder
-from rlctl.experiments._labels import fingerprint, safe_name, value_text
+from rlctl.experiments._labels import fingerprint, folder_name, safe_name, value_text
 from rlctl.experiments._ranking import Candidate, Standing
 from rlctl.experiments._space import with_point
-from rlctl.runs._config import Config
+from rlctl.runs._config import Config, resolve
 from rlctl.runs._config_text import config_text, settings_text
+from rlctl.runs._folder import RunFolder
 from rlctl.runs._writing import write_atomically
 
 FORMAT = 1
@@ -23,10 +25,36 @@ _OWN_FILES = (BEST_FILE, "results.json", "results.csv", "runs.csv")
 
 
 def default_path(design: Design, configs: Sequence[Config]) -> Path:
-    """The same for one command, with any number of seeds or trials, until a default changes."""
+    """The same for one command, with any number of seeds or trials, also after an upgrade."""
     envs = env_folder(design.envs[0]) if len(design.envs) == 1 else f"{len(design.envs)}-envs"
     mark = fingerprint([_question(design), [*design.space.choices], [*map(config_text, configs)]])
-    return Path("runs", f"sweep-{safe_name(design.agent.rpartition(':')[2])}-{envs}-{mark}")
+    stem = f"sweep-{safe_name(design.agent.rpartition(':')[2])}-{envs}-"
+    path = Path("runs", stem + mark)
+    # An upgrade that changes a default, or only a setting's description, changes the mark.
+    others = [] if path.exists() else sorted(path.parent.glob(f"{glob.escape(stem)}*"))
+    return next((other for other in others if _began_before_an_upgrade(design, other)), path)
+
+
+def _began_before_an_upgrade(design: Design, path: Path) -> bool:
+    """This command's first run is there, as another version wrote it, and no other command's."""
+    try:
+        candidates = SweepFolder(path, design).stored_trials()
+        if not design.trials:
+            candidates = [Candidate(folder_name(point), point) for point in design.space.grid()]
+        jobs = [job for each in candidates for job in design.jobs(each.point, path / each.name)]
+        written = RunFolder(jobs[0].folder).config_file.read_text("utf-8")
+        ours = {job.folder.parent for job in jobs}
+        if written == config_text(resolve([jobs[0].layer])) or any(
+            run.parent not in ours for run in path.glob("*/*/seed-*")
+        ):
+            return False
+        if not (path / "results.json").exists():
+            return True
+        results = json.loads((path / "results.json").read_bytes())
+        whole = design.trials or len(results["ranking"]) == len(candidates)
+        return bool(whole) and (results["envs"], results["seeds"][0]) == (design.envs, jobs[0].seed)
+    except (InputError, OSError, ValueError, LookupError, TypeError):
+        return False
 
 
 def _question(design: Design) -> dict[str, Any]:
