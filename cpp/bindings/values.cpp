@@ -85,14 +85,14 @@ py::object setter(py::array target) {
 }
 
 // Gives clip(x * radius + middle, low, high), where `bounds` stacks middle, radius, low and high.
-// Anything but a flat float32 array of that size goes to `otherwise`.
-py::object scaler(const py::array_t<float, kPlain>& bounds, const py::array_t<float, kPlain>& model,
-                  const py::function& otherwise) {
+// It gives None for anything but a flat float32 array of that size.
+py::object scaler(const py::array_t<float, kPlain>& bounds,
+                  const py::array_t<float, kPlain>& model) {
   const py::ssize_t size = model.size();
   if (bounds.size() != 4 * size) throw py::value_error("the bounds do not fit the model");
   const py::array flat = py::array_t<float>(size);
   return plain_function<1>("scale", [=](PyObject* const* arguments) -> py::object {
-    if (!is_like(arguments[0], flat)) return otherwise(py::handle(arguments[0]));
+    if (!is_like(arguments[0], flat)) return py::none();
     const auto* x =
         static_cast<const float*>(py::reinterpret_borrow<py::array>(arguments[0]).data());
     const float *middle = bounds.data(), *radius = middle + size;

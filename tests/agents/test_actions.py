@@ -59,7 +59,7 @@ def test_a_range_is_scaled_alike_for_acting_and_in_the_policy(dtype):
     )
     unit = np.array([-0.6, 1.5], np.float32)
     in_policy = actions(torch.from_numpy(unit)[None])[0].numpy()
-    for result in (actions.for_env(unit), actions.fast_for_env()(unit), in_policy):
+    for result in (actions.for_env(unit), in_policy):
         assert result.dtype == dtype
         np.testing.assert_allclose(result, [[2, 100]], rtol=1e-6)
 
@@ -70,8 +70,8 @@ def test_the_fast_scaling_gives_the_bits_that_numpy_gives():
     actions = ActionRange(spaces.Box(low, low + generator.random(500, np.float32)))
     unit = generator.normal(size=500).astype(np.float32)
     unit[0] = np.nan
-    for given in (unit, unit[::-1], unit.astype(np.float64)):
-        np.testing.assert_array_equal(actions.fast_for_env()(given), actions.for_env(given))
+    strided = np.repeat(unit, 2)[::2]  # which takes the long way
+    np.testing.assert_array_equal(actions.for_env(unit), actions.for_env(strided))
 
 
 def test_a_grid_that_drops_choices_says_so():

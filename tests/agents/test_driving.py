@@ -10,6 +10,7 @@ from gymnasium import spaces
 from torch import nn
 
 from rlctl import InputError, RunError
+from rlctl.buffers import ReplayBuffer
 from tests.agents.worlds import ALL, Corridor, agent_for, drive, noise_for, parameters
 
 
@@ -146,6 +147,24 @@ def test_a_copy_of_the_state_makes_a_twin(name):
 
 
 def test_a_policy_can_be_pickled():
-    policy = agent_for("sac", noise_for("sac")).policy()
-    obs = torch.ones(1, 4)
+    agent = agent_for("sac", noise_for("sac"))
+    drive(agent, noise_for("sac"), 3)
+    policy, obs = agent.policy(), torch.ones(1, 4)
     assert torch.equal(pickle.loads(pickle.dumps(policy))(obs), policy(obs))
+
+
+def test_a_buffer_of_the_users_own_is_sampled_its_own_way():
+    class Counting(ReplayBuffer):
+        samples = 0
+
+        def sample(self, *arguments, **keywords):
+            self.samples += 1
+            return super().sample(*arguments, **keywords)
+
+    env = noise_for("dqn")
+    agent = agent_for("dqn", env)
+    agent.replay.buffer = Counting(100, env.observation_space, env.action_space)
+    drive(agent, env, 15)
+    assert agent.replay.buffer.samples == agent.updates == 5
+    with pytest.raises(TypeError, match="Tape"):
+        copy.deepcopy(agent)  # its tapes would train the original

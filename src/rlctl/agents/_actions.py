@@ -69,9 +69,6 @@ class ActionList(nn.Module):
         self._scalars = values.tolist() if isinstance(space, spaces.Discrete) else None
         self.register_buffer("table", torch.from_numpy(values), persistent=False)
 
-    def fast_for_env(self) -> Callable[[Any], Any]:
-        return self._scalars.__getitem__ if self._scalars else self.for_env
-
     def for_env(self, index: int) -> Any:
         return self._scalars[index] if self._scalars else np.array(self.values[index])
 
@@ -146,6 +143,7 @@ class ActionRange(nn.Module):
     """A bounded Box. Agents work with flat vectors between -1 and 1, which this scales once."""
 
     bounds: Tensor
+    _scale: Callable[[Any], Any] | None = None  # a shortcut for float32, made on first use
 
     def __init__(self, space: Space[Any]) -> None:
         super().__init__()
@@ -164,14 +162,15 @@ class ActionRange(nn.Module):
         self._middle, self._radius, self._low, self._high = bounds
         self.register_buffer("bounds", torch.from_numpy(bounds), persistent=False)
 
-    def fast_for_env(self) -> Callable[[Any], Any]:
-        """Not kept in the module, which users may pickle."""
-        if self._dtype != np.float32:
-            return self.for_env
-        bounds = np.stack([self._middle, self._radius, self._low, self._high])
-        return _core.scaler(bounds, self._low.reshape(self._shape), self.for_env)
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_scale": None}
 
     def for_env(self, action: NDArray[np.float32]) -> NDArray[Any]:
+        if self._scale is None and self._dtype == np.float32:
+            bounds = np.stack([self._middle, self._radius, self._low, self._high])
+            self._scale = _core.scaler(bounds, self._low.reshape(self._shape))
+        if self._scale and (scaled := self._scale(action)) is not None:
+            return scaled
         scaled = np.minimum(np.maximum(action * self._radius + self._middle, self._low), self._high)
         if self._dtype.kind != "f":
             scaled = scaled.round()

@@ -55,7 +55,6 @@ class Agent(ABC):
     def __init__(self, task: Task, settings: Any, actions: ActionList | ActionRange) -> None:
         self.task, self.settings, self.device = task, settings, task.engine.device
         self.actions = actions.to(self.device)
-        self._for_env = actions.fast_for_env()
         self.learning = True
         self.steps = self.episodes = self.updates = 0
         self.random = np.random.default_rng(task.seed)
@@ -122,7 +121,7 @@ class Agent(ABC):
         mask = self._copy_of(action_mask) if self.masked else None
         action = self.choose(mask, stream)
         self._pending[stream] = (action, mask)
-        return self._for_env(action)
+        return self.actions.for_env(action)
 
     def observe(
         self,

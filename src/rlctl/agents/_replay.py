@@ -98,16 +98,26 @@ class Replay:
         self._staged = Staged(agent, arrays, names)
         self._errors = Shared.zeros((self._size,), agent.device)
         self._unwritten: list[tuple[Any, Any]] = []
-        self._sampled_buffer = None
+        self._prepare_sampling()
 
     def sample(self, beta: float) -> None:
         if self.buffer is not self._sampled_buffer:
-            by = "priority" if self.prioritized else "transition"
-            self._fill = self.buffer._sampler(self._staged.arrays, by, self._replace)
-            self._sampled_buffer = self.buffer
-        self._fill(beta)
+            self._prepare_sampling()
+        if self._fill:
+            self._fill(beta)
+        elif self.prioritized:
+            self.buffer.sample(self._size, beta=beta, out=self._staged.arrays)
+        else:
+            self.buffer.sample(self._size, replace=self._replace, out=self._staged.arrays)
         if self._errors.apart:
             self._staged.upload()
+
+    def _prepare_sampling(self) -> None:
+        """A buffer of the user's own class is sampled through its own method."""
+        self._sampled_buffer, self._fill = self.buffer, None
+        if type(self.buffer) is (PrioritizedReplayBuffer if self.prioritized else ReplayBuffer):
+            by = "priority" if self.prioritized else "transition"
+            self._fill = self.buffer._sampler(self._staged.arrays, by, self._replace)
 
     def batch(self) -> Batch:
         tensors = self._staged.tensors()
@@ -139,3 +149,4 @@ class Replay:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.buffer = state["buffer"]
+        self._prepare_sampling()

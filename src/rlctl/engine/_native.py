@@ -27,7 +27,8 @@ class NativeTape:
         passes.fuse_activations(program)
         places = _Places(program, *passes.place_scratch(program, once + program.steps))
         places.assemble(once).run()
-        self.run: Callable[[], None] = places.assemble(program.steps).run
+        self._tape = places.assemble(program.steps)  # refuses a deep copy, which would share `run`
+        self.run: Callable[[], None] = self._tape.run
         self.flops = sum(map(_flops, program.steps))
         self.torch_calls = [operation_name(s.call.target) for s in program.steps if s.call]
 

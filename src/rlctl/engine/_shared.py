@@ -21,9 +21,12 @@ class Shared:
         self._store = _core.setter(array)
         self.set: Callable[[Any], None] = self._set_apart if self.apart else self._store
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __getstate__(self) -> dict[str, Any]:
+        return {"tensor": self.tensor}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
         """A copy is built anew, or its array, tensor and setter would part ways."""
-        return Shared, (self.get(), self.tensor.device)
+        Shared.__init__(self, state["tensor"].cpu().numpy(), state["tensor"].device)
 
     @classmethod
     def zeros(

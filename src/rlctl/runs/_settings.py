@@ -23,7 +23,7 @@ class RunSettings:
         "auto", "Where to train; auto goes by the size of the work", choices=("auto", "cpu", "cuda")
     )
     engine: str = setting("auto", "What runs the recorded steps", choices=ENGINES)
-    threads: int = setting(1, "torch's thread count, which large products use", low=1, high=1024)
+    threads: int = setting(1, "Threads for wide networks, ours and torch's", low=1, high=1024)
     eval_every: int = setting(
         0, "Steps between evaluations; 0 is only at the end", low=0, derive=share_of_steps(0.1)
     )
