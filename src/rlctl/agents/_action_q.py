@@ -24,7 +24,8 @@ from rlctl.networks._network import Conditioned
 class ActionQSettings(ActionListSettings, EpsilonSettings, ReplaySettings):
     double: bool = setting(True, "The online network picks the next action; the target values it")
     action_bins: int = 5
-    n_step: int = 3
+    n_step: int = 5
+    epsilon_repeat: int = 20
     max_grad_norm: float = 10.0
 
 

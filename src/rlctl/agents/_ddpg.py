@@ -23,6 +23,8 @@ class DDPGSettings(NoiseSettings, ActorCriticSettings):
     saturation_penalty: float = setting(0.001, "On the square of the actor's tanh input", low=0)
     hidden: tuple[int, ...] = (128, 128)
     batch_size: int = 128
+    lr: float = 2e-3
+    n_step: int = 3
 
 
 class DDPG(ReplayAgent):

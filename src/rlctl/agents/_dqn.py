@@ -25,7 +25,8 @@ class DQNSettings(ActionListSettings, EpsilonSettings, ReplaySettings):
     huber_delta: float = setting(100.0, "Errors beyond this count linearly", above=0)
     hidden: tuple[int, ...] = (128, 128)
     layer_norm: bool = True
-    n_step: int = 5
+    lr: float = 2e-3
+    n_step: int = 3
     train_every: int = 4
     max_grad_norm: float = 10.0
 

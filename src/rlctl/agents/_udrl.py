@@ -24,7 +24,7 @@ class UDRLSettings(ActionListSettings, AgentSettings):
     horizon_scale: float = setting(0.01, "And the horizon by this", low=0)
     max_episodes: int = setting(500, "Episodes kept", low=1, high=2**31)
     evict: str = setting("worst", "The episode that makes room", choices=("worst", "oldest"))
-    best_episodes: int = setting(25, "Commands come from so many of the best", low=1)
+    best_episodes: int = setting(10, "Commands come from so many of the best", low=1)
     warmup_episodes: int = setting(30, "Episodes of random actions at the start", low=1)
     round_episodes: int = setting(15, "Episodes between rounds of updates", low=1)
     updates: int = setting(100, "Updates in a round", low=1)
