@@ -160,21 +160,24 @@ def _print_table(title: str, rows: list[list[str]]) -> None:
     from rich.console import Console
     from rich.table import Table
 
-    heading, *body = rows
+    body = rows[1:]
     table = Table(title=title, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    needed = 2
-    for index, name in enumerate(heading):
-        # Words may wrap in a narrow terminal, but a figure is never cut.
-        width = max(len(word) for row in rows for word in row[index].split())
-        needed += width + 2
+    # Words may wrap in a narrow terminal, but a figure is never cut.
+    columns = list(zip(*rows, strict=True))
+    widths = [max(len(word) for cell in column for word in cell.split()) for column in columns]
+    needed = 2 + sum(widths) + 2 * len(widths)
+    console = Console()
+    console.width = max(console.width if console.is_terminal else 120, needed)
+    spare = console.width - needed
+    for index, (name, *cells) in enumerate(columns):
+        more = min(spare, max([0, *(len(cell) - widths[index] for cell in cells)]))
+        spare -= more
         table.add_column(
             name,
             justify="right" if index else "left",
             style="bold green" if name == "rlctl" else None,
-            width=width if index else None,
+            width=widths[index] + more,
         )
     for previous, row in zip([[""], *body], body, strict=False):
         table.add_row("" if row[0] == previous[0] else row[0], *row[1:])
-    console = Console()
-    console.width = max(console.width, needed) if console.is_terminal else 120
     console.print(table)
