@@ -138,11 +138,16 @@ class Replay:
 
     def write_priorities(self, more_to_come: bool) -> None:
         """Within a round a GPU's priorities arrive one update late, so that it is never idle."""
+        if not self._errors.apart:
+            return self._write(self._staged.arrays.id, self._errors.array)
         self._unwritten.append((self._staged.arrays.id.copy(), self._errors.get_later()))
-        while len(self._unwritten) > (more_to_come and self._errors.apart):
+        while len(self._unwritten) > more_to_come:
             ids, read = self._unwritten.pop(0)
-            if _core.all_finite(errors := read()):  # if not, the loss says so
-                self.buffer.update_priorities(ids, errors)
+            self._write(ids, read())
+
+    def _write(self, ids: Any, errors: Any) -> None:
+        if _core.all_finite(errors):  # if not, the loss says so
+            self.buffer.update_priorities(ids, errors)
 
     def state_dict(self) -> dict[str, Any]:
         return {"buffer": self.buffer}

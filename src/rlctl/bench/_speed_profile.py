@@ -62,7 +62,8 @@ def best_matrix_rate() -> float:
     torch.set_num_threads(1)
     small = [torch.randn(96, 96), torch.randn(96, 64)]
     large = [torch.randn(768, 768) for _ in range(3)]
-    ours = record(lambda: [torch.mm(*small).relu() @ small[1][:64] for _ in range(20)])
+    # With no ReLU between the products, or the zeros that they skip would count as work.
+    ours = record(lambda: [torch.mm(*small) @ small[1][:64] for _ in range(20)])
     return max(
         _rate(ours, 20 * 2 * 96 * 64 * (96 + 64)),
         _rate(lambda: torch.mm(large[0], large[1], out=large[2]), 2 * 768**3),

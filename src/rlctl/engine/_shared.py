@@ -49,9 +49,7 @@ class Shared:
         return self.array
 
     def get_later(self) -> Callable[[], NDArray[Any]]:
-        """Starts reading the values as they are now, and gives a function that waits for them."""
-        if not self.apart:
-            return lambda: self.array
+        """Starts reading a GPU's values, and gives a function that waits for them."""
         copy, done = self.tensor.to("cpu", non_blocking=True), torch.cuda.Event()
         done.record()
 
