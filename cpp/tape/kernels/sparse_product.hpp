@@ -1,4 +1,4 @@
-// Matrix products that skip the zeros in their left side. After a ReLU, half or more of a layer's
+// Matrix products that skip the zeros in their left side. After a ReLU, about half of a layer's
 // values are 0, and so are as many of its gradients.
 #pragma once
 
