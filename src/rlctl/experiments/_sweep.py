@@ -11,8 +11,7 @@ from typing import Any
 from rlctl._errors import RlctlWarning
 from rlctl.experiments._checks import Checker, former_defaults
 from rlctl.experiments._design import Design, design, require_count
-from rlctl.experiments._job import Job, Pool
-from rlctl.experiments._labels import folder_name
+from rlctl.experiments._job import Pool
 from rlctl.experiments._local import LocalPool, warm_up
 from rlctl.experiments._ranking import Candidate, rank
 from rlctl.experiments._runner import Runner
@@ -86,9 +85,10 @@ def opened(
         checker.build(config)
     path = default_path(asked, configs) if out is None else Path(out).expanduser()
     # A sweep goes on with the defaults that it began with, or its runs would not compare.
-    kept = former_defaults(Sweeping(asked, path, search).all_jobs)
+    found = SweepFolder(path, asked)
+    kept = former_defaults(found.jobs(*found.candidates()))
     sweeping = Sweeping(replace(asked, kept=kept), path, search)
-    checker.check(sweeping.all_jobs)
+    checker.check(sweeping.folder.jobs(*sweeping.candidates))
     # The pool closes first, so that its jobs have saved by the time that the lock is released.
     with closing(_pool(workers, scheduler)) as pool, RunFolder(path).locked(), closing(pool):
         sweeping.begin(pool)
@@ -108,22 +108,15 @@ class Sweeping:
 
     def __init__(self, asked: Design, path: Path, search: Search | None) -> None:
         self.design, self.folder, self._search = asked, SweepFolder(path, asked), search
-        self.candidates = self.folder.stored_trials()
-        if not search:
-            self.candidates = [Candidate(folder_name(p), p) for p in asked.space.grid()]
+        self.candidates = self.folder.candidates()
         self.planned = max(asked.trials or 0, len(self.candidates))
-
-    def jobs(self, candidate: Candidate) -> list[Job]:
-        return self.design.jobs(candidate.point, self.folder.path / candidate.name)
-
-    @property
-    def all_jobs(self) -> list[Job]:
-        return [job for candidate in self.candidates for job in self.jobs(candidate)]
 
     def begin(self, pool: Pool) -> None:
         self.runner = Runner(pool)
         for candidate in self.candidates:
-            candidate.runs = self.runner.add(self.jobs(candidate), run=not candidate.is_stopped)
+            candidate.runs = self.runner.add(
+                self.folder.jobs(candidate), run=not candidate.is_stopped
+            )
         self._describe()
 
     def run(self, progress: Callable[[], None] | None = None) -> dict[str, Any]:
@@ -151,7 +144,7 @@ class Sweeping:
             candidate = Candidate(trial_name(len(self.candidates)), point)
             self.candidates.append(candidate)
             self._describe()
-            candidate.runs = runner.add(self.jobs(candidate))
+            candidate.runs = runner.add(self.folder.jobs(candidate))
 
     def _stop_the_hopeless(self, search: Search) -> None:
         finished = [each for each in self.candidates if each.state == "finished"]

@@ -11,6 +11,7 @@ from typing import Any
 
 from rlctl._errors import InputError
 from rlctl.experiments._design import Design, env_folder
+from rlctl.experiments._job import Job
 from rlctl.experiments._labels import fingerprint, folder_name, safe_name, value_text
 from rlctl.experiments._ranking import Candidate, Standing
 from rlctl.experiments._space import with_point
@@ -38,10 +39,9 @@ def default_path(design: Design, configs: Sequence[Config]) -> Path:
 def _began_before_an_upgrade(design: Design, path: Path) -> bool:
     """This command's first run is there, as another version wrote it, and no other command's."""
     try:
-        candidates = SweepFolder(path, design).stored_trials()
-        if not design.trials:
-            candidates = [Candidate(folder_name(point), point) for point in design.space.grid()]
-        jobs = [job for each in candidates for job in design.jobs(each.point, path / each.name)]
+        folder = SweepFolder(path, design)
+        candidates = folder.candidates()
+        jobs = folder.jobs(*candidates)
         written = RunFolder(jobs[0].folder).config_file.read_text("utf-8")
         ours = {job.folder.parent for job in jobs}
         if written == config_text(resolve([jobs[0].layer])) or any(
@@ -70,7 +70,17 @@ class SweepFolder:
         self.path, self._design = path, design
         self._file = path / "sweep.json"
 
-    def stored_trials(self) -> list[Candidate]:
+    def candidates(self) -> list[Candidate]:
+        """A search's trials so far, or all of a grid."""
+        trials, design = self._stored_trials(), self._design
+        return (
+            trials if design.trials else [Candidate(folder_name(p), p) for p in design.space.grid()]
+        )
+
+    def jobs(self, *candidates: Candidate) -> list[Job]:
+        return [job for c in candidates for job in self._design.jobs(c.point, self.path / c.name)]
+
+    def _stored_trials(self) -> list[Candidate]:
         """Reading them checks that the folder is free, or holds this sweep."""
         if not os.path.exists(self._file):
             if any(os.path.exists(self.path / name) for name in (*_OWN_FILES, "config.toml")):
