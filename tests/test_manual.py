@@ -15,13 +15,17 @@ def examples(page):
     return re.findall(r"(?s)```python\n(.*?)```", page.read_text("utf-8"))
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda p: p.name)
-def test_examples_run(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def run_examples(page):
     names = {"__name__": __name__}
     if "import rlctl" not in page.read_text("utf-8"):  # such a page goes on from a trained run
         names |= {"rlctl": rlctl, "run": rlctl.train("dqn", "CartPole-v1", steps=50)}
     exec(compile("\n".join(examples(page)), page.name, "exec", dont_inherit=True), names)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda p: p.name)
+def test_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run_examples(page)
 
 
 def test_the_agent_in_the_manual_is_the_example():

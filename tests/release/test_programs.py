@@ -1,0 +1,45 @@
+"""The release's examples, and the Python in its manual, still run."""
+
+from pathlib import Path
+
+import pytest
+
+import rlctl
+from tests.release.readings import REPLAY
+from tests.test_manual import PAGES, examples, run_examples
+
+pytestmark = pytest.mark.usefixtures("among_stored_files")
+
+ACTOR_CRITIC = {
+    "network": "examples/actor_critic.py:ActorCritic",
+    "objective": "examples/actor_critic.py:objective",
+    "temperature": 1,
+}
+
+
+@pytest.mark.filterwarnings("error::rlctl.RlctlWarning")
+@pytest.mark.parametrize(
+    ("agent", "env", "settings"),
+    [
+        ("examples/my_agent.py:MyAgent", "CartPole-v1", {}),
+        ("dqn", "examples/my_env.py:Corridor", {"env_args": {"length": 4}}),
+        ("expected-sarsa", "CartPole-v1", ACTOR_CRITIC),
+    ],
+)
+def test_an_example_trains_natively(agent, env, settings):
+    run = rlctl.train(agent, env, **REPLAY, **settings)
+    assert (run.steps, run.updates, run.engine) == (100, 40, "native")
+    assert rlctl.evaluate(run, 2, trust_code=True).episodes == 2
+
+
+def test_the_python_of_each_page_runs(tmp_path, monkeypatch):
+    """Code that today's manual has, word for word, is run by test_manual.py."""
+    pages = sorted(Path("manual").absolute().rglob("*.md"))
+    assert len(pages) == 9
+    todays = [examples(page) for page in PAGES]
+    for page in pages:
+        old = examples(page)
+        if not any(new[: len(old)] == old for new in todays):
+            (tmp_path / page.stem).mkdir()
+            monkeypatch.chdir(tmp_path / page.stem)
+            run_examples(page)
