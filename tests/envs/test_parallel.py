@@ -3,10 +3,11 @@ import os
 import signal
 import traceback
 
+import gymnasium
 import numpy as np
 import pytest
 
-from rlctl._errors import InputError, RunError
+from rlctl._errors import InputError, RlctlWarning, RunError
 from rlctl.envs import EnvSource, Episode, open_world
 from tests.envs.toys import Counter, Drift, Faulty, Recorder, cartpoles, counters, play, transitions
 
@@ -40,6 +41,33 @@ def test_a_vector_environment_is_evaluated_one_episode_at_a_time(mode):
     world = open_world(source, seed=0, evaluation=True)
     assert list(play(world, 6)[""].streams) == [0]
     assert world.finished == [Episode(6.0, 3)] * 2
+
+
+def unshared_counters(mode: str, lengths):
+    makers = [lambda length=length: Counter(length) for length in lengths]
+    return gymnasium.vector.AsyncVectorEnv(makers, shared_memory=False, autoreset_mode=mode)
+
+
+@pytest.mark.parametrize(("mode", "length"), [("NextStep", 1), *((mode, 3) for mode in MODES)])
+def test_no_evaluation_begins_with_a_hidden_reset(mode, length):
+    source = EnvSource(unshared_counters, {"mode": mode, "lengths": (length, 2)})
+    with open_world(source, seed=0, evaluation=True) as world:
+        play(world, 3 * length)
+    assert [episode.length for episode in world.finished] == [length] * 3
+
+
+def test_no_training_begins_with_a_hidden_reset_after_a_failed_replay():
+    with open_world(
+        EnvSource(unshared_counters, {"mode": "NextStep", "lengths": (5, 5)}), seed=0
+    ) as world:
+        play(world, 2)
+        state = world.state()
+    with open_world(
+        EnvSource(unshared_counters, {"mode": "NextStep", "lengths": (2, 3)}), seed=0
+    ) as world:
+        with pytest.warns(RlctlWarning, match="cannot be restored"):
+            world.restore(state)
+        assert [steps[0].reward for steps in play(world, 1)[""].streams.values()] == [1, 1]
 
 
 def test_a_vector_environment_is_not_multiplied():

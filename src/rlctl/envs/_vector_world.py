@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from gymnasium import Wrapper
-from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 from gymnasium.vector.utils import concatenate, create_empty_array, iterate
 
 from rlctl.envs._global_random import seeded_reset
@@ -75,10 +75,17 @@ class VectorWorld(World):
     def _restart(self, restarts: int) -> None:
         self._restarts = restarts
         seed = episode_seed(self._seed, restarts, 0, self._evaluation)
+        if self._reset_pending and _forgets_its_reset(self._env):
+            self._spend_pending_resets(seed)
         self._begin_all(split_start(seeded_reset(self._env, seed)))
 
+    def _spend_pending_resets(self, seed: int) -> None:
+        """The other parts are reset first, so that this step does not end their episodes."""
+        seeded_reset(self._env, seed)
+        self._env.step(self._batch())
+
     def _begin_all(self, start: tuple[Any, Any]) -> None:
-        self._needs_restart = False
+        self._needs_restart = self._reset_pending = False
         self._actions: list[Any] = [None] * self.streams
         self._history: list[Any] | None = None if self._evaluation else []
         self._begin(start, np.ones(self.streams, dtype=bool))
@@ -90,15 +97,12 @@ class VectorWorld(World):
 
     def _advance(self, drivers: Mapping[str, Driver]) -> None:
         """Step with `_actions`. A part that only resets repeats its last action."""
-        env, space = self._env, self._env.single_action_space
+        env = self._env
         if self._history is not None:
             self._history.extend(self._actions)
             if len(self._history) > LOG_LIMIT:
                 self._history = None
-        actions = self._actions * env.num_envs if self._evaluation else self._actions
-        empty: Any = create_empty_array(space, env.num_envs)
-        batch = concatenate(space, actions, empty)
-        obs, rewards, terminations, truncations, infos = env.step(batch)
+        obs, rewards, terminations, truncations, infos = env.step(self._batch())
 
         was_over = [stream.over for stream in self._streams]
         for stream, seen in zip(self._streams, self._split(obs), strict=False):
@@ -114,11 +118,19 @@ class VectorWorld(World):
                 self.finished.append(stream.episode())
 
         ended = np.logical_or(terminations, truncations)
+        self._reset_pending = self._mode is AutoresetMode.NEXT_STEP and ended[: self.streams].any()
         if self._mode is AutoresetMode.DISABLED and ended.any():
             obs, infos = env.reset(options={"reset_mask": ended.copy()})
         fresh = was_over if self._mode is AutoresetMode.NEXT_STEP else ended
         if any(fresh) and not self._evaluation:
             self._begin((obs, infos), fresh)
+
+    def _batch(self) -> Any:
+        space, parts = self._env.single_action_space, self._env.num_envs
+        empty: Any = create_empty_array(space, parts)
+        return concatenate(
+            space, self._actions * parts if self._evaluation else self._actions, empty
+        )
 
     def _split(self, observations: Any) -> list[Any]:
         return list(iterate(self._env.observation_space, observations))
@@ -156,6 +168,11 @@ class _Deaf:
 
     def observe(self, *_: Any) -> None:
         pass
+
+
+def _forgets_its_reset(env: VectorEnv) -> bool:
+    """Such a worker spends the step after an episode's end on a reset, even after `reset`."""
+    return isinstance(env.unwrapped, AsyncVectorEnv) and not env.unwrapped.shared_memory
 
 
 def _part(infos: Mapping[str, Any], index: int) -> dict[str, Any]:
