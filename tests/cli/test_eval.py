@@ -10,6 +10,7 @@ import pytest
 from tests.cli.in_process import shell  # noqa: F401
 from tests.deploy.shapes import tiny_run
 from tests.envs import test_citylearn
+from tests.envs.district import write_district
 from tests.training.test_evaluate import Slider
 
 
@@ -70,12 +71,11 @@ def test_sigterm_leaves_no_partial_video(shell):
     assert os.listdir() == ["run"]
 
 
-@test_citylearn.pytestmark[0]
-@test_citylearn.pytestmark[1]
+@test_citylearn.pytestmark
 def test_a_district_is_set_beside_its_baselines(shell, tmp_path, monkeypatch):
     monkeypatch.setattr("platformdirs.user_cache_path", lambda name: tmp_path / "cache")
-    arguments = {"span": [1000, 1030], "buildings": ["Building_1", "Building_2"]}
-    tiny_run("run", "ddpg", f"citylearn:{test_citylearn.DATA}", env_args=arguments)
+    arguments = {"span": [10, 40], "buildings": ["House_1", "House_2"]}
+    tiny_run("run", "ddpg", f"citylearn:{write_district(tmp_path / 'data')}", env_args=arguments)
     result = json.loads(shell("rlctl eval run --json").out)
     assert "baselines" not in result
     assert not (tmp_path / "cache").exists()

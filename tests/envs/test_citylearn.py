@@ -1,50 +1,40 @@
-import csv
 import importlib.util
-import json
 import logging
-from pathlib import Path
+import os
 
 import numpy as np
 import pytest
+import yaml
 
 from rlctl._errors import InputError
 from rlctl.envs import EnvSource, district_baselines, open_world
 from rlctl.envs.citylearn._simulation import import_citylearn, logging_untouched
+from tests.envs.district import BATTERY_KW, LOADS, PANEL_KW, PRICE, SOLAR, device, write_district
 from tests.envs.test_resume import assert_resumes
 from tests.envs.toys import Recorder, play
 
-DATA = Path(__file__).parents[3] / "shared/data/citylearn/citylearn_challenge_2022_phase_1"
-FIRST, END = 1000, 1048
+FIRST, END = 60, 107
 NET_LOAD, CHARGE = 8, 10
+UNIT = BATTERY_KW / 2
+NET = LOADS["House_1"] - PANEL_KW * SOLAR / 1000
 
-pytestmark = [
-    pytest.mark.skipif(not importlib.util.find_spec("citylearn"), reason="needs CityLearn"),
-    pytest.mark.skipif(not DATA.is_dir(), reason="needs the CityLearn 2022 data set"),
-]
+pytestmark = pytest.mark.skipif(not importlib.util.find_spec("citylearn"), reason="needs CityLearn")
 
 
-def district(path=DATA, **args):
+def district(path, **args):
     return EnvSource(
         f"citylearn:{path}", args if "months" in args else {"span": [FIRST, END]} | args
     )
 
 
-def column(file, name):
-    with (DATA / file).open() as lines:
-        return np.array([float(row[name]) for row in csv.DictReader(lines)])
+def first_building(world):
+    return world._district.simulation.env.buildings[0]
 
 
-def edited_schema(folder, edit):
-    schema = json.loads((DATA / "schema.json").read_text()) | {"root_directory": str(DATA)}
-    edit(schema)
-    (folder / "schema.json").write_text(json.dumps(schema))
-    return folder
-
-
-def plain_citylearn():
+def plain_citylearn(path):
     with logging_untouched():
         return import_citylearn("citylearn").CityLearnEnv(
-            str(DATA), offline=True, central_agent=False, episode_time_steps=[[FIRST, END]]
+            str(path), offline=True, central_agent=False, episode_time_steps=[[FIRST, END]]
         )
 
 
@@ -53,9 +43,8 @@ def district_kpis(env):
     return dict(table[table["level"] == "district"][["cost_function", "value"]].values)
 
 
-@pytest.fixture(scope="module")
-def played():
-    world = open_world(district(), seed=0)
+def play_at_random(path):
+    world = open_world(district(path), seed=0)
     drivers = {}
     for seed, (name, seat) in enumerate(world.seats.items()):
         drivers[name] = Recorder(seat.action_space, seed=seed)
@@ -64,130 +53,250 @@ def played():
     return world, {name: driver.streams[0] for name, driver in drivers.items()}
 
 
-def test_the_adapter_changes_nothing_in_the_simulation(played):
-    world, steps = played
-    env = plain_citylearn()
+def assert_plays_as_citylearn(path, world, steps):
+    env = plain_citylearn(path)
     env.reset()
     for hour in zip(*steps.values(), strict=True):
         env.step([step.action.tolist() for step in hour])
     assert world.report()["kpis"] == district_kpis(env)
     assert world.series()["load"] == [float(kwh) for kwh in env.net_electricity_consumption]
-    charges = [step.next_obs[CHARGE] for step in steps["Building_4"]]
-    np.testing.assert_allclose(charges, 2 * env.buildings[3].electrical_storage.soc[:-1] - 1)
+    last = env.buildings[-1]
+    charges = [step.next_obs[CHARGE] for step in steps[last.name]]
+    np.testing.assert_allclose(charges, 2 * last.electrical_storage.soc[:-1] - 1)
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    return write_district(tmp_path_factory.mktemp("district"))
+
+
+@pytest.fixture(scope="module")
+def played(data):
+    return play_at_random(data)
+
+
+def test_the_adapter_changes_nothing_in_the_simulation(data, played):
+    assert_plays_as_citylearn(data, *played)
 
 
 def test_the_end_of_the_data_is_a_truncation(played):
     world, steps = played
     assert world.deterministic and world.finished[0].length == END - FIRST
-    assert (steps["Building_1"][-1].terminated, steps["Building_1"][-1].truncated) == (False, True)
+    assert (steps["House_1"][-1].terminated, steps["House_1"][-1].truncated) == (False, True)
 
 
 def test_a_return_is_the_money_saved(played):
     world, _ = played
-    building = world._simulation.env.buildings[0]
-    price = column("pricing.csv", "electricity_pricing")
-    load = column("Building_1.csv", "non_shiftable_load")
-    idle = load - 4 * column("Building_1.csv", "solar_generation") / 1000
-    saved = (price * idle.clip(0))[
-        FIRST:END
-    ].sum() - building.net_electricity_consumption_cost.sum()
-    expected = saved / price.mean() / 2.5
-    assert world.finished[0].by_agent["Building_1"] == pytest.approx(expected, abs=1e-4)
+    bill_without_storage = (PRICE * NET.clip(0))[FIRST:END].sum()
+    saved = bill_without_storage - first_building(world).net_electricity_consumption_cost.sum()
+    assert abs(saved) > 0.1
+    expected = saved / PRICE.mean() / UNIT
+    assert world.finished[0].by_agent["House_1"] == pytest.approx(expected, abs=1e-4)
 
 
 @pytest.mark.parametrize(("meter", "lag"), [("current", 0), ("previous", 1)])
-def test_the_meter_shows_the_hour_that_was_asked_for(meter, lag):
-    world = open_world(district(meter=meter, buildings="Building_1"), seed=0)
-    seen = [step.obs[NET_LOAD] for step in play(world, 24)["Building_1"].streams[0]]
-    load = column("Building_1.csv", "non_shiftable_load")
-    net = load - 4 * column("Building_1.csv", "solar_generation") / 1000
-    np.testing.assert_allclose(seen[lag:], net[FIRST : FIRST + 24 - lag] / 2.5, atol=1e-5)
+def test_the_meter_shows_the_hour_that_was_asked_for(data, meter, lag):
+    world = open_world(district(data, meter=meter, buildings="House_1"), seed=0)
+    seen = [step.obs[NET_LOAD] for step in play(world, 24)["House_1"].streams[0]]
+    np.testing.assert_allclose(seen[lag:], NET[FIRST : FIRST + 24 - lag] / UNIT, atol=1e-5)
 
 
-@pytest.mark.parametrize(
-    ("months", "hours"), [(2, 28 * 24), ([12, 1], 62 * 24), ([7], 30 * 24 + 22)]
-)
-def test_months_choose_the_span(months, hours):
-    simulation = open_world(district(months=months, buildings="Building_1"), seed=0)._simulation
-    played = simulation.env.buildings[0].energy_simulation.month[:-1]
+@pytest.mark.parametrize(("months", "hours"), [(11, 48), ([12, 1], 96), ([2], 47)])
+def test_months_choose_the_span(data, months, hours):
+    world = open_world(district(data, months=months, buildings="House_1"), seed=0)
+    played = first_building(world).energy_simulation.month[:-1]
     assert (len(played), set(played)) == (hours, set(np.ravel(months)))
 
 
-def test_a_later_episode_resumes():
-    assert_resumes(district(span=[FIRST, FIRST + 20], buildings=["Building_2"]), 30)
+def test_a_later_episode_resumes(data):
+    assert_resumes(district(data, span=[FIRST, FIRST + 20], buildings=["House_2"]), 30)
 
 
-def test_a_district_in_workers_also_needs_only_one_episode_to_evaluate():
-    with open_world(district(), seed=0, workers=True) as world:
-        assert world.deterministic
+def add_noise(schema):
+    schema["buildings"]["House_1"]["noise_std"] = 0.05
 
 
-def test_baselines_match_citylearns_own_loop():
-    idle, best = district_baselines(district())
+def add_outages(schema):
+    schema["simulation_end_time_step"] -= 1  # This model takes only whole days of rows.
+    model = {
+        "type": "citylearn.power_outage.ReliabilityMetricsPowerOutage",
+        "attributes": {"saifi": 365.0, "caidi": 300.0, "start_time_steps": list(range(12))},
+    }
+    schema["buildings"]["House_1"]["power_outage"] = {
+        "simulate_power_outage": True,
+        "stochastic_power_outage": True,
+        "stochastic_power_outage_model": model,
+    }
+
+
+def seed_outages(schema):
+    add_outages(schema)
+    outages = schema["buildings"]["House_1"]["power_outage"]
+    outages["stochastic_power_outage_model"]["attributes"]["random_seed"] = 3
+
+
+def drop_seed(schema):
+    del schema["random_seed"]
+
+
+@pytest.mark.parametrize(
+    ("edit", "repeats"),
+    [(add_noise, False), (add_outages, False), (drop_seed, False), (seed_outages, True)],
+)
+def test_a_district_is_deterministic_only_if_its_episodes_are_equal(tmp_path, edit, repeats):
+    source = district(write_district(tmp_path, edit), buildings="House_1")
+    with open_world(source, seed=0, evaluation=True) as world:
+        for _ in range(3):
+            play(world, END - FIRST)
+    assert world.deterministic == repeats
+    assert len({episode.total for episode in world.finished}) == (1 if repeats else 3)
+
+
+@pytest.mark.parametrize(("edit", "repeats"), [(seed_outages, True), (add_noise, False)])
+def test_a_district_in_workers_is_known_to_repeat_or_not(tmp_path, edit, repeats):
+    with open_world(district(write_district(tmp_path, edit)), seed=0, workers=True) as world:
+        assert world.deterministic == repeats
+
+
+def test_a_noisy_district_resumes(tmp_path):
+    folder = write_district(tmp_path, add_noise)
+    assert_resumes(district(folder, span=[FIRST, FIRST + 20], buildings="House_1"), 30)
+
+
+def test_a_noisy_district_has_one_set_of_baselines(tmp_path):
+    source = district(write_district(tmp_path, add_noise), buildings="House_1")
+    np.random.seed(1)
+    first = district_baselines(source, ["BasicRBC"])
+    assert np.random.random() == np.random.RandomState(1).random()
+    assert district_baselines(source, ["BasicRBC"]) == first
+
+
+def test_baselines_match_citylearns_own_loop(data):
+    by_rule = {}
+    for name in ("BasicRBC", "OptimizedRBC", "BasicBatteryRBC"):
+        env = plain_citylearn(data)
+        with logging_untouched():
+            rule = getattr(import_citylearn("agents.rbc"), name)(env)
+        observations, _ = env.reset()
+        while not env.terminated:
+            observations, *_ = env.step(rule.predict(observations))
+        by_rule[name] = district_kpis(env)
+    cheapest = min(by_rule, key=lambda name: by_rule[name]["cost_total"])
+
+    idle, best = district_baselines(district(data))
+    assert (best.name, best.kpis) == (cheapest, by_rule[cheapest])
     assert idle.kpis["cost_total"] == pytest.approx(1)
-    env = plain_citylearn()
-    rule = import_citylearn("agents.rbc").OptimizedRBC(env)
-    observations, _ = env.reset()
-    while not env.terminated:
-        observations, *_ = env.step(rule.predict(observations))
-    assert (best.name, best.kpis) == ("OptimizedRBC", district_kpis(env))  # On these two days.
-    assert len(best.load) == len(idle.load) == END - FIRST
+    unstored = sum(LOADS.values()) - len(LOADS) * PANEL_KW * SOLAR / 1000
+    np.testing.assert_allclose(idle.load, unstored[FIRST:END], atol=1e-5)
+    assert len(best.load) == END - FIRST
 
 
 def test_other_devices_bring_citylearns_observations_and_reward(tmp_path):
     def add_tank(schema):
-        schema["actions"]["dhw_storage"]["active"] = True
-        schema["observations"]["dhw_storage_soc"]["active"] = True
-        schema["buildings"]["Building_1"] |= {
-            "dhw_device": {
-                "type": "citylearn.energy_model.ElectricHeater",
-                "attributes": {"nominal_power": 2.0},
-            },
-            "dhw_storage": {
-                "type": "citylearn.energy_model.StorageTank",
-                "attributes": {"capacity": 4.0},
-            },
+        schema["actions"]["dhw_storage"] = {"active": True}
+        schema["observations"]["dhw_storage_soc"] = {"active": True}
+        schema["buildings"]["House_1"] |= {
+            "dhw_device": device("ElectricHeater", nominal_power=2.0),
+            "dhw_storage": device("StorageTank", capacity=4.0),
         }
 
-    source = district(edited_schema(tmp_path, add_tank), buildings="Building_1", reward="schema")
+    source = district(write_district(tmp_path, add_tank), buildings="House_1", reward="schema")
     assert source.code == []
     world = open_world(source, seed=0)
-    steps = play(world, 2, np.float32([0.2, 0]))["Building_1"].streams[0]
+    steps = play(world, 2, np.float32([0.9, 0.2]))["House_1"].streams[0]
     assert len(steps[0].obs) > 11
     assert [step.reward for step in steps] == [-max(x, 0) for x in world.series()["load"]]
+    assert steps[0].reward < 0
 
 
-def test_the_root_logger_is_left_alone():
+@pytest.fixture
+def nothing_cached(tmp_path, monkeypatch):
+    """CityLearn keeps a copy of each sizing table that it finds."""
+    cache = str(tmp_path / "cache")
+    monkeypatch.setattr(import_citylearn("data"), "user_cache_dir", lambda *_, **__: cache)
+    monkeypatch.delenv("CITYLEARN_LOCAL_MISC_PATH", raising=False)
+    monkeypatch.chdir(tmp_path)
+
+
+def autosized_battery(folder):
+    def edit(schema):
+        schema["buildings"]["House_1"]["electrical_storage"]["autosize"] = True
+
+    return district(write_district(folder, edit), buildings="House_1")
+
+
+def write_battery_table(folder):
+    sizes = {"capacity": 5.0, "nominal_power": 0.75, "depth_of_discharge": 1.0, "efficiency": 0.9}
+    losses = {"loss_coefficient": 0.0, "capacity_loss_coefficient": 0.0}
+    folder.mkdir()
+    (folder / "battery_choices.yaml").write_text(yaml.dump({"A": {"attributes": sizes | losses}}))
+
+
+@pytest.mark.usefixtures("nothing_cached")
+def test_sizing_tables_are_found_in_a_clone_of_citylearn(tmp_path):
+    source = autosized_battery(tmp_path / "clone/data/datasets/houses")
+    write_battery_table(tmp_path / "clone/data/misc")
+    assert first_building(open_world(source, seed=0)).electrical_storage.nominal_power == 0.75
+    assert "CITYLEARN_LOCAL_MISC_PATH" not in os.environ
+
+
+@pytest.mark.usefixtures("nothing_cached")
+def test_the_advice_on_missing_sizing_tables_works(tmp_path, monkeypatch):
+    source = autosized_battery(tmp_path / "some/where/houses")
+    with pytest.raises(InputError, match="Copy that folder too, and set CITYLEARN_LOCAL_MISC_PATH"):
+        open_world(source, seed=0)
+    write_battery_table(tmp_path / "tables")
+    monkeypatch.setenv("CITYLEARN_LOCAL_MISC_PATH", str(tmp_path / "tables"))
+    assert first_building(open_world(source, seed=0)).electrical_storage.nominal_power == 0.75
+
+
+@pytest.mark.usefixtures("nothing_cached")
+def test_sizing_a_panel_names_the_package_that_it_needs(tmp_path, monkeypatch):
+    def edit(schema):
+        sizing = {"autosize": True, "autosize_attributes": {"epw_filepath": "sky.epw"}}
+        schema["buildings"]["House_1"]["pv"] |= sizing
+
+    monkeypatch.setattr(import_citylearn("energy_model"), "Pvwattsv8", None)
+    source = district(write_district(tmp_path / "clone/datasets/houses", edit))
+    (tmp_path / "clone/misc").mkdir()
+    (tmp_path / "clone/misc" / import_citylearn("data").DataSet.PV_CHOICES_FILENAME).write_text(
+        "a\n1"
+    )
+    with pytest.raises(InputError, match="pip install nrel-pysam"):
+        open_world(source, seed=0)
+
+
+def test_the_root_logger_is_left_alone(data):
     logging.getLogger().setLevel(logging.WARNING)
-    open_world(district(buildings="Building_1"), seed=0)
+    open_world(district(data, buildings="House_1"), seed=0)
     assert logging.getLogger().level == logging.WARNING
 
 
-def test_a_schema_that_names_foreign_code_counts_as_code(tmp_path):
+def test_a_schema_that_names_foreign_code_counts_as_code(data, tmp_path):
     def edit(schema):
-        schema["buildings"]["Building_1"]["pv"]["type"] = "stranger.Panel"
+        schema["buildings"]["House_1"]["pv"]["type"] = "stranger.Panel"
         schema["reward_function"]["type"] = {"default": "citylearn.data.FileHandler"}
 
-    assert district().code == []
-    assert district(edited_schema(tmp_path, edit)).code == [
+    assert district(data).code == []
+    assert district(write_district(tmp_path, edit)).code == [
         "citylearn.data.FileHandler",
         "stranger.Panel",
     ]
 
 
 @pytest.mark.parametrize(
-    ("source", "message"),
+    ("part", "args", "message"),
     [
-        (district("citylearn_challenge_2022"), "no CityLearn schema at"),
-        (district(DATA / "pricing.csv"), "not a CityLearn schema"),
-        (district(month=3), r"Did you mean months\?"),
-        (district(months=[13]), "among those of the data"),
-        (district(months=[1, 3]), "do not follow one another"),
-        (district(span=[5, 9000]), r"within \[0, 8759\]"),
-        (district(buildings=["Building1"]), r"Did you mean Building_1\?"),
-        (district(meter="prevous"), r"Did you mean previous\?"),
+        ("absent", {}, "no CityLearn schema at"),
+        ("tariff.csv", {}, "not a CityLearn schema"),
+        ("", {"month": 3}, r"Did you mean months\?"),
+        ("", {"months": [13]}, "among those of the data"),
+        ("", {"months": [11, 1]}, "do not follow one another"),
+        ("", {"span": [5, 9000]}, r"within \[0, 192\]"),
+        ("", {"buildings": ["House1"]}, r"Did you mean House_1\?"),
+        ("", {"meter": "prevous"}, r"Did you mean previous\?"),
     ],
 )
-def test_bad_input_is_named(source, message):
+def test_bad_input_is_named(data, part, args, message):
     with pytest.raises(InputError, match=message):
-        open_world(source, seed=0)
+        open_world(district(data / part, **args), seed=0)

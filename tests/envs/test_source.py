@@ -158,31 +158,6 @@ def test_an_id_with_no_version_is_recorded_with_the_latest():
     assert EnvSource("CartPole").name == EnvSource("CartPole").family == "CartPole-v1"
 
 
-@pytest.mark.parametrize("env", ["ALE/Pong-v5", "PongNoFrameskip-v4"])
-def test_atari_skips_frames_once(env):
-    pytest.importorskip("ale_py")
-    assert EnvSource(env).family == "atari"
-    world = open_world(EnvSource(env), seed=0)
-    emulator = world._env.unwrapped.ale
-    before = emulator.getEpisodeFrameNumber()
-    frame = play(world, 5)[""].streams[0][-1].next_obs
-    assert emulator.getEpisodeFrameNumber() - before == 20
-    assert (frame.shape, frame.dtype) == ((84, 84), np.uint8)
-
-
-@pytest.mark.parametrize(
-    ("args", "shape"),
-    [
-        ({"preprocessing": False}, (210, 160, 3)),
-        ({"preprocessing": {"screen_size": 42}}, (42, 42)),
-        ({"obs_type": "ram"}, (128,)),
-    ],
-)
-def test_ataris_preprocessing_can_be_changed(args, shape):
-    pytest.importorskip("ale_py")
-    assert transitions("ALE/Pong-v5", 1, args=args)[0].obs.shape == shape
-
-
 @pytest.mark.parametrize(
     ("env", "needs"), [("CartPole-v1", "pygame"), ("MinAtar/Breakout-v1", "minatar")]
 )

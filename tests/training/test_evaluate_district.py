@@ -9,11 +9,11 @@ from rlctl.training import _baselines
 from rlctl.training._load_plot import load_figure
 from tests.deploy.shapes import tiny_run
 from tests.envs import test_citylearn
-from tests.envs.test_citylearn import DATA
+from tests.envs.district import write_district
 
 pytestmark = test_citylearn.pytestmark
 
-ARGS = {"span": [1000, 1030], "buildings": ["Building_1", "Building_2"]}
+ARGS = {"span": [10, 40], "buildings": ["House_1", "House_2"]}
 
 
 @pytest.fixture(autouse=True)
@@ -24,7 +24,8 @@ def cache(tmp_path, monkeypatch):
 
 def test_the_baselines_and_the_plot(tmp_path):
     pytest.importorskip("matplotlib")
-    run = tiny_run(tmp_path / "run", "ddpg", f"citylearn:{DATA}", env_args=ARGS)
+    data = write_district(tmp_path / "data")
+    run = tiny_run(tmp_path / "run", "ddpg", f"citylearn:{data}", env_args=ARGS)
     assert not rlctl.evaluate(run).baselines
     with pytest.raises(rlctl.InputError, match="no week 2"):
         rlctl.evaluate(run, plot=tmp_path / "week.svg", week=2, progress=pytest.fail)
@@ -35,6 +36,26 @@ def test_the_baselines_and_the_plot(tmp_path):
     assert (result.episodes, list(result.agents)) == (1, ARGS["buildings"])
     assert result.details["kpis"].keys() == rule.kpis.keys()
     assert all(name in (tmp_path / "week.svg").read_text() for name in ("ddpg", rule.name))
+
+
+@pytest.mark.parametrize(("noise", "episodes"), [(0, 1), (0.05, 3)])
+def test_a_noisy_district_is_scored_on_several_fresh_episodes(tmp_path, noise, episodes):
+    def edit(schema):
+        schema["buildings"]["House_1"]["noise_std"] = noise
+
+    env, scored = f"citylearn:{write_district(tmp_path / 'data', edit)}", []
+    run = rlctl.train(
+        "ddpg",
+        env,
+        env_args=ARGS,
+        steps=4,
+        eval_episodes=3,
+        final_episodes=3,
+        out=tmp_path / "run",
+        callback=scored.append,
+    )
+    assert len(set(scored[-1].returns)) == scored[-1].episodes == episodes
+    assert (run.return_mean != scored[-1].return_mean) == bool(noise)
 
 
 def test_baselines_are_played_again_only_when_they_could_differ(tmp_path, cache, monkeypatch):
@@ -49,16 +70,16 @@ def test_baselines_are_played_again_only_when_they_could_differ(tmp_path, cache,
         return _baselines.cached_baselines(source, lambda _: None)[0].kpis["cost_total"]
 
     monkeypatch.setattr(_baselines, "district_baselines", play)
-    copy = shutil.copytree(DATA, tmp_path / "copy", copy_function=shutil.copyfile)
-    assert [cost(DATA), cost(DATA), cost(copy), cost(copy, months=8)] == [1, 1, 1, 2]
-    (copy / "pricing.csv").write_text("other prices")
+    data, copy = write_district(tmp_path / "data"), write_district(tmp_path / "copy")
+    assert [cost(data), cost(data), cost(copy), cost(copy, months=8)] == [1, 1, 1, 2]
+    (copy / "tariff.csv").write_text("other prices")
     assert cost(copy) == 3
     for file in cache.rglob("*.json"):
         file.write_text('{"format": 1, "outcomes": [{"name": 3}]}')
-    assert [cost(DATA), cost(DATA)] == [4, 4]
+    assert [cost(data), cost(data)] == [4, 4]
     shutil.rmtree(cache)
     cache.write_text("in the way")
-    assert [cost(DATA), cost(DATA)] == [5, 6]
+    assert [cost(data), cost(data)] == [5, 6]
 
 
 @pytest.mark.parametrize(("week", "first", "end"), [(None, 168, 336), (1, 0, 168), (3, 336, 400)])

@@ -14,7 +14,7 @@ def train_peer(peer: str, case: Case, seed: int, device: str) -> dict[str, Any]:
 
     torch.set_num_threads(1)
     library = importlib.import_module(PEER_MODULES[peer])
-    env, ours = gymnasium.make(find_spec(case.env)), case.settings
+    env, ours = gymnasium.make(find_spec(case.env).id), case.settings
     policy = {"net_arch": list(ours["hidden"])}
     if len(env.observation_space.shape or ()) == 3:
         policy["features_extractor_class"] = _small_convolutions()  # type: ignore[assignment]

@@ -1,11 +1,10 @@
 """From an EnvSource to one environment."""
 
 import dataclasses
-import functools
 import os
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any
 
@@ -16,8 +15,10 @@ from gymnasium.vector import VectorEnv
 from rlctl._errors import InputError, import_optional, pip_install
 from rlctl._user_code import UNNAMED, load_module, load_named, names_code
 from rlctl.envs._arguments import accepts, fitted, parameters
-from rlctl.envs._families import MinAtarFixes, make_atari, route_mujoco_warnings
-from rlctl.envs._registry import extra_for, family_of, find_spec
+from rlctl.envs._atari import atari_layers
+from rlctl.envs._families import MinAtarFixes, route_mujoco_warnings
+from rlctl.envs._pettingzoo import TeamSpec
+from rlctl.envs._registry import extra_for, family_of, find_spec, is_registered
 from rlctl.envs._source import EnvSource
 from rlctl.envs._team import Team
 from rlctl.envs._wrappers import split_wrapper, wrap
@@ -25,55 +26,67 @@ from rlctl.envs.citylearn import open_district
 
 _TIME_LIMIT = "max_episode_steps"
 
+# An environment, and the wrappers that are still to be put around it.
+_Layers = tuple[Any, Sequence[Any]]
 
-def build(source: EnvSource, render_mode: str | None = None) -> Any:
+
+def build(source: EnvSource, render_mode: str | None = None, evaluation: bool = False) -> Any:
     """A Gymnasium environment, a vector of them, or a Team."""
     if render_mode == "rgb_array" and sys.platform == "linux" and not os.environ.get("DISPLAY"):
         os.environ.setdefault("MUJOCO_GL", "egl")
-    env = _unwrapped(source, render_mode)
-    for entry in source.wrappers:
+    env, wrappers = _layers(source, render_mode, evaluation)
+    for entry in wrappers:
         env = _accepted(wrap(env, entry), f"The wrapper {split_wrapper(entry)[0]}")
     return env if isinstance(env, gymnasium.Env | VectorEnv) else Team(env)
 
 
-def _unwrapped(source: EnvSource, render_mode: str | None) -> Any:
+def _layers(source: EnvSource, render_mode: str | None, evaluation: bool) -> _Layers:
     reference, args = source.env, dict(source.args)
     if not isinstance(reference, str):
-        return _from_factory(reference, source.name, args, render_mode)
+        return _from_factory(reference, source.name, args, render_mode), source.wrappers
     if source.citylearn_path:
         if render_mode:
             raise InputError("CityLearn draws no pictures, so it has no video and no window.")
-        return open_district(source.citylearn_path, args)
+        return open_district(source.citylearn_path, args, evaluation), source.wrappers
     if reference.startswith(UNNAMED):
         raise InputError(
             f"This run's environment came from {reference}, which cannot be imported again. "
             "Name the environment with --env, or pass env= in Python."
         )
     if not names_code(reference):
-        return _from_spec(find_spec(reference), source, render_mode, installed=True)
+        return _from_spec(find_spec(reference), source, render_mode, evaluation, installed=True)
 
     module, name = load_module(reference, "environment")
     is_attribute = all(part.isidentifier() for part in name.split("."))
-    if not is_attribute or (name in gymnasium.registry and not hasattr(module, name)):
-        return _from_spec(find_spec(name), source, render_mode, installed=False)
+    if not is_attribute or (not hasattr(module, name) and is_registered(name)):
+        return _from_spec(find_spec(name), source, render_mode, evaluation, installed=False)
     factory = load_named(reference, "environment")
     if isinstance(factory, ModuleType):
         factory = getattr(factory, "parallel_env", factory)
     if not callable(factory):
         raise InputError(f"{reference} must be a class or a function that builds an environment.")
-    return _from_factory(factory, reference, args, render_mode)
+    return _from_factory(factory, reference, args, render_mode), source.wrappers
 
 
-def _from_spec(spec: EnvSpec, source: EnvSource, render_mode: str | None, installed: bool) -> Any:
-    args = dict(source.args)
+def _from_spec(
+    spec: EnvSpec | TeamSpec,
+    source: EnvSource,
+    render_mode: str | None,
+    evaluation: bool,
+    installed: bool,
+) -> _Layers:
+    args, wrappers = dict(source.args), source.wrappers
+    if isinstance(spec, TeamSpec):
+        return _from_factory(spec.make, spec.id, args, render_mode), wrappers
     if render_mode:
         args["render_mode"] = render_mode
-    make = functools.partial(_make, spec, installed=installed)
     family = family_of(spec)
     if family == "atari":
-        own = any(split_wrapper(entry)[0] == "AtariPreprocessing" for entry in source.wrappers)
-        return make_atari(make, args, own)
-    return MinAtarFixes(make(args)) if family == "minatar" else make(args)
+        limit = _time_limit(args) or spec.max_episode_steps
+        args, wrappers = atari_layers(args, wrappers, limit, evaluation)
+        spec = dataclasses.replace(spec, max_episode_steps=None)
+    env = _make(spec, args, installed)
+    return MinAtarFixes(env) if family == "minatar" else env, wrappers
 
 
 def _make(spec: EnvSpec, args: dict[str, Any], installed: bool) -> Any:

@@ -1,32 +1,12 @@
-"""What Atari, MinAtar and MuJoCo environments need beyond `gymnasium.make`."""
+"""What MinAtar and MuJoCo environments need beyond `gymnasium.make`."""
 
 import warnings
-from collections.abc import Callable, Mapping
 from typing import Any
 
 import gymnasium
 import numpy as np
 
-from rlctl._errors import InputError, RlctlWarning, import_optional
-from rlctl.envs._wrappers import wrap
-
-
-def make_atari(make: Callable[[dict[str, Any]], Any], args: dict[str, Any], own: bool) -> Any:
-    """`own` says that the user lists AtariPreprocessing among the wrappers."""
-    import ale_py
-
-    ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
-    options = args.pop("preprocessing", args.get("obs_type") != "ram")
-    if not isinstance(options, bool | Mapping):
-        raise InputError(f"preprocessing must be true, false or a table, not {options!r}.")
-    if own:
-        return make({"frameskip": 1} | args)
-    if options is False:
-        return make(args)
-    import_optional("cv2", "Atari's preprocessing", '"rlctl[atari]"')
-    # The wrapper skips frames, because it pools the last two. The emulator must not skip as well.
-    entry = {"name": "AtariPreprocessing", "frame_skip": args.get("frameskip", 4)}
-    return wrap(make(args | {"frameskip": 1}), entry | ({} if options is True else dict(options)))
+from rlctl._errors import RlctlWarning
 
 
 def route_mujoco_warnings() -> None:

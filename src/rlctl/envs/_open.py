@@ -10,7 +10,7 @@ from gymnasium.vector import VectorEnv
 from rlctl._errors import InputError, RunError
 from rlctl._user_code import load_module, names_code
 from rlctl.envs._build import build
-from rlctl.envs._district_world import DistrictWorld
+from rlctl.envs._district_world import DistrictWorld, district_of
 from rlctl.envs._global_random import GlobalRandomKept, seed_global_random, seeded_reset
 from rlctl.envs._seeded_world import LocalPool, SeededWorld, SingleWorld
 from rlctl.envs._source import EnvSource
@@ -80,11 +80,12 @@ def _open(
 
         options |= {"streams": num_envs, "metadata": env.metadata}
         if workers:
+            repeats = bool(source.citylearn_path) and district_of(env).repeats
             on_failure.pop_all().close()
             pool = WorkerPool(make, num_envs)
             on_failure.callback(pool.close)
             world = SeededWorld(pool, seats, first_start=None, **options)
-            world.deterministic = source.citylearn_path is not None
+            world.deterministic = repeats
         else:
             envs = [env]
             for index in range(1, num_envs):
@@ -104,7 +105,7 @@ def _make(
         seed_global_random(episode_seed(seed, index, -4, evaluation))
         load_module(source.env, "environment")
     seed_global_random(episode_seed(seed, index, -3, evaluation))
-    env = build(source, render_mode)
+    env = build(source, render_mode, evaluation)
     if isinstance(env, Env):
         # Small environments often draw their observations from their own space.
         env.observation_space.seed(episode_seed(seed, index, -1, evaluation))

@@ -1,16 +1,24 @@
-"""Finding a Gymnasium id, and the packages whose ids appear only once they are imported."""
+"""Finding a registered id, and the packages whose ids appear only once they are imported."""
 
 import difflib
 import importlib
 import importlib.util
 import os
 import re
+import sys
 import warnings
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
 from rlctl._errors import InputError, import_optional
+from rlctl.envs._pettingzoo import (
+    TeamSpec,
+    find_team_spec,
+    in_team_namespace,
+    register_team_namespace,
+    team_specs,
+)
 
 # The package that an entry point lies in, and the family that this makes an environment part of.
 _FAMILIES = {"ale_py": "atari", "minatar": "minatar"}
@@ -18,10 +26,15 @@ _NAMESPACES = {"ale/": "ale_py", "minatar/": "minatar"}
 _EXTRAS = {"box2d": "box2d", "mujoco": "mujoco"}
 
 
-def find_spec(env_id: str) -> EnvSpec:
+def find_spec(env_id: str) -> EnvSpec | TeamSpec:
     """The registered environment. An id with no version means the latest."""
     if spec := _lookup(env_id):
         return spec
+    if in_team_namespace(env_id):
+        register_team_namespace(env_id)
+    # Whatever has registered an id with PettingZoo has imported it.
+    if "pettingzoo" in sys.modules and (team := find_team_spec(env_id)):
+        return team
     named = [package for start, package in _NAMESPACES.items() if env_id.lower().startswith(start)]
     if "NoFrameskip-" in env_id:
         named = ["ale_py"]
@@ -32,7 +45,15 @@ def find_spec(env_id: str) -> EnvSpec:
     raise InputError(_unknown(env_id))
 
 
-def family_of(spec: EnvSpec) -> str:
+def is_registered(env_id: str) -> bool:
+    return env_id in gymnasium.registry or bool(
+        "pettingzoo" in sys.modules and find_team_spec(env_id)
+    )
+
+
+def family_of(spec: EnvSpec | TeamSpec) -> str:
+    if isinstance(spec, TeamSpec):
+        return spec.family
     return _FAMILIES.get(_home(spec).partition(".")[0], spec.id)
 
 
@@ -75,9 +96,13 @@ def _unknown(env_id: str) -> str:
     for namespace in ("", *_NAMESPACES):
         if key := spelled.get(namespace + env_id.lower()):
             return f"There is no environment {env_id}. Did you mean {key}?"
-    stems = {_stem(key).lower(): _stem(key) for key in gymnasium.registry}
+    teams = {_stem(key).lower(): key for key in team_specs()}
+    for stem, key in teams.items():
+        if _stem(env_id).lower() == stem.partition("/")[2]:
+            return f"There is no environment {env_id}. Did you mean {key}?"
+    stems = teams | {_stem(key).lower(): _stem(key) for key in gymnasium.registry}
     near = difflib.get_close_matches(_stem(env_id).lower()[:100], stems, n=1, cutoff=0.7)
-    if near and (spec := _latest(stems[near[0]])):
+    if near and (spec := _latest(stems[near[0]]) or find_team_spec(stems[near[0]])):
         return f"There is no environment {env_id}. Did you mean {spec.id}?"
     if os.path.isfile(file := f"{env_id.partition('.')[0]}.py"):
         name = env_id.partition(".")[2] or "Name"

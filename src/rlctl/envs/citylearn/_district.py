@@ -1,5 +1,6 @@
 """The district behind PettingZoo's parallel interface, with one agent for each building."""
 
+import functools
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar
@@ -13,8 +14,8 @@ from rlctl.envs.citylearn._features import BuildingView
 from rlctl.envs.citylearn._simulation import Simulation
 
 
-def open_district(path: Path, args: Mapping[str, Any]) -> "District":
-    return District(path, **fitted(District, args, "CityLearn", skip=1))
+def open_district(path: Path, args: Mapping[str, Any], evaluation: bool = False) -> "District":
+    return District(path, evaluation, **fitted(District, args, "CityLearn", skip=2))
 
 
 class District:
@@ -25,6 +26,7 @@ class District:
     def __init__(
         self,
         path: Path,
+        evaluation: bool,
         /,
         months: int | list[int] | None = None,
         span: list[int] | None = None,
@@ -34,13 +36,13 @@ class District:
     ) -> None:
         _check_choice("meter", meter, ("current", "previous"))
         _check_choice("reward", reward or "saving", ("saving", "schema"))
-        self.simulation = simulation = Simulation(path, months, span, buildings)
-        self._buildings = {b.name: b for b in simulation.env.buildings}
-        self._views = {
-            building.name: BuildingView(building, tariff, simulation.first, meter == "previous")
-            for building, tariff in zip(simulation.env.buildings, simulation.tariffs, strict=True)
-            if building.active_actions
-        }
+        self._simulate = functools.partial(Simulation, path, months, span, buildings)
+        self._lagged = meter == "previous"
+        self._load()
+        self.repeats = not self.simulation.is_random
+        # CityLearn draws its noise as it loads, so only another load gives another episode.
+        self._reloads = evaluation and not self.repeats
+        self._played = False
         if not self._views:
             raise InputError(f"No building in {path} has an active action.")
         # Where an agent also serves comfort or vehicles, the cheapest policy is to serve nothing.
@@ -56,6 +58,10 @@ class District:
         return self._buildings[agent].action_space
 
     def reset(self, seed: int | None = None, options: Any = None) -> tuple[dict[str, Any], ...]:
+        if self._reloads and self._played:
+            self.close()
+            self._load()
+        self._played = True
         self.simulation.reset()
         for view in self._views.values():
             view.start_episode()
@@ -85,6 +91,15 @@ class District:
 
     def close(self) -> None:
         self.simulation.env.close()
+
+    def _load(self) -> None:
+        self.simulation = simulation = self._simulate()
+        self._buildings = {b.name: b for b in simulation.env.buildings}
+        self._views = {
+            building.name: BuildingView(building, tariff, simulation.first, self._lagged)
+            for building, tariff in zip(simulation.env.buildings, simulation.tariffs, strict=True)
+            if building.active_actions
+        }
 
     def _observations(self) -> dict[str, Any]:
         step = self.simulation.env.time_step

@@ -13,6 +13,7 @@ import numpy as np
 
 from rlctl._errors import InputError, pip_install, suggest
 from rlctl.envs.citylearn._schema import read_schema
+from rlctl.envs.citylearn._sizing import sizing_advice, sizing_tables_found
 
 # The shortcuts reach into CityLearn, and are tested to change no result in this version alone.
 TESTED_VERSION = "3.0.2"
@@ -44,7 +45,10 @@ def import_citylearn(module: str) -> ModuleType:
 
 
 class Simulation:
-    """Every episode covers the same span. `env` is the CityLearnEnv."""
+    """Every episode covers the same span. `env` is the CityLearnEnv.
+
+    `is_random` says that the data set leaves something to chance, such as noise or outages.
+    """
 
     def __init__(
         self,
@@ -59,8 +63,9 @@ class Simulation:
         if buildings is not None:
             schema["buildings"] = _chosen(schema["buildings"], buildings)
         constructor = import_citylearn("citylearn").CityLearnEnv
+        before = np.random.get_state(legacy=False)
         try:
-            with logging_untouched():
+            with logging_untouched(), sizing_tables_found(Path(schema["root_directory"])):
                 self.env = env = constructor(
                     schema | _NO_FILES | {"episode_time_steps": None},
                     offline=True,
@@ -70,7 +75,10 @@ class Simulation:
         except Exception as error:
             raise InputError(
                 f"CityLearn cannot load {path}: {type(error).__name__}: {error}"
+                f"{sizing_advice(error)}"
             ) from error
+        # Loading includes a reset. With no seed in the schema, the equipment is drawn as well.
+        self.is_random = schema.get("random_seed") is None or _has_drawn_since(before)
 
         # Until an episode is chosen, each building's series cover all of the data.
         self.tariffs = [np.array(b.pricing.electricity_pricing, float) for b in env.buildings]
@@ -107,6 +115,13 @@ class Simulation:
     def load(self) -> list[float]:
         """The district's net electricity consumption in each step so far, in kWh."""
         return [float(kwh) for kwh in self.env.net_electricity_consumption[: self.env.time_step]]
+
+
+def _has_drawn_since(before: Any) -> bool:
+    now: Any = np.random.get_state(legacy=False)
+    return now["has_gauss"] != before["has_gauss"] or not all(
+        np.array_equal(now["state"][part], before["state"][part]) for part in ("pos", "key")
+    )
 
 
 def _chosen(listed: dict[str, Any], names: str | Sequence[str]) -> dict[str, Any]:

@@ -1,0 +1,77 @@
+import numpy as np
+import pytest
+
+from rlctl.envs import EnvSource, open_world
+from tests.envs.test_resume import assert_resumes
+from tests.envs.toys import play, transitions
+
+pytest.importorskip("ale_py")
+
+FIRE = 1
+
+
+@pytest.mark.parametrize("env", ["ALE/Pong-v5", "PongNoFrameskip-v4"])
+def test_atari_skips_frames_once(env):
+    assert EnvSource(env).family == "atari"
+    world = open_world(EnvSource(env), seed=0)
+    emulator = world._env.unwrapped.ale
+    before = emulator.getEpisodeFrameNumber()
+    frame = play(world, 5)[""].streams[0][-1].next_obs
+    assert emulator.getEpisodeFrameNumber() - before == 20
+    assert (frame.shape, frame.dtype) == ((84, 84), np.uint8)
+
+
+@pytest.mark.parametrize(
+    ("args", "shape"),
+    [
+        ({"preprocessing": False}, (210, 160, 3)),
+        ({"preprocessing": {"screen_size": 42}}, (42, 42)),
+        ({"obs_type": "ram"}, (128,)),
+    ],
+)
+def test_ataris_preprocessing_can_be_changed(args, shape):
+    assert transitions("ALE/Pong-v5", 1, args=args)[0].obs.shape == shape
+
+
+@pytest.mark.parametrize(
+    ("args", "wrappers"),
+    [
+        ({}, []),
+        ({"frameskip": 2}, []),
+        ({"preprocessing": False}, []),
+        ({}, ["RecordEpisodeStatistics", "AtariPreprocessing", "FlattenObservation"]),
+    ],
+)
+def test_a_time_limit_counts_steps(args, wrappers):
+    steps = transitions("ALE/Pong-v5", 20, args={"max_episode_steps": 20} | args, wrappers=wrappers)
+    assert [step.truncated for step in steps] == [False] * 19 + [True]
+
+
+@pytest.mark.parametrize("wrappers", [[], ["AtariPreprocessing"]])
+def test_a_continuous_joystick_rests_through_the_no_ops(wrappers):
+    def frames(action, **args):
+        return [s.next_obs for s in transitions("ALE/Seaquest-v5", 60, action, args, wrappers)]
+
+    down = frames(np.float32([1, -np.pi / 2, 0]), continuous=True)
+    assert not np.array_equal(down[0], down[-1])
+    np.testing.assert_array_equal(down, frames(5, full_action_space=True))
+
+
+@pytest.mark.parametrize(
+    ("args", "wrappers"),
+    [
+        ({"preprocessing": {"terminal_on_life_loss": True}}, []),
+        ({}, [{"name": "AtariPreprocessing", "terminal_on_life_loss": True}]),
+    ],
+)
+@pytest.mark.parametrize(("evaluation", "lives"), [(False, 4), (True, 0)])
+def test_a_lost_life_ends_an_episode_only_in_training(args, wrappers, evaluation, lives):
+    source = EnvSource("ALE/Breakout-v5", args, wrappers)
+    with open_world(source, seed=0, evaluation=evaluation) as world:
+        while not world.finished:
+            play(world, 1, FIRE)
+        assert world._env.unwrapped.ale.lives() == lives
+
+
+def test_a_later_episode_under_a_time_limit_resumes():
+    assert_resumes(EnvSource("ALE/Pong-v5", {"max_episode_steps": 70}), 100)
