@@ -11,7 +11,8 @@ from rlctl.engine._engine import Engine
 from rlctl.runs._building import build_team
 from rlctl.runs._config import Config
 from rlctl.runs._folder import RunFolder
-from rlctl.runs._opening import load_weights, stored_config
+from rlctl.runs._opening import stored_config
+from rlctl.runs._weights import load_weights
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from rlctl.envs import GlobalRandomKept, open_world
 from rlctl.runs._checkpoint import has_checkpoint, read_checkpoint, write_checkpoint
 from rlctl.runs._config import Config
 from rlctl.runs._folder import RunFolder
-from rlctl.runs._opening import load_weights
+from rlctl.runs._weights import load_weights
 from rlctl.training._divergence import require_finite
 from rlctl.training._episodes import Evaluation, play
 from rlctl.training._evaluate import fresh_seed

@@ -19,9 +19,10 @@ from rlctl.runs._checkpoint import has_checkpoint, read_checkpoint, write_checkp
 from rlctl.runs._config import Config, resolve
 from rlctl.runs._config_text import config_text, read_config
 from rlctl.runs._folder import RunFolder
-from rlctl.runs._opening import load_weights, stored_config
+from rlctl.runs._opening import stored_config
 from rlctl.runs._seats import require_same_seats
 from rlctl.runs._settings_files import read_settings
+from rlctl.runs._weights import load_weights
 from rlctl.training._evaluator import Callback
 from rlctl.training._metrics import tensorboard_writer_class
 from rlctl.training._process import torch_state

@@ -14,7 +14,7 @@ from rlctl.envs import World
 from rlctl.runs._checkpoint import write_checkpoint
 from rlctl.runs._config import Config
 from rlctl.runs._folder import RunFolder
-from rlctl.runs._opening import misfit
+from rlctl.runs._weights import misfit
 from rlctl.training._divergence import require_finite
 from rlctl.training._evaluator import Callback, Evaluator
 from rlctl.training._loop import Loop, Tracker
