@@ -1,6 +1,6 @@
 """Walking nested dicts, lists and tuples."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 Kind = type | tuple[type, ...]
@@ -24,3 +24,19 @@ def leaves(value: Any, kind: Kind) -> Iterator[Any]:
     elif isinstance(value, list | tuple | dict):
         for item in value.values() if isinstance(value, dict) else value:
             yield from leaves(item, kind)
+
+
+def nested(path: Sequence[str], value: Any) -> dict[str, Any]:
+    """Tables within each other, with `value` at the end of `path`."""
+    for key in reversed(path[1:]):
+        value = {key: value}
+    return {path[0]: value}
+
+
+def merged(base: Mapping[str, Any], layer: Mapping[str, Any]) -> dict[str, Any]:
+    """`layer` over `base`. Tables merge key by key; anything else is replaced."""
+    result = dict(base)
+    for key, value in layer.items():
+        both = isinstance(value, Mapping) and isinstance(base.get(key), Mapping)
+        result[key] = merged(base[key], value) if both else value
+    return result

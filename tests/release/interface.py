@@ -15,7 +15,7 @@ from rlctl.bench import _buffers, _scores, _speed
 from rlctl.envs import Outcome
 from rlctl.runs._config import resolve
 from rlctl_cli._app import app
-from tests.release.readings import ENV, REPLAY, command
+from tests.release.readings import ENV, REPLAY, command, plain
 from tests.release.user_code import Drift, Pair, Plain
 
 MODULES = ("rlctl", "rlctl.buffers", "rlctl.engine", "rlctl.agents")
@@ -209,9 +209,19 @@ def _keys(name, value):
 
 def schemas():
     """The settings of each of rlctl's agents, and of a user's on either base class."""
+    return {name: resolve([{"agent": agent}]).schema for name, agent in _agents().items()}
+
+
+def defaults(**options):
+    """Each agent's settings when none is given. `options` go to `resolve`."""
+    agents = _agents().items()
+    found = {name: resolve([{"agent": agent}], **options).values for name, agent in agents}
+    return {name: plain(values | {"agent": name}) for name, values in found.items()}
+
+
+def _agents():
     agents = {name: name for name in json.loads(command("list", "--json"))}
-    agents |= {"Agent": rlctl.agents.Agent, "ReplayAgent": rlctl.agents.ReplayAgent}
-    return {name: resolve([{"agent": agent}]).schema for name, agent in agents.items()}
+    return agents | {"Agent": rlctl.agents.Agent, "ReplayAgent": rlctl.agents.ReplayAgent}
 
 
 def _setting(setting):

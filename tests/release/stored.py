@@ -7,6 +7,7 @@ from pathlib import Path
 
 RELEASE = Path(__file__).with_name("0.1.0")
 INTERFACE = json.loads((RELEASE / "interface.json").read_bytes())
+DEFAULTS = json.loads((RELEASE / "defaults.json").read_bytes())
 
 
 def unpack(archive, folder):

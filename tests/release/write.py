@@ -195,14 +195,19 @@ def pack(folder, target):
             archive.addfile(entry, io.BytesIO(content))
 
 
+def write_table(file, table):
+    lines = [f"{json.dumps(name)}: {json.dumps(facts)}" for name, facts in table.items()]
+    file.write_text("{\n" + ",\n".join(lines) + "\n}\n", "utf-8")
+
+
 def main(source):
     target = Path(__file__).resolve().with_name(rlctl.__version__)
     target.mkdir(exist_ok=True)
     sys.argv = ["rlctl"]  # a run records it
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         parts = documented(interface.describe(), source)
-        lines = [f"{json.dumps(name)}: {json.dumps(facts)}" for name, facts in parts.items()]
-        (target / "interface.json").write_text("{\n" + ",\n".join(lines) + "\n}\n", "utf-8")
+        write_table(target / "interface.json", parts)
+        write_table(target / "defaults.json", interface.defaults())
         write_runs()
         write_sweeps()
         write_buffers()

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from rlctl.agents._as_before import Added, AsBefore, leave_taken_names
 from rlctl.networks._layers import ACTIVATIONS
 
 
@@ -19,6 +20,7 @@ class Rule:
     training_only: bool = False
     follows: str = ""
     derive: Callable[[Mapping[str, Any]], Any] | None = None
+    as_before: AsBefore | None = None
 
 
 def setting(default: Any, meaning: str, **rule: Any) -> Any:
@@ -32,7 +34,9 @@ def setting(default: Any, meaning: str, **rule: Any) -> Any:
 
     A subclass changes a default by declaring the field again, as `lr: float = 3e-4`.
     """
-    return field(default=default, metadata={"rule": Rule(meaning, **rule)})
+    # By keyword only, or it would move the released arguments of each subclass's constructor.
+    later: dict[str, Any] = {"kw_only": True} if isinstance(rule.get("as_before"), Added) else {}
+    return field(default=default, metadata={"rule": Rule(meaning, **rule)}, **later)
 
 
 def share_of_steps(share: float) -> Callable[[Mapping[str, Any]], int]:
@@ -57,6 +61,10 @@ class AgentSettings:
     adam_betas: tuple[float, float] = setting((0.9, 0.999), "Adam's decay rates", low=0, below=1)
     adam_eps: float = setting(1e-8, "Adam's epsilon", above=0)
     max_grad_norm: float = setting(0.0, "Gradients are clipped to this norm; 0 is off", low=0)
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        leave_taken_names(cls)
 
 
 @dataclass(frozen=True)

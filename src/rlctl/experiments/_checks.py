@@ -1,17 +1,16 @@
 """Refuses, before anything is created, the jobs that could not start."""
 
-import tomllib
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Any
 
 from rlctl._errors import InputError
 from rlctl.engine._engine import Engine
 from rlctl.envs import Seat, open_world
+from rlctl.experiments._former import stored_settings
 from rlctl.experiments._job import Job
 from rlctl.runs._building import build_team, choose_device
 from rlctl.runs._config import Config, resolve
-from rlctl.runs._config_text import config_text
+from rlctl.runs._config_text import config_text, parse_config
 from rlctl.runs._folder import RunFolder
 from rlctl.training._metrics import tensorboard_writer_class
 
@@ -27,20 +26,12 @@ class Checker:
     def check(self, jobs: Iterable[Job]) -> None:
         configs = {job: resolve([job.layer]) for job in jobs}
         for job, config in configs.items():
-            folder, text = RunFolder(job.folder), config_text(config)
-            if not folder.config_file.exists():
+            folder = RunFolder(job.folder)
+            if folder.config_file.exists():
+                require_same_run(job)
+            else:
                 folder.require_free()
                 self.build(config)
-                continue
-            stored, wanted = _stored(folder.config_file), tomllib.loads(text)
-            # A setting that is newer than the run has its default there.
-            for name, setting in config.schema.items():
-                if config.values[name] == setting.default:
-                    stored.setdefault(name, wanted[name])
-            if difference := first_difference(stored, wanted):
-                raise InputError(
-                    f"{job.folder} holds a run with {difference}. Choose another folder."
-                )
 
     def build(self, config: Config) -> None:
         values, place = repr(config.values | {"seed": 0}), repr(config.source)
@@ -57,26 +48,13 @@ class Checker:
         self._built.add(values)
 
 
-def former_defaults(jobs: Iterable[Job]) -> dict[str, dict[str, Any]]:
-    """By environment, the defaults and presets that have changed since its runs began."""
-    found: dict[str, dict[str, Any]] = {}
-    for job in jobs:
-        file = RunFolder(job.folder).config_file
-        if job.env not in found and file.exists():
-            found[job.env] = _former_defaults(job, _stored(file))
-    return found
-
-
-def _former_defaults(job: Job, stored: Mapping[str, Any]) -> dict[str, Any]:
-    """One at a time, since each can mend or move those that are derived from it."""
-    kept: dict[str, Any] = {}
-    while True:
-        wanted = tomllib.loads(config_text(resolve([kept | job.layer])))
-        free = [name for name in wanted if name in stored and name not in kept | job.layer]
-        name = next((name for name in free if stored[name] != wanted[name]), None)
-        if name is None:
-            return kept
-        kept[name] = stored[name]
+def require_same_run(job: Job) -> None:
+    """A run in its folder has the job's settings, and so names no code that the user did not."""
+    if not RunFolder(job.folder).config_file.exists():
+        return
+    wanted = parse_config(config_text(resolve([job.layer])))
+    if difference := first_difference(stored_settings(job), wanted):
+        raise InputError(f"{job.folder} holds a run with {difference}. Choose another folder.")
 
 
 def first_difference(found: Mapping[str, Any], wanted: Mapping[str, Any]) -> str:
@@ -85,10 +63,3 @@ def first_difference(found: Mapping[str, Any], wanted: Mapping[str, Any]) -> str
         if other != value and repr(other) != repr(value):  # NaN differs from itself
             return f"{name} = {other!r}, not {value!r}"
     return ""
-
-
-def _stored(file: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(file.read_text("utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise InputError(f"{file} is damaged: {error}") from None

@@ -66,8 +66,9 @@ def read_panels(
     event, figure, y_label = _Y_AXES.get(y, ("train", y, y))
     groups: dict[str, dict[str, tuple[Values, list[tuple[Array, Array]]]]] = {}
     offered = dict.fromkeys(_Y_AXES)
-    for run in find_runs(paths):
-        values = dict(_flat(read_values(run)))
+    runs = find_runs(paths)
+    for run, settings in zip(runs, read_values(runs), strict=True):
+        values = dict(_flat(settings))
         rows = read_rows(run, [event, "train", "eval"])
         offered |= {n: None for row in rows if row["event"] == "train" for n in _figures(row)}
         series = _series(run, rows, event, figure, x)

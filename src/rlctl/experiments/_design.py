@@ -3,17 +3,22 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from numbers import Integral
 from pathlib import Path
 from typing import Any
 
 from rlctl._errors import InputError
+from rlctl._nested import merged
 from rlctl._user_code import UNNAMED, name_of, names_code
 from rlctl.envs import EnvSource
+from rlctl.experiments._former import settings_to_keep, todays_defaults
 from rlctl.experiments._job import Job
 from rlctl.experiments._labels import fingerprint, safe_name, short_name
 from rlctl.experiments._space import Range, Space, with_point
-from rlctl.runs._config import Config, merged, resolve
+from rlctl.runs._as_before import predated_by
+from rlctl.runs._config import Config, repeats, resolve
+from rlctl.runs._config_text import config_text, parse_config
 from rlctl.runs._schema import Setting
 
 MAX_RUNS = 10_000
@@ -33,16 +38,29 @@ class Design:
     settings: dict[str, Any]  # those that every run shares
     space: Space
     trials: int | None
-    kept: dict[str, dict[str, Any]] = field(default_factory=dict)  # former defaults, by environment
+    defaults: dict[str, Any]  # when it began; a setting that is newer is as before
+    kept: dict[str, dict[str, Any]] = field(default_factory=dict)  # from its runs, by environment
 
-    @property
-    def kept_everywhere(self) -> dict[str, Any]:
-        first, *others = (self.kept.get(env, {}) for env in self.envs)
+    @cached_property
+    def _has_todays_defaults(self) -> bool:
+        return self.defaults == todays_defaults(self.agent)
+
+    def kept_in(self, env: str, point: Mapping[str, Any]) -> dict[str, Any]:
+        """What these runs would have had when the sweep began, where today's defaults differ."""
+        kept = self.kept.get(env, {})
+        if self._has_todays_defaults:
+            return kept
+        layer = kept | with_point(self.settings, point) | {"agent": self.agent, "env": env}
+        former = parse_config(config_text(resolve([layer], defaults=self.defaults)))
+        return settings_to_keep(layer, former) | kept
+
+    def kept_everywhere(self, point: Mapping[str, Any]) -> dict[str, Any]:
+        first, *others = (self.kept_in(env, point) for env in self.envs)
         return {k: v for k, v in first.items() if all(other.get(k) == v for other in others)}
 
     def jobs(self, point: Mapping[str, Any], folder: Path) -> list[Job]:
         settings = with_point(self.settings, point)
-        by_env = {env: self.kept.get(env, {}) | settings for env in self.envs}
+        by_env = {env: self.kept_in(env, point) | settings for env in self.envs}
         return [
             Job(self.agent, env, seed, folder / env_folder(env) / f"seed-{seed}", by_env[env])
             for seed in self.seeds
@@ -87,17 +105,14 @@ def design(
     schema = config.schema
 
     # A complete config repeats lr as actor_lr, which must not keep a new lr from the actor.
-    later = {*given, *grid, *ranges}
-    repeated = {
-        name
-        for name, setting in schema.items()
-        if (leader := setting.rule.follows) in later and file.get(name) == file.get(leader)
-    }
+    leaders = {*given, *grid, *ranges}
+    repeated = [name for name in repeats(file, schema) if schema[name].rule.follows in leaders]
     settings = merged({k: v for k, v in file.items() if k not in repeated}, given)
     settings = {
         name: _plain(_checked(schema, name, value), name)
         for name, value in settings.items()
-        if name not in (*_NOT_VARIED, *grid, *ranges)
+        # A table stays, since the grid's tables are merged over it.
+        if name not in (*_NOT_VARIED, *grid, *ranges) or (isinstance(value, Mapping) and value)
     }
     space = Space(
         {name: _choices(schema, name, values) for name, values in grid.items()},
@@ -108,7 +123,9 @@ def design(
         raise InputError(f"That is {runs:,} runs, and a sweep may have {MAX_RUNS:,}.")
     agent = _importable(config.agent_name, "agent")
     first = config.run.seed
-    return Design(agent, envs, range(first, first + seeds), settings, space, trials)
+    predated = predated_by(file, schema)
+    defaults = {n: value for n, value in todays_defaults(agent).items() if n not in predated}
+    return Design(agent, envs, range(first, first + seeds), settings, space, trials, defaults)
 
 
 def _check_names(

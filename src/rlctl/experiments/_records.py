@@ -34,8 +34,25 @@ def _runs_under(path: Path) -> Iterator[Path]:
             yield Path(folder)
 
 
-def read_values(run: Path) -> dict[str, Any]:
-    """Its settings, and as `init_from` whether it began with another run's weights."""
+def read_values(runs: Sequence[Path]) -> list[dict[str, Any]]:
+    """Each one's settings, and as `init_from` whether it began with another run's weights.
+
+    Beside a run of a later version, a run has the settings that are newer than it too.
+    """
+    found = [_values(run) for run in runs]
+    names: dict[str, set[str]] = {}
+    for values in found:
+        names.setdefault(str(values.get("agent")), set()).update(values)
+    for values in found:
+        agent = str(values.get("agent"))
+        if newer := names[agent] - values.keys():
+            from rlctl.runs._config_text import written_as_before  # with torch, which is slow
+
+            values |= {n: value for n, value in written_as_before(agent).items() if n in newer}
+    return found
+
+
+def _values(run: Path) -> dict[str, Any]:
     file = run / "rlctl.json"
     try:
         continues = bool(json.loads(file.read_bytes()).get("init_from"))

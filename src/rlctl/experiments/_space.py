@@ -1,6 +1,7 @@
 """The settings that a sweep varies: lists of values, and ranges for a search."""
 
 import itertools
+import json
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from numbers import Real
 from typing import Any
 
 from rlctl._errors import InputError
+from rlctl._nested import merged, nested
 from rlctl.runs._literals import parse_literal, parse_number
 
 _RANGE_FORM = "LOW:HIGH, LOW:HIGH:log or LOW:HIGH:linear"
@@ -52,6 +54,15 @@ class Space:
         for values in itertools.product(*self.choices.values()):
             yield dict(zip(self.choices, values, strict=True))
 
+    def holds(self, point: Mapping[str, Any]) -> bool:
+        """Whether `point` has just these settings, each as a choice or, for a range, a number."""
+        text = json.JSONEncoder(sort_keys=True).encode  # NaN differs from itself
+        return (
+            point.keys() == {*self.choices, *self.ranges}
+            and all(text(point[name]) in map(text, known) for name, known in self.choices.items())
+            and all(isinstance(point[name], Real) for name in self.ranges)
+        )
+
     def probes(self) -> Iterator[dict[str, Any]]:
         """Points that, between them, hold every choice and both ends of every range."""
         axes = self.choices | {name: [each.low, each.high] for name, each in self.ranges.items()}
@@ -95,11 +106,8 @@ def _pairs(items: Iterable[str], flag: str, form: str) -> Iterator[tuple[str, st
 
 
 def with_point(settings: Mapping[str, Any], point: Mapping[str, Any]) -> dict[str, Any]:
-    """A dotted name, as `env_args.gravity`, sets one key of a table."""
-    merged = dict(settings)
+    """A dotted name, as `env_args.gravity`, sets one key of a table. Tables merge."""
+    result = dict(settings)
     for name, value in point.items():
-        outer, dot, inner = name.partition(".")
-        table = merged.get(outer)
-        table = table if isinstance(table, Mapping) else {}
-        merged[outer] = with_point(table, {inner: value}) if dot else value
-    return merged
+        result = merged(result, nested(name.split("."), value))
+    return result

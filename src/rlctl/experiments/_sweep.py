@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from rlctl._errors import RlctlWarning
-from rlctl.experiments._checks import Checker, former_defaults
+from rlctl.experiments._checks import Checker, require_same_run
 from rlctl.experiments._design import Design, design, require_count
+from rlctl.experiments._former import kept_by_runs
 from rlctl.experiments._job import Pool
 from rlctl.experiments._local import LocalPool, warm_up
 from rlctl.experiments._ranking import Candidate, rank
@@ -85,8 +86,9 @@ def opened(
         checker.build(config)
     path = default_path(asked, configs) if out is None else Path(out).expanduser()
     # A sweep goes on with the defaults that it began with, or its runs would not compare.
+    asked = replace(asked, defaults=SweepFolder(path, asked).defaults)
     found = SweepFolder(path, asked)
-    kept = former_defaults(found.jobs(*found.candidates()))
+    kept = kept_by_runs(found.jobs(*found.candidates()))
     sweeping = Sweeping(replace(asked, kept=kept), path, search)
     checker.check(sweeping.folder.jobs(*sweeping.candidates))
     # The pool closes first, so that its jobs have saved by the time that the lock is released.
@@ -142,6 +144,8 @@ class Sweeping:
                 warnings.warn(message, RlctlWarning, stacklevel=2)
                 return
             candidate = Candidate(trial_name(len(self.candidates)), point)
+            for job in self.folder.jobs(candidate):
+                require_same_run(job)
             self.candidates.append(candidate)
             self._describe()
             candidate.runs = runner.add(self.folder.jobs(candidate))

@@ -6,6 +6,7 @@ import io
 import json
 import os
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -72,23 +73,33 @@ class SweepFolder:
 
     def candidates(self) -> list[Candidate]:
         """A search's trials so far, or all of a grid."""
-        trials, design = self._stored_trials(), self._design
-        return (
-            trials if design.trials else [Candidate(folder_name(p), p) for p in design.space.grid()]
-        )
+        trials = list(self._stored["trials"])
+        grid = self._design.space.grid()
+        return trials if self._design.trials else [Candidate(folder_name(p), p) for p in grid]
+
+    @property
+    def defaults(self) -> dict[str, Any]:
+        """Those that the sweep began with. The first release kept none, so all is as before."""
+        defaults: dict[str, Any] = self._stored["defaults"]
+        try:
+            resolve([{"agent": self._design.agent}], defaults=defaults)
+        except InputError as error:
+            raise InputError(f"{self._file} is damaged: {error}") from None
+        return defaults
 
     def jobs(self, *candidates: Candidate) -> list[Job]:
         return [job for c in candidates for job in self._design.jobs(c.point, self.path / c.name)]
 
-    def _stored_trials(self) -> list[Candidate]:
-        """Reading them checks that the folder is free, or holds this sweep."""
+    @cached_property
+    def _stored(self) -> dict[str, Any]:
+        """What sweep.json adds to the command. It checks that the folder is free, or ours."""
         if not os.path.exists(self._file):
             if any(os.path.exists(self.path / name) for name in (*_OWN_FILES, "config.toml")):
                 raise InputError(
                     f"{self.path} holds a run, or files that a sweep would replace. "
                     "Choose another folder."
                 )
-            return []
+            return {"trials": [], "defaults": self._design.defaults}
         try:
             stored = json.loads(self._file.read_bytes())
             if stored["format"] > FORMAT:
@@ -100,10 +111,15 @@ class SweepFolder:
                         f"{self.path} holds another sweep. Choose another folder.\n"
                         f"Its {name}: {was}\nThis one's: {now}"
                     )
-            return [
+            trials = [
                 Candidate(trial_name(i), dict(trial["settings"]), is_stopped=trial["stopped"])
                 for i, trial in enumerate(stored["trials"])
             ]
+            # Or the folder could give a run any setting, and with it code to import.
+            for trial in trials:
+                if not self._design.space.holds(trial.point):
+                    raise ValueError(f"{trial.name} has {trial.point}, which is outside the search")
+            return {"trials": trials, "defaults": dict(stored.get("defaults", {}))}
         except InputError:
             raise
         except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
@@ -112,12 +128,13 @@ class SweepFolder:
     def describe(self, trials: Sequence[Candidate]) -> None:
         listed = [{"settings": trial.point, "stopped": trial.is_stopped} for trial in trials]
         description = {"format": FORMAT, **_question(self._design), "trials": listed}
+        description["defaults"] = self._stored["defaults"]
         write_atomically(self._file, json.dumps(description, indent=1).encode())
 
     def write_results(self, standings: Sequence[Standing]) -> dict[str, Any]:
         design, first = self._design, standings[0].candidate
         runs = [run for each in standings for run in each.candidate.runs]
-        shared = design.kept_everywhere | design.settings
+        shared = design.kept_everywhere(first.point) | design.settings
         best = with_point(shared, first.point) if first.state == "finished" else None
         results: dict[str, Any] = {
             "format": FORMAT,

@@ -2,14 +2,17 @@
 
 import dataclasses
 import difflib
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from rlctl._errors import InputError
+from rlctl._nested import merged
 from rlctl._user_code import name_of
 from rlctl.agents._agent import Agent
+from rlctl.agents._as_before import Added
 from rlctl.envs import EnvSource
+from rlctl.runs._as_before import later_settings, predated_by, unstated, values_as_before
 from rlctl.runs._catalogue import AGENTS, agent_class, as_listed
 from rlctl.runs._presets import find_preset
 from rlctl.runs._schema import Setting, schema_of
@@ -41,6 +44,7 @@ class Config:
     run: RunSettings
     agent: Any
     preset_name: str
+    given: Collection[str] = field(default=(), compare=False)  # the settings that the user chose
 
     @property
     def schema(self) -> dict[str, Setting]:
@@ -60,8 +64,12 @@ class Config:
         return name_of(self.run.agent)
 
 
-def resolve(layers: Sequence[Layer], presets: bool = True) -> Config:
-    """Later layers win. `presets` is off for a stored config, which is complete already."""
+def resolve(layers: Sequence[Layer], presets: bool = True, defaults: Layer | None = None) -> Config:
+    """Later layers win. `presets` is off for a stored config, which is complete already.
+
+    `defaults` are those of an earlier version. A setting that is newer than they are, or than a
+    complete config among the layers, is as before unless it is given.
+    """
     agent = as_listed(_last(layers, "agent"))
     if not agent:
         raise InputError(f"Name an agent: {', '.join(AGENTS)}, or file.py:Class.")
@@ -74,32 +82,60 @@ def resolve(layers: Sequence[Layer], presets: bool = True) -> Config:
         env, choice = _last(given, "env"), _last(given, "preset", True)
         preset_name, preset = find_preset(agent, choice, _env_keys(env))
 
+    predated = [] if presets else later_settings(schema)
+    if defaults is not None:
+        predated += [name for name in later_settings(schema) if name not in defaults]
+        schema |= {
+            n: dataclasses.replace(schema[n], default=defaults[n]) for n in schema.keys() & defaults
+        }
     values = {name: s.checked(s.default) for name, s in schema.items() if s.has_default}
-    values["steps"] = kind.default_steps
     chosen: dict[str, Any] = {}
     for layer in given:
-        # A complete config repeats lr as actor_lr, which does not make that the actor's own.
-        repeated = [
-            n for n in chosen if (to := schema[n].rule.follows) and chosen[n] == chosen.get(to)
-        ]
-        chosen = merged(_without_followers(chosen, repeated, layer, schema), layer)
+        chosen = merged(_without_followers(chosen, repeats(chosen, schema), layer, schema), layer)
+        predated += predated_by(layer, schema)
     for layer in (_checked(preset, schema, agent), chosen):
         values = merged(_without_followers(values, list(values), layer, schema), layer)
+    before = values_as_before(schema, kind, values, predated)
+    values |= {name: value for name, value in before.items() if name not in chosen}
     for name, setting in schema.items():
         if name not in values:
             derive = setting.rule.derive
             values[name] = derive(values) if derive else values[setting.rule.follows]
 
-    def build(settings_class: type) -> Any:
+    def build(settings_class: type, values: Layer) -> Any:
         return settings_class(
             **{f.name: values[f.name] for f in dataclasses.fields(settings_class)}
         )
 
-    return Config(kind, build(RunSettings), build(kind.Settings), preset_name)
+    run = build(RunSettings, values | _in_place_of_the_users(schema))
+    return Config(kind, run, build(kind.Settings, values), preset_name, frozenset(chosen))
+
+
+def repeats(layer: Layer, schema: dict[str, Setting]) -> list[str]:
+    """The followers that only repeat their leader, as a run's config.toml does lr as actor_lr.
+
+    What `rlctl config` prints has none: it leaves out the values that come from others.
+    """
+    left_out = [schema[name] for name in unstated(layer, schema) if name != "env"]
+    is_template = all(each.rule.derive or each.rule.follows for each in left_out)
+    if is_template and unstated(layer, schema):
+        return []
+    leaders = {name: schema[name].rule.follows for name in layer if name in schema}
+    return [name for name, leader in leaders.items() if leader and layer[name] == layer.get(leader)]
+
+
+def _in_place_of_the_users(schema: dict[str, Setting]) -> dict[str, Any]:
+    """The run is as before in each added setting whose name the user's agent has taken."""
+    return {
+        name: setting.checked(setting.rule.as_before.value)
+        for name, setting in schema_of(RunSettings).items()
+        if isinstance(setting.rule.as_before, Added) and not schema[name].is_ours
+    }
 
 
 def _schema(kind: type[Agent]) -> dict[str, Setting]:
-    return {**schema_of(RunSettings), **schema_of(kind.Settings)}
+    schema = {**schema_of(RunSettings), **schema_of(kind.Settings)}
+    return schema | {"steps": dataclasses.replace(schema["steps"], default=kind.default_steps)}
 
 
 def _last(layers: Sequence[Layer], name: str, default: Any = None) -> Any:
@@ -133,12 +169,3 @@ def _without_followers(
     """Drops those of `names` that follow a setting which `layer` gives."""
     dropped = [name for name in names if schema[name].rule.follows in layer]
     return {name: value for name, value in values.items() if name not in dropped}
-
-
-def merged(base: Layer, layer: Layer) -> dict[str, Any]:
-    """Tables merge key by key; anything else is replaced."""
-    result = dict(base)
-    for key, value in layer.items():
-        both = isinstance(value, Mapping) and isinstance(base.get(key), Mapping)
-        result[key] = merged(base[key], value) if both else value
-    return result

@@ -3,7 +3,8 @@
 import os
 import re
 import textwrap
-from collections.abc import Mapping
+import tomllib
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,10 @@ import tomli_w
 
 from rlctl._errors import InputError
 from rlctl._user_code import name_of
-from rlctl.runs._config import Config
+from rlctl.agents._replay_agent import ReplayAgent
+from rlctl.runs._as_before import later_settings
+from rlctl.runs._catalogue import AGENTS
+from rlctl.runs._config import Config, resolve
 from rlctl.runs._settings_files import beyond_limits, read_settings
 
 _COMMENT_COLUMN, _WIDTH = 26, 80
@@ -19,7 +23,7 @@ _NONE = {"none": True}  # TOML has no such value, and an environment's argument 
 
 
 def config_text(config: Config, template: bool = False) -> str:
-    """In a `template`, a value that comes from others is a comment, and so stays derived."""
+    """In a `template`, a value that the user left to come from others is a comment."""
     values = {**config.values, "agent": config.agent_name}
     values["env"] = config.source.name if config.run.env else ""
     values["wrappers"] = [_wrapper(entry) for entry in config.run.wrappers]
@@ -29,7 +33,8 @@ def config_text(config: Config, template: bool = False) -> str:
         if callable(value):
             value = name_of(value)
         source = rule.derive(values) if rule.derive else values.get(rule.follows)
-        implied = template and (value == source or (name == "env" and not value))
+        is_derived = (rule.derive or rule.follows) and value == source and name not in config.given
+        implied = template and bool(is_derived or (name == "env" and not value))
         line = f"{'# ' * implied}{name} = {_inline(value, name)}"
         choices = f" ({', '.join(rule.choices)})" if len(rule.choices) > 2 else ""
         lines += _with_comment(line, f"{rule.meaning}{choices}")
@@ -47,6 +52,19 @@ def settings_text(settings: Mapping[str, Any]) -> str:
     return "".join(f"{name} = {_inline(value, name)}\n" for name, value in settings.items())
 
 
+def as_stored(config: Config, names: Iterable[str]) -> dict[str, Any]:
+    """These settings as they are read back from config.toml."""
+    values = config.values
+    plain = {n: name_of(values[n]) if callable(values[n]) else values[n] for n in names}
+    return parse_config(settings_text(plain))
+
+
+def written_as_before(agent: str) -> dict[str, Any]:
+    """The "as before" values as config.toml has them. A user's agent is not imported for them."""
+    config = resolve([{"agent": agent if agent in AGENTS else ReplayAgent}], presets=False)
+    return as_stored(config, later_settings(config.schema))
+
+
 def _with_comment(line: str, meaning: str) -> list[str]:
     parts = textwrap.wrap(meaning, _WIDTH - _COMMENT_COLUMN - 2, break_on_hyphens=False)
     comments = [f"# {part}" for part in parts]
@@ -57,6 +75,10 @@ def _with_comment(line: str, meaning: str) -> list[str]:
 
 def read_config(path: str | os.PathLike[str]) -> dict[str, Any]:
     return {name: _with_nones(value) for name, value in read_settings(path).items()}
+
+
+def parse_config(toml: str) -> dict[str, Any]:
+    return {name: _with_nones(value) for name, value in tomllib.loads(toml).items()}
 
 
 def _with_nones(value: Any) -> Any:

@@ -14,6 +14,7 @@ import numpy as np
 
 from rlctl._errors import InputError, suggest
 from rlctl._user_code import absolute, names_code
+from rlctl.agents._as_before import Added, Changed, declarations, is_ours
 from rlctl.agents._settings import Rule
 from rlctl.runs._literals import parse_literal
 
@@ -28,6 +29,7 @@ class Setting:
     default: Any
     rule: Rule
     has_default: bool  # or else it is derived, or follows another
+    is_ours: bool  # or else only the user's classes declare it
 
     def checked(self, value: Any) -> Any:
         """The value in its declared type, or an InputError."""
@@ -108,20 +110,31 @@ class Setting:
 
 
 def schema_of(settings_class: type) -> dict[str, Setting]:
-    """A field that is declared again with a plain default keeps its limits, and any leader."""
+    """A field that is declared again with a plain default keeps its limits, and any leader.
+
+    A user's field with the name of a setting that rlctl added later is the user's alone.
+    """
     kinds = typing.get_type_hints(settings_class)
     schema = {}
     for field in dataclasses.fields(settings_class):
-        declarations = [
-            vars(base).get("__dataclass_fields__", {}).get(field.name)
-            for base in settings_class.__mro__
-        ]
-        rules = [found.metadata["rule"] for found in declarations if found and found.metadata]
-        rule = rules[0] if rules else Rule()
-        if not field.metadata:
+        found = declarations(settings_class, field.name)
+        ours = [each for base, each in found if is_ours(base)]
+        users = [each for base, each in found if not is_ours(base)]
+        if users and isinstance(_rule_of(ours).as_before, Added):
+            ours = []
+        rule = _rule_of([each for _, each in found if each in users + ours])
+        is_plain = "rule" not in field.metadata
+        if field in users or (is_plain and isinstance(rule.as_before, Changed)):
+            rule = dataclasses.replace(rule, as_before=None)  # That was for another default.
+        if is_plain:
             rule = dataclasses.replace(rule, derive=None)
-        has_default = not (field.metadata and (rule.derive or rule.follows))
+        has_default = is_plain or not (rule.derive or rule.follows)
         factory = field.default_factory
         default = factory() if callable(factory) else field.default
-        schema[field.name] = Setting(field.name, kinds[field.name], default, rule, has_default)
+        kind = kinds[field.name]
+        schema[field.name] = Setting(field.name, kind, default, rule, has_default, bool(ours))
     return schema
+
+
+def _rule_of(fields: list[dataclasses.Field[Any]]) -> Rule:
+    return next((field.metadata["rule"] for field in fields if "rule" in field.metadata), Rule())
