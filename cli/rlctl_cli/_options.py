@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from rlctl import InputError
+from rlctl._nested import merged
 from rlctl_cli import _completion as complete
 
 Env = Annotated[
@@ -54,9 +55,7 @@ def given_settings(
 
     settings = parse_assignments(assignments or [], "--set")
     if env_args:
-        earlier = settings.get("env_args")
-        arguments = parse_assignments(env_args, "--env-arg")
-        settings["env_args"] = earlier | arguments if isinstance(earlier, dict) else arguments
+        settings = merged(settings, {"env_args": parse_assignments(env_args, "--env-arg")})
     return settings | {name: value for name, value in flags.items() if value is not None}
 
 

@@ -1,3 +1,4 @@
+import random
 import tomllib
 from dataclasses import dataclass, field
 
@@ -6,10 +7,12 @@ import pytest
 from rlctl import InputError
 from rlctl.agents import setting
 from rlctl.agents._ddpg import DDPG
+from rlctl.experiments._design import design
 from rlctl.runs import _presets
 from rlctl.runs._catalogue import AGENTS
 from rlctl.runs._config import resolve
 from rlctl.runs._config_text import config_text, read_config
+from rlctl_cli._options import given_settings
 
 PRESETS = {
     "Pendulum-v1": {"steps": 7, "gamma": 0.5, "actor_lr": 0.25, "env_args": {"g": 3.0, "x": 1}},
@@ -141,6 +144,77 @@ def test_a_template_leaves_derived_settings_derived(values):
     template = tomllib.loads(config_text(resolve([{"agent": "ddpg"}]), template=True))
     found = values(template | {"steps": 900, "hidden": [3], "preset": False})
     assert (found["eval_every"], found["critic_hidden"]) == (90, (3,))
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"eval_every": 5000, "steps": 50_000},
+        {"lr_steps": 700, "steps": 700},
+        {"actor_lr": 0.5, "lr": 0.5},
+        {"critic_hidden": (4,), "hidden": (4,)},
+    ],
+)
+@pytest.mark.parametrize("env", [{}, {"env": "Pendulum-v1"}])
+def test_a_template_keeps_what_was_given_though_it_equals_what_was_derived(given, env):
+    template = tomllib.loads(config_text(resolve([{"agent": "sac", **env, **given}]), True))
+    (own, value), changes = next(iter(given.items())), {"steps": 90, "lr": 0.125, "hidden": [3]}
+    found = resolve([template, changes]).values
+    assert found[own] == value
+    assert (found["beta_steps"], found["critic_lr"], found["actor_hidden"]) == (90, 0.125, (3,))
+    grid = {name: [value] for name, value in changes.items()}
+    (swept,) = design(template, {"env": "Pendulum-v1"}, 1, grid, {}, None).configs()
+    assert swept.values[own] == value
+
+
+def test_a_template_keeps_a_none_that_was_given(tmp_path):
+    @dataclass(frozen=True)
+    class Limited(DDPG.Settings):
+        limit: int | None = 3
+
+    agent = {"agent": type("Agent", (DDPG,), {"Settings": Limited})}
+    (tmp_path / "c.toml").write_text(config_text(resolve([agent, {"limit": None}]), True))
+    assert resolve([read_config(tmp_path / "c.toml"), agent]).agent.limit is None
+
+
+def test_in_a_runs_config_a_repeated_lr_follows_a_new_one():
+    stored = tomllib.loads(config_text(resolve([{"agent": "sac", "lr": 0.5, "critic_lr": 0.25}])))
+    found = resolve([stored, {"lr": 0.125}]).values
+    assert (found["actor_lr"], found["critic_lr"]) == (0.125, 0.25)
+
+
+@pytest.mark.parametrize(
+    ("assignments", "env_args"),
+    [
+        (["env_args.a.x=1"], ["a.y=2"]),
+        (["env_args={a={x=1,y=0}}"], ["a={y=2}"]),
+        (["env_args.a.x=1", "env_args={a={y=2}}"], []),
+        ([], ["a.x=1", "a={y=2}"]),
+    ],
+)
+def test_tables_on_the_command_line_merge_at_any_depth(assignments, env_args):
+    assert given_settings(assignments, env_args) == {"env_args": {"a": {"x": 1, "y": 2}}}
+
+
+@pytest.mark.parametrize(
+    "grid", [{"env_args.a.y": [2]}, {"env_args.a": [{"y": 2}]}, {"env_args": [{"a": {"y": 2}}]}]
+)
+def test_so_do_those_of_a_sweeps_grid(grid):
+    file = {"agent": "dqn", "env": "CartPole-v1", "env_args": {"a": {"x": 1}}}
+    (config,) = design(file, {}, 1, grid, {}, None).configs()
+    assert config.run.env_args == {"a": {"x": 1, "y": 2}}
+
+
+@pytest.mark.parametrize("agent", AGENTS)
+def test_a_template_gives_what_it_was_made_from_whatever_the_preset_says(agent):
+    draw = random.Random(0)
+    for preset in [False, *_presets.presets_of(agent)]:
+        named = {"agent": agent, "preset": preset}
+        general = resolve([named | {"preset": False, "steps": resolve([named]).run.steps}]).values
+        for _ in range(3):
+            given = named | {n: v for n, v in general.items() if draw.random() < 0.3} | named
+            config = resolve([given])
+            assert resolve([tomllib.loads(config_text(config, template=True))]) == config
 
 
 @pytest.mark.parametrize("value", [object(), {1: 2}])

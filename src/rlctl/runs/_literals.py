@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from rlctl._errors import InputError
+from rlctl._nested import merged, nested
 
 MAX_DEPTH = 16
 MAX_LENGTH = 100_000
@@ -29,7 +30,7 @@ _CLOSERS = {"[": "]", "(": ")", "{": "}"}
 
 
 def parse_assignments(items: Sequence[str], flag: str) -> dict[str, Any]:
-    """KEY=VALUE pairs as a table. A dotted key makes a nested one, and a later pair wins."""
+    """KEY=VALUE pairs as a table. A dotted key makes a nested one. Later pairs merge over it."""
     table: dict[str, Any] = {}
     for item in items:
         key, equals, text = item.partition("=")
@@ -42,12 +43,7 @@ def parse_assignments(items: Sequence[str], flag: str) -> dict[str, Any]:
             value = parse_literal(text)
         except InputError as error:
             raise InputError(f"{flag} {key}: {error}") from None
-        section = table
-        for part in path[:-1]:
-            if not isinstance(section.get(part), dict):
-                section[part] = {}
-            section = section[part]
-        section[path[-1]] = value
+        table = merged(table, nested(path, value))
     return table
 
 
