@@ -53,10 +53,10 @@ def test_a_new_sweep_has_the_new_defaults_at_every_call(monkeypatch):
 def test_it_keeps_them_through_a_second_upgrade_though_it_has_no_run(monkeypatch):
     upgrade(monkeypatch)
     planned()
-    change_dqn(monkeypatch, ("memory", str, "none"), ("reward_scale", float | str, 7.0))
+    change_dqn(monkeypatch, ("memory", str, "none"), ("adam_eps", float | str, 7.0))
     assert planned() == [TODAY] * 2
     shutil.rmtree("s")
-    assert planned() == [TODAY | {"memory": "none", "reward_scale": 7.0}] * 2
+    assert planned() == [TODAY | {"memory": "none", "adam_eps": 7.0}] * 2
 
 
 def test_a_default_that_its_setting_does_not_take_is_damage():
@@ -69,15 +69,15 @@ def test_a_default_that_its_setting_does_not_take_is_damage():
 
 
 def test_each_combination_keeps_what_its_own_preset_gave(monkeypatch):
-    monkeypatch.setattr(_presets, "presets_of", lambda _: {"CartPole-v1": {"reward_scale": 0.5}})
+    monkeypatch.setattr(_presets, "presets_of", lambda _: {"CartPole-v1": {"adam_eps": 0.5}})
     Path("s").mkdir()
     asked = {"agent": "dqn", "settings": {"steps": 5, "final_episodes": 1, "eval_episodes": 1}}
     Path("s/sweep.json").write_text(
         json.dumps({"format": 1, **asked, "search": None, "trials": []})
     )
     upgrade(monkeypatch)
-    scales = [values["reward_scale"] for values in planned(grid={"preset": [True, False]})]
-    assert scales == [0.5, 0.5, 1.0, 1.0]
+    scales = [values["adam_eps"] for values in planned(grid={"preset": [True, False]})]
+    assert scales == [0.5, 0.5, 1e-8, 1e-8]
 
 
 def test_a_stored_runs_config_as_the_file_of_a_new_sweep(monkeypatch):

@@ -8,8 +8,8 @@ from rlctl.agents._dqn import DQN, DQNSettings
 from rlctl.runs import _config
 from rlctl.runs._settings import RunSettings
 
-BEFORE = {"patience": 0, "memory": "none", "reward_scale": 1.0}
-TODAY = {"patience": 5, "memory": "long", "reward_scale": "auto"}
+BEFORE = {"patience": 0, "memory": "none", "adam_eps": 1e-8}
+TODAY = {"patience": 5, "memory": "long", "adam_eps": "auto"}
 
 
 @dataclass(frozen=True)
@@ -24,8 +24,8 @@ class LaterSettings(DQNSettings):
     memory: str = setting(
         "long", "New", choices=("none", "long"), as_before=Added("none", ("agent", "network"))
     )
-    reward_scale: float | str = setting(
-        "auto", "Released", above=0, choices=("auto",), as_before=Changed(1.0, ("agent",))
+    adam_eps: float | str = setting(
+        "auto", "Released", above=0, choices=("auto",), as_before=Changed(1e-8, ("agent",))
     )
 
 
@@ -35,8 +35,8 @@ def upgrade(monkeypatch):
     build = DQN.__init__
 
     def build_with_a_number(agent, task, settings):
-        is_auto = settings.reward_scale == "auto"
-        build(agent, task, replace(settings, reward_scale=3.0) if is_auto else settings)
+        is_auto = settings.adam_eps == "auto"
+        build(agent, task, replace(settings, adam_eps=3.0) if is_auto else settings)
 
     monkeypatch.setattr(DQN, "__init__", build_with_a_number)
 
