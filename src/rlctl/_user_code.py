@@ -5,21 +5,47 @@ import importlib
 import importlib.util
 import os
 import pkgutil
+import re
 import sys
 import sysconfig
 from functools import reduce
+from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from rlctl._errors import InputError, suggest
+from rlctl._trust import require_trusted
 
 UNNAMED = "<python "
+_LOADABLE = re.compile(r"[\w)\]]:[^\W\d]|\.(py[cdw]?|so|dll|dylib|pkl|pickle|joblib|pth?)$", re.I)
 
 
 def names_code(reference: str) -> bool:
     """Whether `reference` points at a file or a module, and not at something built in."""
     return ":" in reference or _is_file(reference)
+
+
+def looks_loadable(text: str) -> bool:
+    """Whether code that is given `text` might import or unpickle what it names."""
+    return bool(_LOADABLE.search(text)) or ".py:" in text.lower() or _starts_with_module(text)
+
+
+def _starts_with_module(text: str) -> bool:
+    """A module is imported before what follows its colon is read, so that may be anything.
+
+    Python's own do not count, as in http://host. Nothing is imported to find out.
+    """
+    place, colon, _ = text.partition(":")
+    parts, folders = place.split("."), [*sys.path, os.getcwd()]
+    if not colon or not all(map(str.isidentifier, parts)) or parts[0] in sys.stdlib_module_names:
+        return False
+    for part in parts:
+        spec = PathFinder.find_spec(part, folders)
+        if spec is None or spec.origin:  # A bare folder has no code, but a module in it may.
+            return spec is not None
+        folders = [os.path.join(folder, part) for folder in folders]
+    return False
 
 
 def absolute(reference: str) -> str:
@@ -74,13 +100,17 @@ def load_named(reference: str, what: str) -> Any:
 
 
 def load_module(reference: str, what: str) -> tuple[ModuleType, str]:
-    """Import the part of `reference` before its last colon. Returns it, and the name after."""
+    """Import the part of `reference` before its last colon. Returns it, and the name after.
+
+    All code that a setting names is imported here, so this is where trust is checked last.
+    """
     require_named(reference, what)
     place, _, name = reference.rpartition(":")
     if not place or not name or _is_file(reference):
         raise InputError(
             f"Name the {what} as file.py:Name or module:Name; {reference} lacks one of the two."
         )
+    require_trusted(absolute(reference))
     module = _import_file(_path(place), what) if _is_file(place) else _import_module(place, what)
     return module, name
 

@@ -154,6 +154,15 @@ def test_code_is_listed_without_running_it(tmp_path):
     assert EnvSource("FrozenLake-v1", plain, ["ClipAction"]).code == []
 
 
+def test_an_argument_is_code_if_it_starts_with_a_module_that_exists(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "folder/inner").mkdir(parents=True)
+    (tmp_path / "folder/inner/stranger.py").write_text("raise SystemExit")
+    code = ["folder.inner.stranger:1", "gymnasium.absent:-", "absent.PY: 1"]
+    plain = ["folder:1", "folder.inner:1", "folder.absent:1", "localhost:80", "http://host/", "a:"]
+    assert EnvSource("CartPole-v1", {"texts": plain + code}).code == code
+
+
 def test_an_id_with_no_version_is_recorded_with_the_latest():
     assert EnvSource("CartPole").name == EnvSource("CartPole").family == "CartPole-v1"
 

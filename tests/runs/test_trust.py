@@ -1,10 +1,14 @@
 import shutil
+import sys
+from pathlib import Path
 
+import gymnasium
 import pytest
 import tomli_w
 
 import rlctl
 from rlctl import InputError
+from rlctl.runs import _opening
 from rlctl.runs._config_text import read_config
 from tests.training.short_runs import train
 from tests.training.toys import Dropping
@@ -45,8 +49,7 @@ def naming(original, tmp_path):
         value = {"wrappers": [f"{file}:Wrapper"], "env_args": {"plugin": f"{file}:Env"}}.get(
             setting, f"{file}:{setting.title()}"
         )
-        config = run / "config.toml"
-        config.write_text(tomli_w.dumps(read_config(config) | {setting: value}))
+        rewrite(run, **{setting: value})
         return run, value, tmp_path / "ran"
 
     return run_naming
@@ -70,6 +73,75 @@ def test_it_runs_when_asked(setting, how, naming):
     run, value, mark = naming(setting)
     options = {"trust_code": True} if how == "trusted" else {setting: value}
     assert rlctl.resume(run, **options).steps == 5
+    assert mark.exists()
+
+
+@pytest.mark.parametrize(
+    ("setting", "opener"),
+    [(each, "evaluate") for each in ("agent", "network", "env", "wrappers")]
+    + [("network", "load"), ("wrappers", "resume")],
+)
+def test_the_import_refuses_what_the_scan_overlooks(setting, opener, naming, monkeypatch):
+    monkeypatch.setattr(_opening, "code_of", lambda *_: [])
+    run, value, mark = naming(setting)
+    with pytest.raises(InputError, match=r"(?s)theirs\.py.*trust_code=True"):
+        OPENERS[opener](run)
+    assert not mark.exists()
+    OPENERS[opener](run, **{setting: value})
+    assert mark.exists()
+
+
+def rewrite(run, **settings):
+    config = run / "config.toml"
+    config.write_text(tomli_w.dumps(read_config(config) | settings))
+
+
+@pytest.fixture
+def mark(tmp_path, monkeypatch):
+    """Left by theirs.py, in the working directory, when it is imported."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    Path("theirs.py").write_text(CODE)
+    yield tmp_path / "ran"
+    sys.modules.pop("theirs", None)
+
+
+@pytest.mark.parametrize("scans", [True, False])
+@pytest.mark.parametrize("name", ["theirs.py:1", "theirs:1", "theirs.py:Wrapper"])
+def test_ataris_preprocessing_is_no_way_in(name, scans, original, mark, monkeypatch):
+    pytest.importorskip("ale_py")
+    if not scans:
+        monkeypatch.setattr(_opening, "code_of", lambda *_: [])
+    run = shutil.copytree(original, Path("run"))
+    rewrite(run, env="ALE/Pong-v5", env_args={"preprocessing": {"name": name}})
+    with pytest.raises(InputError, match=r"(?s)theirs.*trust_code=True"):
+        rlctl.evaluate(run)
+    assert not mark.exists()
+
+
+@pytest.mark.parametrize("inner", ["theirs:CartPole-v1", "theirs:2048-v0", "theirs:"])
+def test_nor_is_an_id_that_the_users_function_hands_to_gymnasium(inner, original, mark):
+    run = shutil.copytree(original, Path("run"))
+    rewrite(run, env_args={"inner": inner})
+    with pytest.raises(InputError, match=r"(?s)theirs.*trust_code=True"):
+        rlctl.evaluate(run, env=lambda inner: gymnasium.make(inner))
+    assert not mark.exists()
+
+
+def test_an_objective_needs_trust_only_for_training(mark):
+    run = train("run", "expected-sarsa", **SETTINGS).path
+    rewrite(run, objective="theirs.py:Network")
+    assert rlctl.evaluate(run, 1).episodes == 1
+    with pytest.raises(InputError, match=r"(?s)theirs\.py.*trust_code=True"):
+        rlctl.resume(run)
+    assert not mark.exists()
+
+
+def test_a_refusal_leaves_the_user_free_to_import_that_code(naming, tmp_path):
+    run, value, mark = naming("agent")
+    with pytest.raises(InputError, match="trust_code=True"):
+        rlctl.load(run)
+    train(tmp_path / "new", value, **SETTINGS)
     assert mark.exists()
 
 

@@ -100,12 +100,13 @@ def _open(
 def _make(
     source: EnvSource, render_mode: str | None, seed: int, evaluation: bool, index: int
 ) -> Any:
-    if isinstance(source.env, str) and names_code(source.env) and not source.citylearn_path:
-        # A module runs only once, so what it draws must not shift what the constructor draws.
-        seed_global_random(episode_seed(seed, index, -4, evaluation))
-        load_module(source.env, "environment")
-    seed_global_random(episode_seed(seed, index, -3, evaluation))
-    env = build(source, render_mode, evaluation)
+    with source.untrusted.barred():
+        if isinstance(source.env, str) and names_code(source.env) and not source.citylearn_path:
+            # A module runs only once, so what it draws must not shift what the constructor draws.
+            seed_global_random(episode_seed(seed, index, -4, evaluation))
+            load_module(source.env, "environment")
+        seed_global_random(episode_seed(seed, index, -3, evaluation))
+        env = build(source, render_mode, evaluation)
     if isinstance(env, Env):
         # Small environments often draw their observations from their own space.
         env.observation_space.seed(episode_seed(seed, index, -1, evaluation))

@@ -1,21 +1,20 @@
 """A description of an environment, from which any process can build it."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from rlctl._errors import InputError
-from rlctl._user_code import UNNAMED, absolute, name_of, names_code
+from rlctl._nested import leaves
+from rlctl._trust import Untrusted
+from rlctl._user_code import UNNAMED, absolute, looks_loadable, name_of, names_code
 from rlctl.envs._registry import family_of, find_spec
 from rlctl.envs._wrappers import split_wrapper
 from rlctl.envs.citylearn import schema_code
 
 CITYLEARN = "citylearn:"
-
-# Text that an environment might import or unpickle, were it given as an argument.
-_LOADABLE = re.compile(r"[\w)\]]:[^\W\d]|\.(py[cdw]?|so|dll|dylib|pkl|pickle|joblib|pth?)$", re.I)
 
 
 @dataclass(frozen=True)
@@ -26,6 +25,7 @@ class EnvSource:
     args: Mapping[str, Any] = field(default_factory=dict)
     wrappers: Sequence[Any] = ()
     delay_reward: bool = False
+    untrusted: Untrusted = field(default=Untrusted(), repr=False, compare=False)
 
     def __post_init__(self) -> None:
         if hasattr(self.env, "step") and not isinstance(self.env, type):
@@ -85,10 +85,5 @@ class EnvSource:
         return isinstance(env, str) and not names_code(env) and not env.startswith(UNNAMED)
 
 
-def _loadable(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        if _LOADABLE.search(value):
-            yield value
-    elif isinstance(value, Mapping | list | tuple):
-        for part in value.values() if isinstance(value, Mapping) else value:
-            yield from _loadable(part)
+def _loadable(arguments: Mapping[str, Any]) -> list[str]:
+    return list(filter(looks_loadable, leaves(arguments, str)))

@@ -5,7 +5,7 @@ from typing import Any
 
 from rlctl._errors import InputError
 from rlctl._nested import leaves
-from rlctl._user_code import names_code
+from rlctl._user_code import looks_loadable, names_code
 from rlctl.experiments._job import Job
 from rlctl.runs._config import Layer, resolve
 from rlctl.runs._config_text import as_stored, config_text, parse_config
@@ -72,4 +72,5 @@ def settings_to_keep(layer: Layer, former: Mapping[str, Any]) -> dict[str, Any]:
 def _may_be_code(setting: Setting, value: Any) -> bool:
     """An environment may import any text that it gets, and no default or preset gives it any."""
     texts = list(leaves(value, str))
-    return bool(texts) if setting.name in ("env_args", "wrappers") else any(map(names_code, texts))
+    is_for_env = setting.name in ("env_args", "wrappers")
+    return any(is_for_env or names_code(text) or looks_loadable(text) for text in texts)

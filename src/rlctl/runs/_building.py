@@ -69,15 +69,16 @@ def build_team(
     if trains and engine.device.type == "cpu":
         require_room_for_updates(config.agent, seats)
     try:
-        team = Team(
-            config.kind,
-            config.agent,
-            seats,
-            engine=engine,
-            seed=config.run.seed,
-            streams=streams,
-            trains=trains,
-        )
+        with config.untrusted.barred():
+            team = Team(
+                config.kind,
+                config.agent,
+                seats,
+                engine=engine,
+                seed=config.run.seed,
+                streams=streams,
+                trains=trains,
+            )
     except UnsuitableActionsError as error:
         env = config.source.name if config.run.env else "the environment"
         raise InputError(

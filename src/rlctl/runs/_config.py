@@ -8,6 +8,7 @@ from typing import Any
 
 from rlctl._errors import InputError
 from rlctl._nested import merged
+from rlctl._trust import Untrusted
 from rlctl._user_code import name_of
 from rlctl.agents._agent import Agent
 from rlctl.agents._as_before import Added
@@ -45,6 +46,7 @@ class Config:
     agent: Any
     preset_name: str
     given: Collection[str] = field(default=(), compare=False)  # the settings that the user chose
+    untrusted: Untrusted = field(default=Untrusted(), compare=False)
 
     @property
     def schema(self) -> dict[str, Setting]:
@@ -57,7 +59,7 @@ class Config:
     @property
     def source(self) -> EnvSource:
         run = self.run
-        return EnvSource(run.env, run.env_args, run.wrappers, run.delay_reward)
+        return EnvSource(run.env, run.env_args, run.wrappers, run.delay_reward, self.untrusted)
 
     @property
     def agent_name(self) -> str:

@@ -1,10 +1,13 @@
 """Opens a stored run. It is data: code that it names runs only if the user says so."""
 
+import dataclasses
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from rlctl._errors import InputError
-from rlctl._user_code import name_of, names_code
+from rlctl._nested import leaves
+from rlctl._trust import Untrusted, UntrustedCodeError
+from rlctl._user_code import absolute, name_of, names_code
 from rlctl.envs import EnvSource
 from rlctl.runs._catalogue import AGENTS, as_listed
 from rlctl.runs._config import Config, resolve
@@ -12,15 +15,6 @@ from rlctl.runs._config_text import read_config
 from rlctl.runs._folder import RunFolder
 
 _ABOUT_THE_ENV = ("env", "env_args", "wrappers")
-
-
-class UntrustedCodeError(InputError):
-    def __init__(self, folder: RunFolder, code: Iterable[str]) -> None:
-        names = ", ".join(name if name.isprintable() else repr(name) for name in code)
-        self.untrusted = f"The run {folder.path} names code that would be run: {names}"
-        super().__init__(
-            f"{self.untrusted}\nIf you trust it, pass trust_code=True, or name it again."
-        )
 
 
 def stored_config(
@@ -36,12 +30,12 @@ def stored_config(
     folder.seats  # noqa: B018 (checks the folder)
     stored = read_config(folder.config_file)
     agent = stored.get("agent")
-    if not trust_code and "agent" not in changes and isinstance(agent, str) and names_code(agent):
-        raise UntrustedCodeError(folder, [agent])
+    untrusted = Untrusted(str(folder.path), _texts({} if trust_code else stored) - _texts(changes))
     given = name_of(as_listed(changes.get("agent", agent)))
     if "agent" in changes and given != agent and (given in AGENTS or str(agent) in AGENTS):
         raise InputError(f"The run {folder.path} trains {agent}, not {given}.")
-    asked = resolve([stored, changes], presets=False)
+    with untrusted.barred():
+        asked = resolve([stored, changes], presets=False)
 
     code_settings = [name for name, setting in asked.schema.items() if setting.rule.code]
     allowed = ["agent", *_ABOUT_THE_ENV, *code_settings, *changeable]
@@ -52,10 +46,15 @@ def stored_config(
                 f"{name} is fixed once a run exists. These are not: {', '.join(allowed[1:])}."
             )
     if not trust_code:
+        # This also finds what another library would import, and names it all in one refusal.
         named = _named_again(config, changes)
         if unnamed := [c for c in code_of(config, needs_env, trains) if c not in named]:
-            raise UntrustedCodeError(folder, unnamed)
-    return config
+            raise UntrustedCodeError(untrusted.run, unnamed)
+    return dataclasses.replace(config, untrusted=untrusted)
+
+
+def _texts(settings: Mapping[str, Any]) -> frozenset[str]:
+    return frozenset(map(absolute, leaves(settings, str)))
 
 
 def code_of(config: Config, needs_env: bool, trains: bool) -> list[str]:
@@ -63,14 +62,13 @@ def code_of(config: Config, needs_env: bool, trains: bool) -> list[str]:
     code = [config.agent_name] if names_code(config.agent_name) else []
     for name, setting in config.schema.items():
         rule, value = setting.rule, config.values[name]
-        needed = rule.code and (trains or not rule.training_only)
-        if needed and isinstance(value, str) and names_code(value):
-            code.append(value)
+        if rule.code and (trains or not rule.training_only):
+            code += filter(names_code, leaves(value, str))
     return code + (config.source.code if needs_env else [])
 
 
 def _named_again(config: Config, changes: Mapping[str, Any]) -> list[Any]:
-    named = [config.values[name] for name in changes if name not in _ABOUT_THE_ENV]
+    named = [*leaves([config.values[n] for n in changes if n not in _ABOUT_THE_ENV], str)]
     named += [config.agent_name] * ("agent" in changes)
     env = changes.get("env") or (lambda: None)
     return named + EnvSource(env, changes.get("env_args", {}), changes.get("wrappers", ())).code
