@@ -28,6 +28,11 @@ def test_an_agent_that_vanishes_is_terminated():
     assert (last.obs, last.reward, last.terminated) == (1, 1.0, True)
 
 
+def test_an_agent_that_leaves_at_a_time_limit_is_not_terminated():
+    last = play(open_world(EnvSource(Relay), seed=0), 5)["A"].streams[0][-1]
+    assert (last.terminated, last.truncated) == (False, True)
+
+
 def test_each_agents_delayed_reward_comes_when_it_leaves():
     drivers = play(open_world(EnvSource(Relay, delay_reward=True), seed=0), 5)
     assert [step.reward for step in drivers["B"].streams[0]] == [0, 2]

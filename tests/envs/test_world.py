@@ -26,6 +26,15 @@ def test_a_reused_array_does_not_change_what_was_handed_over():
     assert {type(s.truncated) for s in steps} == {bool}
 
 
+@pytest.mark.parametrize("flags", [(False, True), (True, False), (True, True)])
+def test_an_ending_and_a_time_limit_reach_the_agent_apart(flags):
+    class Ending(Counter):
+        def step(self, action):
+            return self.obs, 0.0, *flags, {}
+
+    assert [(step.terminated, step.truncated) for step in transitions(Ending, 1)] == [flags]
+
+
 def test_finished_episodes_carry_return_and_length():
     world = open_world(EnvSource(Counter), seed=0)
     play(world, 7)

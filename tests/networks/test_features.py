@@ -63,6 +63,14 @@ def test_the_normalizer_matches_numpy_far_from_zero():
     np.testing.assert_allclose(features(torch.from_numpy(values)), expected, atol=1e-3)
 
 
+def test_a_normalised_value_is_clipped_at_ten_deviations():
+    features = Features(spaces.Box(-np.inf, np.inf, (1,)), normalize=True)
+    normalizer = Normalizer(features)
+    for value in (3, 7):
+        normalizer.add([value])
+    assert features(torch.tensor([[-99.0], [23], [99]])).flatten().tolist() == [-10, 9, 10]
+
+
 def test_scoring_every_action_at_once_equals_scoring_each():
     module = Conditioned(Architecture([(3,)], [8, 8]), extra=2, outputs=1)
     obs, actions = torch.randn(4, 3), torch.randn(5, 2)
