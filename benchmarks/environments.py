@@ -12,6 +12,13 @@ import numpy as np
 from rlctl.envs import EnvSource, district_baselines, open_world
 
 NET_LOAD = 8
+INDICATORS = (
+    "cost_total",
+    "carbon_emissions_total",
+    "daily_peak_average",
+    "ramping_average",
+    "all_time_peak_average",
+)
 
 
 class Balancer:
@@ -109,17 +116,25 @@ def citylearn(folder):
     cases = {"CityLearnEnv": through_citylearn, "rlctl": through_world(source, SelfConsumer())}
     compare(cases, steps=48, rounds=20)
 
-    for outcome in district_baselines(source):
-        print(f"{outcome.name:40} cost {outcome.kpis['cost_total']:.3f}")
-    for meter in ("current", "previous"):
-        world = open_world(EnvSource(source.env, {"meter": meter}), seed=0, evaluation=True)
-        while not world.finished:
-            world.step(dict.fromkeys(world.seats, SelfConsumer()))
-        name = f"self-consumption, meter={meter}"
-        print(f"{name:40} cost {world.report()['kpis']['cost_total']:.3f}")
+
+def controllers(folder):
+    """What is reached with no learning, over the year and over the months held out from DDPG."""
+    for span in ({}, {"months": [4, 5, 6, 7]}):
+        source = EnvSource(f"citylearn:{folder}", span)
+        outcomes = {outcome.name: outcome.kpis for outcome in district_baselines(source)}
+        for meter in ("current", "previous"):
+            metered = EnvSource(source.env, span | {"meter": meter})
+            with open_world(metered, seed=0, evaluation=True) as world:
+                while not world.finished:
+                    world.step(dict.fromkeys(world.seats, SelfConsumer()))
+                outcomes[f"self-consumption, meter={meter}"] = world.report()["kpis"]
+        print(span or "the whole year", *INDICATORS)
+        for name, kpis in outcomes.items():
+            print(f"{name:40}", *(f"{kpis[key]:.3f}" for key in INDICATORS))
 
 
 if __name__ == "__main__":
     cartpole()
     for folder in sys.argv[1:]:
         citylearn(folder)
+        controllers(folder)
