@@ -7,6 +7,9 @@ import json
 import math
 import re
 import typing
+import warnings
+from pathlib import Path
+from unittest import mock
 
 import typer
 
@@ -15,12 +18,14 @@ from rlctl.bench import _buffers, _scores, _speed
 from rlctl.envs import Outcome
 from rlctl.runs._config import resolve
 from rlctl_cli._app import app
+from tests.envs.district import write_district
 from tests.release.readings import ENV, REPLAY, command, plain
-from tests.release.user_code import Drift, Pair, Plain
+from tests.release.user_code import Broken, Drift, Pair, Plain
 
 MODULES = ("rlctl", "rlctl.buffers", "rlctl.engine", "rlctl.agents")
 _PROTOCOLS = {"__call__", "__fspath__", "__getitem__", "__iter__", "__len__"}
 _BY_POSITION = ("POSITIONAL_ONLY", "POSITIONAL_OR_KEYWORD")
+_BY_THE_DATA = r"(kpis|no control)\.(?!cost_total$)|baselines\.(?!no control)"
 _PROBES = [None, True, False, -1, 0, 1, 2**62, 1e-30, 0.5, 1e30, "", "text", "module:Name"]
 _PROBES += [[], [1], [0, 0], [2**62, 1], [0.5, 0.5], [[1, 2]], ["text"], {}, {"key": 1}]
 
@@ -41,6 +46,17 @@ def describe():
     for agent, schema in schemas().items():
         parts |= {f"setting {agent} {name}": _setting(each) for name, each in schema.items()}
     return json.loads(json.dumps(parts))
+
+
+def describe_district():
+    """The part that needs CityLearn, with one indicator and one baseline standing for the rest."""
+    env, settings = f"citylearn:{write_district(Path('data'))}", REPLAY | {"steps": 10}
+    rlctl.train("ddpg", env, env_args={"span": [10, 40]}, out="district", **settings)
+    with mock.patch("platformdirs.user_cache_path", Path):
+        printed = json.loads(command("eval", "district", "--baselines", "--json"))
+        details = rlctl.evaluate("district").details
+    parts = _keys("eval district --json ", printed) | _keys("evaluate().details", details)
+    return {n: facts for n, facts in parts.items() if not re.search(_BY_THE_DATA, n)}
 
 
 def breaks(released, today):
@@ -177,10 +193,14 @@ def _printed():
         "eval team": ["eval", "team", "--episodes", 2, "--trust-code"],
         "eval udrl": ["eval", "udrl", "--episodes", 2, "--trust-code"],
         "export": ["export", "udrl"],
+        "export team": ["export", "team"],
         "sweep": ["sweep", "dqn", "--env", ENV, "--seeds", 2, "--out", "sweep", *small],
         "list": ["list"],
     }
     printed = {name: json.loads(command(*words, "--json")) for name, words in lines.items()}
+    with warnings.catch_warnings(action="ignore"):
+        failed = rlctl.sweep("dqn", Broken, seeds=1, workers=1, out="failed", **REPLAY)
+    printed["failed sweep"] = {"failures": failed.failures}
 
     # The benchmarks take minutes. They print these records field by field.
     def fields(record, **inner):

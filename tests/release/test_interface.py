@@ -2,11 +2,13 @@
 
 import contextlib
 import copy
+import json
 
 import pytest
 
+from tests.envs import test_citylearn
 from tests.release import interface
-from tests.release.stored import INTERFACE
+from tests.release.stored import INTERFACE, RELEASE
 
 
 @pytest.fixture(scope="module")
@@ -17,6 +19,13 @@ def today(tmp_path_factory):
 
 def test_the_released_interface_is_whole(today):
     assert interface.breaks(INTERFACE, today) == []
+
+
+@test_citylearn.pytestmark
+def test_so_is_what_it_gives_for_a_district(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    released = json.loads((RELEASE / "district.json").read_bytes())
+    assert interface.breaks(released, interface.describe_district()) == []
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,10 @@
 """The release's examples, and the Python in its manual, still run."""
 
+import json
 from pathlib import Path
 
 import pytest
+import torch
 
 import rlctl
 from tests.release.readings import REPLAY
@@ -30,6 +32,16 @@ def test_an_example_trains_natively(agent, env, settings):
     run = rlctl.train(agent, env, **REPLAY, **settings)
     assert (run.steps, run.updates, run.engine) == (100, 40, "native")
     assert rlctl.evaluate(run, 2, trust_code=True).episodes == 2
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_an_exported_file_takes_the_calls_of_the_cpp_example():
+    """Made through Python, since compiling against libtorch is slow."""
+    run = rlctl.train("sac", "Pendulum-v1", **REPLAY)
+    module, obs = torch.jit.load(rlctl.export(run)), [0.5, -1.0, 2.0]
+    assert json.loads(module.description)["agent"] == "sac"
+    action = module.forward(torch.tensor([obs])).flatten().tolist()
+    assert action == pytest.approx(rlctl.load(run).act(obs).tolist(), abs=1e-5)
 
 
 def test_the_python_of_each_page_runs(tmp_path, monkeypatch):

@@ -36,6 +36,11 @@ class Drift(gymnasium.Env):
         return self.place.astype(np.float32), info
 
 
+class Broken(Drift):
+    def step(self, action):
+        raise RuntimeError("It broke.")
+
+
 class Pair:
     """Two drifts with PettingZoo's parallel interface. Each leaves when its own episode ends."""
 

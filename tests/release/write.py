@@ -208,6 +208,7 @@ def main(source):
         parts = documented(interface.describe(), source)
         write_table(target / "interface.json", parts)
         write_table(target / "defaults.json", interface.defaults())
+        write_table(target / "district.json", interface.describe_district())
         write_runs()
         write_sweeps()
         write_buffers()
