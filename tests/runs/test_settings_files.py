@@ -113,6 +113,11 @@ def test_a_bad_file_is_refused_with_its_cause(read, suffix, content, message):
         read(suffix, content)
 
 
+def test_a_name_with_no_ending_is_toml(tmp_path):
+    (tmp_path / "settings").write_text("eval_every = 5000")
+    assert read_settings(tmp_path / "settings") == {"eval_every": 5000}
+
+
 def test_aliases_do_not_share_their_values(read):
     settings = read("yaml", "a: &x [1]\nb: *x")
     settings["a"].append(2)

@@ -78,7 +78,7 @@ def _read(path: Path) -> bytes:
 def _parser_for(path: Path) -> Callable[[str], Any]:
     parsers = {".toml": _toml, ".yaml": _yaml, ".yml": _yaml, ".json": _json}
     # Notepad adds .txt to a name, and Explorer hides it.
-    suffix = Path(path.name.lower().removesuffix(".txt")).suffix
+    suffix = Path(path.name.lower().removesuffix(".txt")).suffix or ".toml"
     if suffix not in parsers:
         raise SettingsSyntaxError("a settings file's name must end in .toml, .yaml, .yml or .json.")
     return parsers[suffix]
