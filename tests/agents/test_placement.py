@@ -33,6 +33,7 @@ class OneDevice(TorchDispatchMode):
 @pytest.mark.parametrize("name", ALL)
 def test_recorded_functions_stay_on_their_device(name, monkeypatch):
     monkeypatch.setattr(Shared, "upload", lambda self: None)
+    monkeypatch.setattr(Shared, "get", lambda self: self.array)
     settings = {"agent": name, "hidden": 8, "normalize_obs": True, "frame_stack": 2}
     replay = {} if name == "udrl" else {"prioritized": True, "buffer_size": 10, "max_grad_norm": 1}
     config, engine = resolve([settings, replay]), Engine("eager", "meta")

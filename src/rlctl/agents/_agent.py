@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -45,8 +46,7 @@ class Agent(ABC):
     """`act`, then `observe` what came of it, then `update`, for each step.
 
     A subclass builds its networks in `__init__` and gives `choose`, `remember`, `update` and
-    `policy`. Its attributes are saved in checkpoints if they are numbers, tensors, arrays, NumPy
-    generators, buffers, objects with a `state_dict`, or lists of these.
+    `policy`. Its attributes are saved in checkpoints, with all that is inside them.
     """
 
     Settings: ClassVar[type[AgentSettings]] = AgentSettings
@@ -197,9 +197,7 @@ class Agent(ABC):
 
     def record_acting(self, function: Callable[[Tensor, Any], Tensor]) -> Callable[[], Any]:
         """Record `function(features, mask)` on the current observation. It gives a NumPy row."""
-
-        modules = [value for value in vars(self).values() if isinstance(value, nn.Module)]
-        inference = Inference(modules)
+        inference = Inference(part.value for part in _state.networks_of(self))
 
         def acting() -> Tensor:
             with inference:
@@ -217,17 +215,19 @@ class Agent(ABC):
         return Policy(self.features, module, self.actions, self.masked, command)
 
     def state_dict(self) -> dict[str, Any]:
-        return {name: _state.capture(value) for name, value in self._stateful().items()}
+        return self._keeper.capture(self)
 
     def weights(self) -> dict[str, Any]:
         """The part of the state that a policy, or a new run that starts from this one, needs."""
-        kinds = (nn.Module, Normalizer, torch.Tensor)
-        return {n: _state.capture(v) for n, v in self._stateful().items() if isinstance(v, kinds)}
+        return {part.name: part.state() for part in self._keeper.weights.parts(self)}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        """Takes what `state_dict` or `weights` gave."""
-        for name, saved in state.items():
-            setattr(self, name, _state.restore(getattr(self, name, None), saved))
+        """Takes what `state_dict` or `weights` gave, and refuses what does not fit."""
+        if _state.LAYOUT in state or not state.keys() <= self.weights().keys():
+            self._keeper.restore(self, state)
+        else:
+            self._keeper.load_weights(self, state)
 
-    def _stateful(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if _state.is_state(value)}
+    @cached_property
+    def _keeper(self) -> _state.Keeper:
+        return _state.Keeper(self)

@@ -7,12 +7,16 @@ import numpy as np
 import torch
 
 from rlctl.agents._agent import Agent, Task
+from rlctl.agents._state import require_keys
 from rlctl.engine._engine import Engine
 from rlctl.envs import Seat
 
 
 class Team:
-    """An environment with one agent has a team of one, whose seat has no name."""
+    """The learners of one run, by the name of the agent that each one plays.
+
+    An environment with one agent has a team of one, whose seat has no name.
+    """
 
     def __init__(
         self,
@@ -34,6 +38,7 @@ class Team:
             with torch.random.fork_rng(devices=[]):
                 torch.default_generator.manual_seed(int(own.generate_state(1)[0]))
                 self.learners[name] = kind(task, settings)  # type: ignore[call-arg]
+                self.learners[name]._keeper  # noqa: B018 (takes note of the agent as built)
         self.update: Callable[[], None] = (
             self.learners[""].update if "" in seats else self._update_all
         )
@@ -62,6 +67,11 @@ class Team:
     def state_dict(self) -> dict[str, Any]:
         return {name: learner.state_dict() for name, learner in self.learners.items()}
 
+    def warn_of_unsaved(self) -> None:
+        for learner in self.learners.values():
+            learner._keeper.warn_of_unsaved(learner)
+
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        require_keys(state, self.learners, "agents")
         for name, learner in self.learners.items():
             learner.load_state_dict(state[name])

@@ -71,6 +71,13 @@ class Stored:
         self._restore(*_read_header(reader), reader)
         vars(self).update(attributes)
 
+    def _take_over(self, other: "Stored") -> None:
+        """Become `other` in contents and settings, while staying this object of this class."""
+        own = {name: value for name, value in vars(other).items() if name in self._rebuilt}
+        # A shortcut to a method is only for a class that has not overridden that method.
+        overridden = [n for n in own if getattr(type(self), n, 0) != getattr(type(other), n, 0)]
+        vars(self).update({name: value for name, value in own.items() if name not in overridden})
+
     def _header(self) -> str:
         settings = _convert_spaces(self._settings, space_to_json)
         return json.dumps({"kind": self._kind, "settings": settings}, allow_nan=False)

@@ -1,5 +1,6 @@
 """A checkpoint: a folder of data files, and a manifest whose replacement commits them all."""
 
+import errno
 import hashlib
 import json
 import os
@@ -8,18 +9,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import safetensors.torch
-import torch
 
 from rlctl._errors import InputError
-from rlctl.agents._state import BUFFERS
+from rlctl.runs._encoding import Decoder, Encoder
 from rlctl.runs._writing import write_atomically, writing
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "checkpoint.json"
 _DATA_FILE = re.compile(r"\d+\.safetensors|\d+-\d+\.buffer")
-_BUFFER_KINDS = {kind.__name__: kind for kind in BUFFERS}
+_MALFORMED = (OSError, ValueError, KeyError, TypeError, EOFError, RuntimeError)
 
 
 def has_checkpoint(folder: Path) -> bool:
@@ -40,13 +39,15 @@ def write_checkpoint(folder: Path, state: Mapping[str, Any]) -> None:
 
 
 def _write_generation(folder: Path, generation: int, state: Mapping[str, Any]) -> None:
-    writer = _Writer(folder, generation)
-    tree = writer.encode(state)
-    tensors = safetensors.torch.save(writer.tensors)
+    encoder = Encoder(generation)
+    tree = encoder.encode(state)
+    for name, buffer in encoder.buffers.items():
+        buffer.save(folder / name)
+    tensors = safetensors.torch.save(encoder.tensors())
     name = f"{generation}.safetensors"
     write_atomically(folder / name, tensors)
     body = {"state": tree, "tensors": name, "tensors_sha256": _digest(tensors)}
-    body["files"] = [name, *writer.buffer_files]
+    body["files"] = [name, *encoder.buffers]
     manifest = {"format": FORMAT, "sha256": _digest(json.dumps(body).encode()), "body": body}
     _sync_folder(folder)
     write_atomically(folder / MANIFEST, json.dumps(manifest).encode())
@@ -54,15 +55,20 @@ def _write_generation(folder: Path, generation: int, state: Mapping[str, Any]) -
 
 
 def read_checkpoint(folder: Path, buffers: bool = True) -> dict[str, Any]:
-    """Without `buffers`, each is None and its file is not read."""
+    """The state, and the "format" that it was written in.
+
+    Without `buffers`, each is None and its file is not read.
+    """
+    find_buffer = (lambda name: _data_file(folder, name)) if buffers else None
     while True:
         body = _read_manifest(folder)
         try:
             content = _data_file(folder, body["tensors"]).read_bytes()
             if _digest(content) != body["tensors_sha256"]:
                 raise ValueError(f"{body['tensors']} does not match its checksum")
-            return _decode(body["state"], safetensors.torch.load(content), folder, buffers)
-        except (OSError, ValueError, KeyError, TypeError, safetensors.SafetensorError) as error:
+            decoder = Decoder(safetensors.torch.load(content), find_buffer)
+            return decoder.decode(body["state"]) | {"format": body["format"]}
+        except (*_MALFORMED, safetensors.SafetensorError) as error:
             if _read_manifest(folder) == body:  # if not, a running job has just replaced it
                 raise _damaged(folder, error) from None
 
@@ -76,9 +82,9 @@ def _read_manifest(folder: Path) -> dict[str, Any]:
             raise ValueError(f"{MANIFEST} does not match its checksum")
     except InputError:
         raise
-    except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
+    except _MALFORMED as error:
         raise _damaged(folder, error) from None
-    return manifest["body"]
+    return manifest["body"] | {"format": manifest["format"]}
 
 
 def _damaged(folder: Path, error: Exception) -> InputError:
@@ -108,60 +114,8 @@ def _sync_folder(folder: Path) -> None:
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # some file systems cannot do this
+            raise
     finally:
         os.close(descriptor)
-
-
-class _Writer:
-    """Replaces all that JSON cannot hold by a table whose key starts with `$`."""
-
-    def __init__(self, folder: Path, generation: int) -> None:
-        self._folder, self._generation = folder, generation
-        self.tensors: dict[str, torch.Tensor] = {}
-        self.buffer_files: list[str] = []
-
-    def encode(self, value: Any, path: str = "") -> Any:
-        if isinstance(value, Mapping):
-            pairs = [[key, self.encode(item, f"{path}/{key}")] for key, item in value.items()]
-            plain = all(isinstance(key, str) and not key.startswith("$") for key in value)
-            return dict(pairs) if plain else {"$pairs": pairs}
-        if isinstance(value, list | tuple):
-            items = [self.encode(item, f"{path}/{i}") for i, item in enumerate(value)]
-            return items if isinstance(value, list) else {"$tuple": items}
-        if isinstance(value, torch.Tensor):
-            return {"$tensor": self._keep(value.detach().cpu(), path)}
-        if isinstance(value, np.ndarray):
-            return {"$array": self._keep(torch.from_numpy(value.copy()), path)}
-        if isinstance(value, BUFFERS):
-            self.buffer_files.append(f"{self._generation}-{len(self.buffer_files)}.buffer")
-            value.save(self._folder / self.buffer_files[-1])
-            kind = next(name for name, kind in _BUFFER_KINDS.items() if isinstance(value, kind))
-            return {"$buffer": self.buffer_files[-1], "kind": kind}
-        return value.item() if isinstance(value, np.generic) else value
-
-    def _keep(self, tensor: torch.Tensor, path: str) -> str:
-        key = path if path not in self.tensors else f"{path}#{len(self.tensors)}"
-        self.tensors[key] = tensor.clone(memory_format=torch.contiguous_format)
-        return key
-
-
-def _decode(node: Any, tensors: dict[str, torch.Tensor], folder: Path, buffers: bool) -> Any:
-    def inner(item: Any) -> Any:
-        return _decode(item, tensors, folder, buffers)
-
-    match node:
-        case list():
-            return [inner(item) for item in node]
-        case {"$tensor": key}:
-            return tensors[key]
-        case {"$array": key}:
-            return tensors[key].numpy().copy()
-        case {"$tuple": items}:
-            return tuple(inner(items))
-        case {"$pairs": pairs}:
-            return {key: inner(item) for key, item in pairs}
-        case {"$buffer": name, "kind": kind}:
-            return _BUFFER_KINDS[kind].load(_data_file(folder, name)) if buffers else None
-        case dict():
-            return {key: inner(item) for key, item in node.items()}
-    return node

@@ -1,27 +1,100 @@
 """Gives a team the weights of a run's checkpoint."""
 
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
-from rlctl._errors import InputError
+from rlctl._errors import InputError, RlctlWarning
+from rlctl.agents._agent import Agent
+from rlctl.agents._as_before import is_ours
+from rlctl.agents._state import MisfitError, Reads, is_tagged
 from rlctl.agents._team import Team
-from rlctl.runs._checkpoint import read_checkpoint
+from rlctl.runs._checkpoint import has_checkpoint, read_checkpoint
 from rlctl.runs._folder import RunFolder
+from rlctl.runs._weights_format_1 import lacks_policy, make_up_for_gaps
 
 
-def load_weights(team: Team, folder: RunFolder, which: str) -> dict[str, Any]:
-    """Returns the whole checkpoint, less its buffers."""
-    checkpoint = read_checkpoint(folder.checkpoint(which), buffers=False)
-    saved, wanted = checkpoint["agents"], team.weights()
-    if saved.keys() != wanted.keys():
-        raise InputError(f"The run {folder.path} has other agents than this environment.")
-    try:
-        team.load_state_dict({seat: {n: saved[seat][n] for n in wanted[seat]} for seat in wanted})
-    except (KeyError, RuntimeError, ValueError) as error:
-        detail = misfit(error)
-        raise InputError(
-            f"The weights in {folder.path} do not fit these networks: {detail}"
-        ) from None
+def load_weights(
+    team: Team, folder: RunFolder, which: str, to_start_from: bool = False
+) -> dict[str, Any]:
+    """Returns the whole checkpoint, less its buffers.
+
+    Weights `to_start_from` may be another agent's, so they may have networks that this one lacks.
+    """
+    place = folder.checkpoint(which)
+    checkpoint = read_checkpoint(place, buffers=False)
+    with refusing(f"The weights in {folder.path} do not fit these networks"):
+        for key in {"step", "samples", "agents"} - checkpoint.keys():
+            raise MisfitError(f"it has no {key}")
+        if checkpoint["agents"].keys() != team.learners.keys():
+            raise InputError(f"The run {folder.path} has other agents than this environment.")
+        is_whole = place == folder.last
+        if not is_whole and lacks_policy(team, checkpoint) and has_checkpoint(folder.last):
+            checkpoint = load_weights(team, folder, "last", to_start_from)
+            warnings.warn(
+                f"{place} was written by an rlctl that left out networks of this agent's policy. "
+                "The last checkpoint is used in its place.",
+                RlctlWarning,
+                stacklevel=2,
+            )
+            return checkpoint
+        for seat, agent in team.learners.items():
+            saved = checkpoint["agents"][seat] | checkpoint.get("weights", {}).get(seat, {})
+            if not (is_whole or to_start_from):
+                _refuse_unknown(agent, saved, checkpoint["format"])
+            _load(agent, saved, checkpoint["format"])
+        if checkpoint["format"] == 1:
+            make_up_for_gaps(team, checkpoint, place, is_whole, to_start_from)
     return checkpoint
+
+
+def weights_apart(team: Team, state: Mapping[str, Any]) -> dict[str, Any]:
+    """The weights that a team's whole `state` does not have under their own names."""
+    return {
+        seat: {
+            name: node
+            for name, node in agent.weights().items()
+            if name not in state[seat] or is_tagged(state[seat][name])
+        }
+        for seat, agent in team.learners.items()
+    }
+
+
+@contextmanager
+def refusing(subject: str) -> Iterator[None]:
+    """Turns the errors of a saved state that does not fit into one line."""
+    try:
+        yield
+    except MisfitError as error:
+        raise InputError(f"{subject}: {error.reason}.") from None
+    except InputError:
+        raise
+    except KeyError as error:
+        raise InputError(f"{subject}: it has no {error}.") from None
+    except (RuntimeError, TypeError, ValueError) as error:
+        detail = str(error).strip().rpartition("\n")[2].strip()
+        raise InputError(f"{subject}: {detail}") from error
+
+
+def _load(agent: Agent, saved: Mapping[str, Any], format: int) -> None:
+    parts = {part.name: part for part in agent._keeper.weights.parts(agent)}
+    wanted = agent.weights()
+    for name in (name for name in wanted if name not in saved):
+        part = parts.get(name)
+        if part and format == 1 and not part.was_in_format_1:
+            continue
+        # A tensor may have become None, or be in a list that is as long as num_envs.
+        if not (part and part.is_data) or part.learns or Reads(agent).include(part.value):
+            raise MisfitError(f"it has no {name}")
+    agent.load_state_dict({name: saved[name] for name in wanted if name in saved})
+
+
+def _refuse_unknown(agent: Agent, saved: Mapping[str, Any], format: int) -> None:
+    """A user's agent may have other tensors, and in format 1 networks that it made later."""
+    for name in sorted(saved.keys() - agent.weights().keys()):
+        if is_ours(type(agent)) or (format > 1 and isinstance(saved[name], dict)):
+            raise MisfitError(f"its {name} is unknown")
 
 
 def misfit(error: Exception) -> str:

@@ -10,9 +10,9 @@ def require_finite(team: Team, step: int) -> None:
     """A loss shows a weight that is NaN only at the next update, which may come after a save."""
     team.check()
     for seat, agent in team.learners.items():
-        modules = {name: part for name, part in vars(agent).items() if isinstance(part, nn.Module)}
-        for prefix, module in modules.items():
-            for name, weight in module.named_parameters(prefix):
+        for part in agent._keeper.weights.parts(agent):
+            is_network = isinstance(part.value, nn.Module)
+            for name, weight in part.value.named_parameters(part.name) if is_network else ():
                 if not weight.isfinite().all():
                     whose = f"{seat}'s " if seat else ""
                     raise RunError(

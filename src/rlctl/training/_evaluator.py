@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from rlctl.agents._state import require_keys
 from rlctl.agents._team import Team
 from rlctl.deploy._player import Player
 from rlctl.engine._engine import Engine
@@ -14,7 +15,8 @@ from rlctl.envs import GlobalRandomKept, open_world
 from rlctl.runs._checkpoint import has_checkpoint, read_checkpoint, write_checkpoint
 from rlctl.runs._config import Config
 from rlctl.runs._folder import RunFolder
-from rlctl.runs._weights import load_weights
+from rlctl.runs._weights import load_weights, refusing
+from rlctl.runs._weights_format_1 import lacks_policy
 from rlctl.training._divergence import require_finite
 from rlctl.training._episodes import Evaluation, play
 from rlctl.training._evaluate import fresh_seed
@@ -45,9 +47,13 @@ class Evaluator(Tracker):
         self.latest_step = -1
         self.latest_return: float | None = None
         self.best_step, self.best_return = 0, -math.inf
+        self._best_is_lost = False
         if has_checkpoint(folder.best):  # it may be newer than the checkpoint being resumed
             best = read_checkpoint(folder.best)
-            self.best_step, self.best_return = best["step"], best["return_mean"]
+            with refusing(f"{folder.best} is not whole"):
+                require_keys(best, ("format", "step", "return_mean", "agents", "samples"))
+                self.best_step, self.best_return = best["step"], best["return_mean"]
+                self._best_is_lost = lacks_policy(team, best)
 
     def run(self, loop: Loop) -> None:
         def stop_if_asked() -> None:
@@ -61,11 +67,9 @@ class Evaluator(Tracker):
             return  # still due, so a resumed run begins with it
         self.latest_step, self.latest_return = loop.step, evaluation.return_mean
         self.due = next_multiple(loop.step, self._config.run.eval_every)
-        if evaluation.return_mean >= self.best_return:  # of two equals, the one that learned more
-            self.best_step, self.best_return = loop.step, evaluation.return_mean
-            best = {"step": loop.step, "return_mean": self.best_return}
-            policy = {"agents": loop.team.weights(), "samples": self._samples.kept}
-            write_checkpoint(self._folder.best, best | policy)
+        # Of two equals, the one that learned more.
+        if evaluation.return_mean >= self.best_return or self._best_is_lost:
+            self._keep_best(loop.team, loop.step, evaluation.return_mean, self._samples.kept)
         figures = {"return_mean": evaluation.return_mean, "return_std": evaluation.return_std}
         agents = {"agents": evaluation.agents} if evaluation.agents else {}
         seconds = {"seconds": round(loop.seconds, 3)}
@@ -73,6 +77,11 @@ class Evaluator(Tracker):
         if self.callback:
             with GlobalRandomKept(), torch.random.fork_rng(devices=[]):
                 loop.ended_early = bool(self.callback(evaluation))
+
+    def _keep_best(self, team: Team, step: int, score: float, samples: dict[str, Any]) -> None:
+        self.best_step, self.best_return, self._best_is_lost = step, score, False
+        best = {"step": step, "return_mean": score, "agents": team.weights(), "samples": samples}
+        write_checkpoint(self._folder.best, best)
 
     def score_best(self, team: Team) -> Evaluation:
         """On episodes that did not choose it. The team is left with those weights."""
@@ -82,13 +91,13 @@ class Evaluator(Tracker):
 
     def score_best_again(self, loop: Loop) -> None:
         """In a changed environment, whose scores cannot be set against those of the old one."""
-        if not has_checkpoint(self._folder.best):
+        if not has_checkpoint(self._folder.best) or self._best_is_lost:
             return
         current = copy.deepcopy(loop.team.weights())
         best = load_weights(loop.team, self._folder, "best")
-        self.best_return = self._play_to_choose(loop).return_mean
+        score = self._play_to_choose(loop).return_mean
+        self._keep_best(loop.team, best["step"], score, best["samples"])
         loop.team.load_state_dict(current)
-        write_checkpoint(self._folder.best, best | {"return_mean": self.best_return})
 
     def _play_to_choose(
         self, loop: Loop, each_step: Callable[[], None] | None = None

@@ -1,0 +1,63 @@
+"""The gaps in weights of format 1, which had only an agent's own networks and tensors.
+
+Its `last` also had arrays, and what is in a list or in an object with a `state_dict`.
+"""
+
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from rlctl._errors import InputError, RlctlWarning
+from rlctl.agents._agent import Agent
+from rlctl.agents._state import Part, Reads, held_by, root_of
+from rlctl.agents._team import Team
+from rlctl.runs._checkpoint import read_checkpoint
+
+
+def lacks_policy(team: Team, best: Mapping[str, Any]) -> bool:
+    """Whether this `best` is without something that a policy has learned."""
+    return best["format"] == 1 and any(
+        part.learns and _is_in_policy(part, agent)
+        for seat, agent in team.learners.items()
+        for part in _gaps(agent, best["agents"][seat])
+    )
+
+
+def make_up_for_gaps(
+    team: Team, checkpoint: Mapping[str, Any], place: Path, is_whole: bool, all_matter: bool
+) -> None:
+    """Loads what a whole state has inside other things. What is still missing is said."""
+    for seat, agent in team.learners.items():
+        saved = checkpoint["agents"][seat]
+        holders = {root_of(part.name) for part in _gaps(agent, {})} & saved.keys()
+        if is_whole and (holders := holders - agent.weights().keys()):
+            agent._keeper.restore_some(agent, read_checkpoint(place)["agents"][seat], [*holders])
+        gaps = _gaps(agent, saved)
+        read = [part for part in gaps if _is_in_policy(part, agent)]
+        if untrained := [part.name for part in read if part.learns]:
+            raise InputError(
+                f"{place} was written by an rlctl that did not save the agent's "
+                f"{', '.join(untrained)}, so it holds no trained policy. Train again."
+            )
+        if names := [part.name for part in (gaps if all_matter else read)]:
+            warnings.warn(
+                f"{place} was written by an rlctl that did not save the agent's "
+                f"{', '.join(names)} there, which will be as __init__ leaves it.",
+                RlctlWarning,
+                stacklevel=2,
+            )
+
+
+def _gaps(agent: Agent, saved: Mapping[str, Any]) -> list[Part]:
+    parts = agent._keeper.weights.parts(agent)
+    attributes = {part.name for part in parts if part.was_in_format_1}
+    covered = saved.keys() - attributes  # these hold all that is inside them
+    held = held_by([p for p in parts if p.name in attributes or root_of(p.name) in covered])
+    # A network's tensor that is neither a parameter nor a buffer is a constant.
+    held |= held_by([p for p in parts if root_of(p.name) in attributes and not p.learns])
+    return [part for part in parts if not held_by([part]) <= held]
+
+
+def _is_in_policy(part: Part, agent: Agent) -> bool:
+    return any(map(Reads(agent).include, part.data().values()))
