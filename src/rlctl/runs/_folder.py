@@ -6,20 +6,19 @@ import platform
 import re
 import sys
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from functools import cached_property
 from importlib import metadata
 from itertools import count
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from rlctl._errors import InputError, suggest
 from rlctl.buffers._spaces import space_from_json, space_to_json
 from rlctl.envs import Seat
 from rlctl.runs._checkpoint import has_checkpoint
+from rlctl.runs._lock import locked
 from rlctl.runs._writing import write_atomically, writing
 
 FORMAT = 1
@@ -65,21 +64,9 @@ class RunFolder:
                 "Choose another folder, or continue that run with --resume."
             )
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """The system releases the lock however the process ends."""
+    def locked(self) -> AbstractContextManager[None]:
         self._make(exist_ok=True)
-        lock = FileLock(self.path / ".lock", blocking=False)
-        try:
-            lock.acquire()
-        except Timeout:
-            raise InputError(f"Another process is writing to {self.path}.") from None
-        except OSError as error:
-            raise InputError(f"Cannot write to {self.path}: {error.strerror}.") from None
-        try:
-            yield
-        finally:
-            lock.release()
+        return locked(self.path)
 
     def describe(self, seats: Mapping[str, Seat], init_from: Path | None = None) -> None:
         description = {
