@@ -31,6 +31,7 @@ async def serve(folder, scheduler=None):
         multiprocessing.current_process().daemon = True  # as under a nanny
         node = distributed.Worker(scheduler, nthreads=1, memory_limit=0, **options)
     else:
+        sys.modules["rlctl"] = None  # A scheduler does without it.
         node = distributed.Scheduler(port=0, **options)
     async with node:
         print(node.address, flush=True)

@@ -1,14 +1,14 @@
 """Jobs on a Dask cluster. Only the scheduler is contacted, and no disk needs to be shared."""
 
-import functools
 import logging
+import pickle
 import queue
 import re
 import shutil
 import tomllib
 import uuid
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -84,9 +84,8 @@ class DaskPool:
         if self._client.status != "running":
             raise self._gone()
         key = f"rlctl-{uuid.uuid4().hex}"
-        # As arguments, the job's tables would be taken apart in search of Dask's own keys.
-        task = functools.partial(run_task, *_with_sources(job), self._topic)
-        future = self._client.submit(task, key=key, retries=_RETRIES)
+        task = pickle.dumps(_Call(run_task, *_with_sources(job), self._topic))
+        future = self._client.submit(pickle.loads, task, key=key, retries=_RETRIES)
         self._running[key] = job, future
         future.add_done_callback(lambda _: self._news.put((key, None)))
 
@@ -130,6 +129,19 @@ class DaskPool:
         """The scheduler then cancels this client's tasks."""
         self._client.close()
         self._log.removeFilter(_has_no_traceback)
+
+
+class _Call:
+    """A call that is made by unpickling it.
+
+    The scheduler unpickles every task, and may have no rlctl. It leaves a task's bytes alone.
+    """
+
+    def __init__(self, function: Callable[..., Any], *arguments: Any) -> None:
+        self._function, self._arguments = function, arguments
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._function, self._arguments
 
 
 def _has_no_traceback(record: logging.LogRecord) -> bool:
