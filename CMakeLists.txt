@@ -11,6 +11,7 @@ add_compile_options(-Wall -Wextra -Wshadow $<$<BOOL:${RLCTL_WERROR}>:-Werror>)
 include_directories(cpp)
 
 add_subdirectory(cpp/buffers)
+add_subdirectory(cpp/process)
 add_subdirectory(cpp/tape)
 
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
@@ -18,5 +19,5 @@ find_package(pybind11 CONFIG REQUIRED)
 file(GLOB bindings CONFIGURE_DEPENDS cpp/bindings/*.cpp)
 # No link-time optimisation: it could move one instruction set's code into another's.
 pybind11_add_module(_core NO_EXTRAS ${bindings})
-target_link_libraries(_core PRIVATE rlctl_buffers rlctl_tape)
+target_link_libraries(_core PRIVATE rlctl_buffers rlctl_process rlctl_tape)
 install(TARGETS _core LIBRARY DESTINATION rlctl)

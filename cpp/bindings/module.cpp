@@ -2,6 +2,7 @@
 
 namespace rlctl {
 void bind_buffers(pybind11::module_& module);
+void bind_process(pybind11::module_& module);
 void bind_tape(pybind11::module_& module);
 void bind_values(pybind11::module_& module);
 }  // namespace rlctl
@@ -9,6 +10,7 @@ void bind_values(pybind11::module_& module);
 PYBIND11_MODULE(_core, module) {
   module.doc() = "The native half of rlctl. Private: use rlctl.buffers and rlctl.engine.";
   rlctl::bind_buffers(module);
+  rlctl::bind_process(module);
   rlctl::bind_tape(module);
   rlctl::bind_values(module);
 }

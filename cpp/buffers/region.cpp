@@ -1,29 +1,17 @@
 #include "buffers/region.h"
 
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cstdio>
 #include <cstring>
 
+#include "buffers/control_group.h"
+
 namespace rlctl::buffers {
 namespace {
 
 constexpr std::size_t kHugePage = std::size_t{2} << 20;
-
-double memory_limit() {
-  double limit = static_cast<double>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
-  for (const char* path :
-       {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"}) {
-    if (std::FILE* file = std::fopen(path, "r")) {
-      double allowed = 0;
-      if (std::fscanf(file, "%lf", &allowed) == 1 && allowed > 0) limit = std::min(limit, allowed);
-      std::fclose(file);
-    }
-  }
-  return limit;
-}
 
 std::string gigabytes(double bytes) {
   char text[64];

@@ -1,13 +1,11 @@
 """Refuses at the start what would run out of memory later."""
 
 import math
-import os
 from collections.abc import Mapping
-from contextlib import suppress
 from itertools import pairwise
-from pathlib import Path
 from typing import Any
 
+from rlctl._core import memory_limit
 from rlctl._errors import InputError
 from rlctl._nested import leaves
 from rlctl.agents._state import BUFFERS
@@ -19,17 +17,6 @@ from rlctl.networks._features import Features
 # kept for several passes. Both counts are on the low side, so that nothing that fits is refused.
 _BYTES_FOR_EACH_WEIGHT = 32
 _BYTES_FOR_EACH_UNIT = 24
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
-
-
-def memory_limit() -> float:
-    limit = math.inf
-    with suppress(AttributeError, ValueError):
-        limit = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    for file in _CONTAINER_LIMITS:
-        with suppress(OSError, ValueError):
-            limit = min(limit, int(Path(file).read_text()))
-    return limit
 
 
 def feature_shapes(settings: Any, seat: Seat) -> Any:

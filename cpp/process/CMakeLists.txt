@@ -1,0 +1,1 @@
+add_library(rlctl_process STATIC family.cpp watchdog.cpp)
