@@ -1,14 +1,14 @@
 """The command's entry point. Commands import the library when they run, so help is quick."""
 
-import gc
 from functools import partial
 from typing import Annotated
 
 import typer
 
 from rlctl_cli import _benchmark, _config, _eval, _export, _list, _plot, _sweep, _train
+from rlctl_cli._command import Command, Group
 from rlctl_cli._failures import reported
-from rlctl_cli._help import Command, Group
+from rlctl_cli._streams import outlasting_streams
 
 app = typer.Typer(
     cls=Group,
@@ -49,8 +49,5 @@ def _options(
 
 
 def main() -> None:
-    try:
-        with reported():
-            app(prog_name="rlctl")
-    finally:
-        gc.freeze()  # or the interpreter walks all of torch's objects on its way out
+    with outlasting_streams(), reported():
+        app(prog_name="rlctl")

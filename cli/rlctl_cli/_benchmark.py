@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from rlctl_cli._help import Command, Group
+from rlctl_cli._command import Command, Group
 from rlctl_cli._options import Json
 from rlctl_cli._output import err, number, print_json
 

@@ -11,7 +11,6 @@ from rich.text import Text
 from rlctl import InputError
 from rlctl_cli import _options as options
 from rlctl_cli._output import err, number, out, print_json, slow_imports, stdout_reserved
-from rlctl_cli._termination import tidy_termination
 
 if TYPE_CHECKING:
     from rlctl.training._episodes import Evaluation
@@ -75,7 +74,7 @@ def evaluate(
 ) -> None:
     """Score a run's policy on fresh episodes."""
     changes = options.given_settings(settings, env_args, env=env)
-    with stdout_reserved(as_json), tidy_termination():
+    with stdout_reserved(as_json):
         with slow_imports():
             from rlctl.training._evaluate import evaluate
 

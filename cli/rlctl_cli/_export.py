@@ -9,7 +9,6 @@ from rich.text import Text
 from rlctl_cli import _completion as complete
 from rlctl_cli import _options as options
 from rlctl_cli._output import out, print_json, slow_imports, stdout_reserved
-from rlctl_cli._termination import tidy_termination
 
 if TYPE_CHECKING:
     from rlctl.deploy._export import ExportedFile
@@ -40,7 +39,7 @@ def export(
 ) -> None:
     """Write a run's policy to a file that needs no rlctl."""
     code = options.given_settings(settings)
-    with stdout_reserved(as_json), tidy_termination():
+    with stdout_reserved(as_json):
         with slow_imports():
             from rlctl.deploy._export import export_files
 

@@ -71,7 +71,11 @@ def stdout_reserved(reserved: bool = True) -> Iterator[None]:
 
 @contextmanager
 def slow_imports() -> Iterator[None]:
-    """Importing torch makes a million objects that all stay, and collecting among them is waste."""
+    """Importing torch makes a million objects that all stay, and collecting among them is waste.
+
+    Garbage from the imports stays too, and it holds the caller's frame. An emulator that is left in
+    one of the caller's variables would be reported as a leak at exit.
+    """
     gc.disable()
     try:
         yield

@@ -1,9 +1,8 @@
 """`rlctl sweep`."""
 
-import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -91,20 +90,8 @@ def sweep(
 
 @contextmanager
 def _stoppable() -> Iterator[None]:
-    """SIGTERM stops a sweep as Ctrl-C does."""
-    received = signal.SIGINT
-
-    def stop(*_: Any) -> None:
-        nonlocal received
-        received = signal.SIGTERM
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # A second one must not cut the saving short.
-        raise KeyboardInterrupt
-
-    usual = signal.signal(signal.SIGTERM, stop)
     try:
         yield
     except KeyboardInterrupt:
         err.print("Stopped. The same command again does what is left.")
-        raise typer.Exit(128 + received) from None
-    finally:
-        signal.signal(signal.SIGTERM, usual)
+        raise

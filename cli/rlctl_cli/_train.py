@@ -1,13 +1,16 @@
 """`rlctl train`."""
 
 import os
+import signal
 import warnings
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 from rich.text import Text
 
 from rlctl import InputError, RlctlWarning
+from rlctl._signals import Terminated
 from rlctl_cli import _completion as complete
 from rlctl_cli import _options as options
 from rlctl_cli._output import (
@@ -91,8 +94,13 @@ def train(
             opening = started([read_config(config) if config else {}, given], out_folder, init_from)
         else:
             opening = reopened(resume, given, trust_code)
-        with opening as training:
-            run = _run(training)
+    _train(opening, as_json)
+
+
+def _train(opening: AbstractContextManager["Training"], as_json: bool) -> None:
+    """Apart from `train`, whose variables are never freed: see `slow_imports`."""
+    with stdout_reserved(as_json), opening as training:
+        run = _run(training)
     if not run.updates:
         message = "The run ended before its first update, so it learned nothing. Give more --steps."
         warnings.warn(message, RlctlWarning, stacklevel=1)
@@ -128,10 +136,13 @@ def _run(training: "Training") -> "Run":
         err.print(f"Stopped at step {stop.step:,}, and saved. To go on:")
         err.print("  " + _command_on(training, "train", "--resume"), soft_wrap=True)
         raise typer.Exit(128 + stop.signal) from None
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as stop:
         err.print(f"Stopped at once. {_way_back(training)}", soft_wrap=True)
-        raise typer.Exit(130) from None
-    except Exception as error:
+        if isinstance(stop, Terminated) and stop.is_stuck:
+            # This starts the command's own clock, since closing the environment may hang as well.
+            signal.raise_signal(stop.signal)
+        raise
+    except (Exception, SystemExit) as error:
         error.add_note(_way_back(training))
         raise
 

@@ -137,18 +137,22 @@ def _measured(command: list[str], scratch: Path) -> dict[str, Any]:
     """The last line that the command prints, with its time and its peak memory."""
     one_thread = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
     output, errors = scratch / "output", scratch / "errors"
-    start, peak = time.perf_counter(), 0
+    start = time.perf_counter()
     with output.open("wb") as stdout, errors.open("wb") as stderr:
         process = subprocess.Popen(
             command, stdout=stdout, stderr=stderr, env=os.environ | one_thread
         )
-    if sys.platform == "linux":  # JAX has no setting that keeps it to one thread
-        os.sched_setaffinity(process.pid, {max(os.sched_getaffinity(0))})
-    if sys.platform != "win32":
+    try:
+        if sys.platform == "linux":  # JAX has no setting that keeps it to one thread
+            os.sched_setaffinity(process.pid, {max(os.sched_getaffinity(0))})
         _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-        peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    if process.wait():
+    except BaseException:
+        process.kill()
+        process.wait()
+        raise
+    process.returncode = os.waitstatus_to_exitcode(status)
+    peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    if process.returncode:
         raise RunError(f"A timed run failed:\n{errors.read_text(errors='replace')[-2000:].strip()}")
     figures = json.loads(output.read_text(errors="replace").strip().splitlines()[-1])
     return figures | {"command_seconds": time.perf_counter() - start, "peak_megabytes": peak / 1e6}

@@ -1,38 +1,54 @@
-"""Environments in the worker processes of Gymnasium's AsyncVectorEnv."""
+"""Environments in worker processes, each at the end of a pipe."""
 
 import contextlib
 import functools
+import multiprocessing
 import multiprocessing.util
+import os
 import pickle
-import signal
 import sys
+import time
 import traceback
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from multiprocessing.connection import Connection
 from typing import Any
 
 import gymnasium
+from gymnasium.vector.utils import CloudpickleWrapper, clear_mpi_env_vars
 
-from rlctl._errors import RunError
+from rlctl._children import as_worker, cause_of_death, end
+from rlctl._errors import InputError, RunError
+from rlctl._faults import exit_error
+from rlctl._signals import leave_signals_to_parent
 from rlctl.envs._global_random import seeded_reset
 from rlctl.envs._streams import MASK_KEY
 
-_CLOSE_SECONDS = 3.0
+_PROCESS_NAME = "rlctl environment"
+_SECONDS_TO_CLOSE, _SECONDS_TO_ANSWER = 3.0, 1.0
+_UNGUARDED_SCRIPT = 78  # a worker's exit status
 
 
 class WorkerPool:
-    """Talks to workers through `call` alone.
+    """Copies of an environment that step side by side, and are called by index.
 
-    A vector `step` moves every environment, which a replay must not, and it batches observations
-    before they can be checked, which a team's cannot be.
+    Gymnasium's AsyncVectorEnv does not fit: its `step` moves every environment, which a replay must
+    not, and it batches observations before they can be checked, which a team's cannot be.
     """
 
     def __init__(self, build: Callable[[int], Any], count: int) -> None:
-        carriers: list[Any] = [functools.partial(_Carrier, build, i) for i in range(count)]
-        self._vector = gymnasium.vector.AsyncVectorEnv(carriers, shared_memory=False)
-        # At exit, this must run before multiprocessing waits on a SIGTERM that workers ignore.
-        self._stop = multiprocessing.util.Finalize(self, _stop, (self._vector,), exitpriority=0)
-        self._call("open", dict.fromkeys(range(count)))
+        if _is_importing_main_script():
+            os._exit(_UNGUARDED_SCRIPT)  # The parent says why, and says it once.
+        self._workers: list[_Worker] = []
+        # At exit, this must run before multiprocessing waits for its children.
+        self._stop = multiprocessing.util.Finalize(self, _stop, (self._workers,), exitpriority=0)
+        try:
+            for index in range(count):
+                self._workers.append(_Worker(functools.partial(build, index)))
+            self._call("open", dict.fromkeys(range(count)))
+        except BaseException:
+            self.close()
+            raise
 
     def reset(self, seeds: Mapping[int, int]) -> list[Any]:
         return self._call("reset", seeds)
@@ -47,16 +63,76 @@ class WorkerPool:
         self._stop()
 
     def _call(self, method: str, arguments: Mapping[int, Any]) -> list[Any]:
-        try:
-            answers = self._vector.call("serve", method, arguments)
-        except (EOFError, ConnectionError):
-            raise RunError(
-                "An environment's worker process died. Run without workers to see why."
-            ) from None
+        for index, argument in arguments.items():
+            self._workers[index].ask(method, argument)
+        answers = [self._workers[index].answer() for index in arguments]
         for answer in answers:
             if isinstance(answer, _Raised):
                 raise answer.rebuild() from WorkerError(f"\n{answer.trace}")
-        return [answers[index] for index in arguments]
+        return answers
+
+
+class _Worker:
+    """The parent's side of one process. It is no daemon, which could have no children."""
+
+    def __init__(self, build: Callable[[], Any]) -> None:
+        context = multiprocessing.get_context()
+        self._pipe, theirs = context.Pipe()
+        _keep_from_children(self._pipe)
+        self.is_busy = False
+        arguments = (CloudpickleWrapper(build), theirs)
+        self.process = context.Process(target=_serve, args=arguments, name=_PROCESS_NAME)
+        with theirs, clear_mpi_env_vars():
+            self.process.start()
+
+    def ask(self, method: str, argument: Any) -> None:
+        self.is_busy = True
+        try:
+            self._pipe.send((method, argument))
+        except ConnectionError:
+            raise self._death() from None
+
+    def answer(self) -> Any:
+        try:
+            answer = self._pipe.recv()
+        except (EOFError, ConnectionError):
+            raise self._death() from None
+        self.is_busy = False
+        return answer
+
+    def dismiss(self) -> None:
+        with self._pipe, contextlib.suppress(OSError):
+            self._pipe.send(None)
+
+    def _death(self) -> Exception:
+        end(self.process, _SECONDS_TO_CLOSE)
+        if self.process.exitcode == _UNGUARDED_SCRIPT:
+            return InputError(
+                "Each worker imports your script, which then starts workers itself. "
+                'Put the calls of rlctl under `if __name__ == "__main__":`.'
+            )
+        cause = cause_of_death(self.process.exitcode)
+        return RunError(f"An environment's worker process died. {cause}")
+
+
+def _is_importing_main_script() -> bool:
+    """A worker that is not forked does so once it has its name, and before it has a parent."""
+    is_worker = multiprocessing.current_process().name == _PROCESS_NAME
+    return is_worker and multiprocessing.parent_process() is None
+
+
+def _keep_from_children(pipe: Connection) -> None:
+    """Or its other end would not learn of this process's death."""
+    multiprocessing.util.register_after_fork(pipe, Connection.close)
+
+
+def _stop(workers: list[_Worker]) -> None:
+    start = time.monotonic()
+    for worker in workers:
+        worker.dismiss()
+    for worker in workers:
+        seconds = _SECONDS_TO_ANSWER if worker.is_busy else _SECONDS_TO_CLOSE
+        end(worker.process, start + seconds - time.monotonic())
 
 
 class WorkerError(Exception):
@@ -83,41 +159,49 @@ class _Raised:
             return RuntimeError(self.summary)
 
 
-class _Carrier(gymnasium.Env):
-    """Holds the real environment in a worker. Gymnasium also makes one, unopened, in the parent."""
+def _serve(build: Callable[[], Any], pipe: Connection) -> None:
+    leave_signals_to_parent()
+    _keep_from_children(pipe)
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(1)  # OpenMP would wait for ever for threads that a fork left behind.
+    with (
+        as_worker(),
+        contextlib.closing(_Server(build)) as server,
+        contextlib.suppress(EOFError, ConnectionError),  # The parent has gone.
+    ):
+        while request := pipe.recv():
+            pipe.send_bytes(server.answer(*request))
 
-    observation_space = action_space = gymnasium.spaces.Discrete(1)
 
-    def __init__(self, build: Callable[[int], Any], index: int) -> None:
+class _Server:
+    """The worker's side: it holds the environment."""
+
+    def __init__(self, build: Callable[[], Any]) -> None:
         self._build = build
-        self._index = index
         self._env: Any = None
 
-    def serve(self, method: str, arguments: Mapping[int, Any]) -> Any:
-        if self._index not in arguments:
-            return None
-        argument = arguments[self._index]
+    def answer(self, method: str, argument: Any) -> bytes:
+        """Pickled, since that too can fail on what an environment returns."""
         try:
-            if method == "step":
-                return self._trimmed(self._env.step(argument))
-            if method == "reset":
-                return self._trimmed(seeded_reset(self._env, argument))
-            if method == "render":
-                return self._env.render()
-            # Terminals and schedulers signal every process. The parent finishes its step, saves,
-            # and then closes the workers.
-            signal.signal(signal.SIGINT, signal.SIG_IGN)
-            signal.signal(signal.SIGTERM, signal.SIG_IGN)
-            self._env = self._build(self._index)
-            return None
+            return pickle.dumps(self._result(method, argument))
         except Exception as error:
-            return _Raised.of(error)
+            return pickle.dumps(_Raised.of(error))
+        except SystemExit as stop:
+            return pickle.dumps(_Raised.of(exit_error(stop)))
 
     def close(self) -> None:
         if self._env is not None:
             self._env.close()
-        if self._env is not None and isinstance(sys.exception(), ConnectionError):
-            raise SystemExit(1)  # The parent was killed. A traceback from each worker helps nobody.
+
+    def _result(self, method: str, argument: Any) -> Any:
+        if method == "step":
+            return self._trimmed(self._env.step(argument))
+        if method == "reset":
+            return self._trimmed(seeded_reset(self._env, argument))
+        if method == "render":
+            return self._env.render()
+        self._env = self._build()
+        return None
 
     def _trimmed(self, result: Any) -> Any:
         """Only the mask is read from an info, and the rest may be large or impossible to send."""
@@ -126,15 +210,3 @@ class _Carrier(gymnasium.Env):
             info = result[-1]
             return *result[:-1], {MASK_KEY: info[MASK_KEY]} if MASK_KEY in info else {}
         return result
-
-
-def _stop(vector: gymnasium.vector.AsyncVectorEnv) -> None:
-    # Gymnasium's own close waits without limit for a worker that is stuck or dead.
-    vector.closed = True
-    for pipe in vector.parent_pipes:
-        with contextlib.suppress(OSError, AttributeError):
-            pipe.send(("close", None))
-    for process in vector.processes:
-        process.join(_CLOSE_SECONDS)
-        process.kill()
-        process.join()

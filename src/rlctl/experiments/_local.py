@@ -8,31 +8,34 @@ import multiprocessing
 import os
 import signal
 import sys
+import tempfile
 import threading
 import time
+import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from multiprocessing import forkserver
 from multiprocessing.connection import wait
-from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from rlctl._errors import InputError
-from rlctl.experiments._job import Event, Job
-from rlctl.experiments._worker import PROCESS_NAME, work
+from rlctl._children import cause_of_death, end
+from rlctl._core import processor_limit
+from rlctl._errors import InputError, RlctlWarning
+from rlctl._signals import excused
+from rlctl.experiments._job import LOG_FILE, Event, Job
+from rlctl.experiments._worker import PROCESS_NAME, STUCK, work
 
 _SECONDS_TO_SAVE = 60
+_LONGEST_SOCKET_FOLDER = 70  # A socket's path has 103 bytes at most, and Python adds 32.
+_WERE_STUCK = (STUCK, cause_of_death(128 + signal.SIGTERM))  # in Python, and in native code
 _starting = threading.Lock()
 
 
 def usable_cores() -> int:
-    """Those that this process may run on, within a container's share of processor time."""
+    """Those that this process may run on, within its control group's share of processor time."""
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    with suppress(OSError, ValueError):
-        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
-        cores = min(cores, max(1, round(quota / period)))
-    return cores
+    return max(1, round(min(cores, processor_limit())))
 
 
 def warm_up() -> Any:
@@ -43,7 +46,7 @@ def warm_up() -> Any:
             'Put that call under `if __name__ == "__main__":`.'
         )
     forkserver.set_forkserver_preload(["rlctl.experiments._preload"])
-    with _starting:
+    with _starting, _room_for_a_socket():
         # Without this, a random.py in the working directory would hide Python's from the server.
         before, os.environ["PYTHONSAFEPATH"] = os.environ.get("PYTHONSAFEPATH", ""), "1"
         try:
@@ -53,6 +56,18 @@ def warm_up() -> Any:
             if not before:
                 del os.environ["PYTHONSAFEPATH"]
     return multiprocessing.get_context("forkserver")
+
+
+@contextmanager
+def _room_for_a_socket() -> Iterator[None]:
+    """The server listens in a private temporary folder, whose path may be too long for that."""
+    usual = tempfile.gettempdir()
+    if len(os.fsencode(usual)) > _LONGEST_SOCKET_FOLDER:
+        tempfile.tempdir = "/tmp"
+    try:
+        yield
+    finally:
+        tempfile.tempdir = usual
 
 
 @contextmanager
@@ -103,35 +118,30 @@ class LocalPool:
             if kind in ("progress", "warning"):
                 yield job, kind, content
                 continue
-            self._release(job, time.monotonic() + 5)
-            yield job, kind, content or _cause_of_death(process.exitcode) * (kind == "lost")
+            self._release(job, seconds=5)
+            yield job, kind, content or cause_of_death(process.exitcode) * (kind == "lost")
             return
 
-    def _release(self, job: Job, deadline: float) -> None:
+    def _release(self, job: Job, seconds: float) -> None:
         process, connection = self._running[job]
         connection.close()
-        process.join(max(0, deadline - time.monotonic()))
-        process.kill()
-        process.join()
+        end(process, seconds)
         del self._running[job]
 
     def close(self) -> None:
         """Running jobs save first, unless Ctrl-C is pressed again."""
         deadline = time.monotonic() + _SECONDS_TO_SAVE
-        try:
-            for job in self._running:
-                self.cancel(job)
-            for job in list(self._running):
-                self._release(job, deadline)
-        finally:
-            for job in list(self._running):
-                self._release(job, deadline=0)
-
-
-def _cause_of_death(status: int) -> str:
-    if status >= 0:
-        return f"Its process ended with status {status}."
-    names = {number.value: number.name for number in signal.Signals}
-    name = names.get(-status, f"signal {-status}")
-    hint = ", as happens when memory runs out" if name == "SIGKILL" else ""
-    return f"Its process was ended by {name}{hint}."
+        stuck = []
+        with excused():
+            try:
+                for job in self._running:
+                    self.cancel(job)
+                while self._running and time.monotonic() < deadline:
+                    stuck += [job for job, _, cause in self.events(0.25) if cause in _WERE_STUCK]
+                stuck += self._running
+            finally:
+                for job in list(self._running):
+                    self._release(job, seconds=0)
+        for job in stuck:
+            message = f"A run was stuck, and could not save. {job.folder / LOG_FILE} shows where."
+            warnings.warn(message, RlctlWarning, stacklevel=2)

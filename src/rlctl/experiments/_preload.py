@@ -3,12 +3,13 @@
 import gc
 import importlib
 import os
-import signal
 import sys
+
+from rlctl._signals import leave_signals_to_parent
 
 
 def _preload() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the process that gives out jobs.
+    leave_signals_to_parent()  # Only this process can tell the parent when a job has ended.
     for library in ("OMP", "MKL", "OPENBLAS"):
         os.environ[f"{library}_NUM_THREADS"] = "1"
     gc.disable()

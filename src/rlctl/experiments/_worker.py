@@ -3,7 +3,6 @@
 import contextlib
 import multiprocessing
 import os
-import signal
 import sys
 import time
 import traceback
@@ -12,7 +11,9 @@ from collections.abc import Mapping
 from multiprocessing.connection import Connection
 from typing import TYPE_CHECKING, Any
 
+from rlctl._children import as_worker
 from rlctl._errors import InputError, RlctlWarning, RunError
+from rlctl._signals import unwinding
 from rlctl.experiments._job import LOG_FILE, RESULT_FILE, Job, Result, result_bytes
 from rlctl.runs._writing import write_atomically
 
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from rlctl.training._timers import Progress
 
 PROCESS_NAME = "rlctl job"
+STUCK = "It was stuck when it was asked to stop."
 _SECONDS_BETWEEN_REPORTS = 0.25
 
 
@@ -32,10 +34,12 @@ def work(job: Job, environment: Mapping[str, str], connection: Connection) -> No
     reporter = _Reporter(connection)
     try:
         _log_output(job)
-        _train(job, reporter)
+        with unwinding(), as_worker():
+            _train(job, reporter)
         reporter.send("finished", None)
-    except KeyboardInterrupt:
-        reporter.send("lost", "It was stopped by a signal.")
+    except KeyboardInterrupt as stop:
+        is_stuck = getattr(stop, "is_stuck", False)
+        reporter.send("lost", STUCK if is_stuck else "It was stopped by a signal.")
     except (InputError, RunError) as error:
         reporter.send("failed", "\n".join([str(error), *getattr(error, "__notes__", ())]))
     except (Exception, SystemExit) as error:
@@ -73,11 +77,9 @@ class _Reporter:
         self._connection = connection
         self._reported, self._evaluated_step = 0.0, -1
 
-    def send(self, kind: str, content: Any) -> bool:
-        with contextlib.suppress(OSError):
+    def send(self, kind: str, content: Any) -> None:
+        with contextlib.suppress(OSError):  # The sweep has gone, and `as_worker` stops this job.
             self._connection.send((kind, content))
-            return True
-        return False
 
     def report(self, now: "Progress") -> None:
         is_due = time.monotonic() - self._reported >= _SECONDS_BETWEEN_REPORTS
@@ -88,8 +90,7 @@ class _Reporter:
         if now.evaluated_return is not None:
             figures["share_evaluated"] = min(now.evaluated_step / now.total, 1)
             figures["best_return"] = now.best_return
-        if not self.send("progress", figures):
-            signal.raise_signal(signal.SIGTERM)  # Nobody listens any more: save, and stop.
+        self.send("progress", figures)
 
     def forward_warnings(self) -> None:
         usual = warnings.showwarning

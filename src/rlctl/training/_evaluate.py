@@ -12,6 +12,7 @@ from typing import Any
 import torch
 
 from rlctl._errors import InputError
+from rlctl._faults import faults_reported
 from rlctl.deploy._loading import open_trained
 from rlctl.deploy._player import Player
 from rlctl.deploy._policy_files import file_players
@@ -33,6 +34,7 @@ def fresh_seed(seed: int) -> int:
     return -1 - seed
 
 
+@faults_reported()
 def evaluate(
     run: PathLike,
     episodes: int | None = None,

@@ -1,13 +1,13 @@
 """What a run borrows from its process and gives back: torch's threads and stream, and signals."""
 
 import signal
-import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
-from types import FrameType
-from typing import Any, Self
+from contextlib import ExitStack, contextmanager
+from typing import Self
 
 import torch
+
+from rlctl._signals import handled, terminations
 
 
 @contextmanager
@@ -26,26 +26,23 @@ def torch_state(seed: int, threads: int, device: str = "cpu") -> Iterator[None]:
 
 
 class StopRequests:
-    """Turns Ctrl-C and SIGTERM into a flag, so that a run stops between two steps.
+    """Turns Ctrl-C, SIGTERM and SIGHUP into a flag, so that a run stops between two steps.
 
-    A second Ctrl-C interrupts at once, for an environment that hangs.
+    For an environment that hangs, a second Ctrl-C interrupts at once, and a second SIGTERM soon.
     """
 
     def __init__(self) -> None:
         self.signal = 0
-        self._handlers: dict[int, Any] = {}
+        self._held = ExitStack()
 
     def __enter__(self) -> Self:
-        if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM):
-                self._handlers[number] = signal.signal(number, self._request)
+        self._held.enter_context(handled([signal.SIGINT, *terminations()], self._request))
         return self
 
     def __exit__(self, *_: object) -> None:
-        for number, handler in self._handlers.items():
-            signal.signal(number, handler or signal.SIG_DFL)
+        self._held.close()
 
-    def _request(self, number: int, frame: FrameType | None) -> None:
+    def _request(self, number: int) -> None:
         if self.signal and number == signal.SIGINT:
             raise KeyboardInterrupt
-        self.signal = number
+        self.signal = self.signal or number

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 from rlctl._errors import InputError, RlctlWarning
+from rlctl._faults import faults_reported
 from rlctl.agents._agent import Agent
 from rlctl.engine._engine import Engine
 from rlctl.envs import World, open_world
@@ -119,7 +120,6 @@ def reopened(run: PathLike, changes: Mapping[str, Any], trust_code: bool) -> Ite
     config = _with_fitting_engine(config, changes)
     if config.run.tensorboard:
         tensorboard_writer_class()
-    # In this order, or worker processes would inherit the lock and could outlive a killed run.
     with _open_world(config) as world, folder.locked():
         require_same_seats(folder.seats, world.seats)
         state = read_checkpoint(folder.last) if has_checkpoint(folder.last) else {}
@@ -150,6 +150,7 @@ def _scores_differ(folder: RunFolder, new_config: str) -> bool:
 def _open_world(config: Config) -> Iterator[World]:
     run = config.run
     with (
+        faults_reported(),
         torch_state(run.seed, run.threads),
         open_world(
             config.source, seed=run.seed, num_envs=run.num_envs, workers=run.workers

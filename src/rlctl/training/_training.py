@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from rlctl._errors import InputError, RlctlWarning
+from rlctl._signals import excused
 from rlctl.agents._team import Team
 from rlctl.envs import World
 from rlctl.runs._checkpoint import write_checkpoint
@@ -119,6 +120,7 @@ class Training:
     def score_best_again(self) -> None:
         self._evaluator.score_best_again(self.loop)
 
+    @excused()
     def save(self) -> None:
         loop, engine = self.loop, self.team.engine
         require_finite(self.team, loop.step)
