@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 
 import rlctl
+from rlctl.experiments._design import design
+from rlctl.experiments._sweep import opened
 from tests.runs.test_trust import CODE, rewrite
 
 GIVEN = {"agent": "expected-sarsa", "env": "CartPole-v1", "steps": 5, "workers": 1, "out": "s"}
@@ -47,6 +49,16 @@ def test_a_run_that_names_code_is_refused(setting, original):
     rewrite(run, **{setting: NAMING[setting]})
     with pytest.raises(rlctl.InputError, match=f"holds a run with {setting} = .*theirs"):
         rlctl.sweep(**GIVEN, seeds=2)
+
+
+def test_so_is_one_that_came_after_the_sweep_began(original):
+    (run,) = shutil.copytree(original, Path("s")).glob("*/*/seed-0")
+    (run / "result.json").unlink()
+    settings = {name: value for name, value in GIVEN.items() if name not in ("workers", "out")}
+    with opened(design({}, settings, 1, {}, {}, None), "s", 1, None) as sweep:
+        rewrite(run, network=NAMING["network"])
+        (failure,) = sweep.run()["failures"]
+    assert "holds a run with network = 'theirs.py:Network'" in failure["error"]
 
 
 def test_code_is_no_former_default(original):

@@ -56,12 +56,13 @@ def _log_output(job: Job) -> None:
 
 
 def _train(job: Job, reporter: "_Reporter") -> None:
+    from rlctl.experiments._checks import require_same_run
     from rlctl.runs._folder import RunFolder
     from rlctl.training._train import reopened, started
 
     reporter.forward_warnings()
     if RunFolder(job.folder).config_file.exists():
-        # It was checked to hold this job's settings, so it names no code that the user did not.
+        require_same_run(job)  # Again, since the sweep's own check may be hours old.
         opening = reopened(job.folder, {}, trust_code=True)
     else:
         opening = started([job.layer], job.folder)
