@@ -1,7 +1,11 @@
+import warnings
+
 import numpy as np
 import pytest
 
-from rlctl.envs import EnvSource, open_world
+import rlctl
+from rlctl.envs import EnvSource, corrections_since, open_world
+from rlctl.envs._atari import atari_layers
 from tests.envs.test_resume import assert_resumes
 from tests.envs.toys import play, transitions
 
@@ -75,3 +79,50 @@ def test_a_lost_life_ends_an_episode_only_in_training(args, wrappers, evaluation
 
 def test_a_later_episode_under_a_time_limit_resumes():
     assert_resumes(EnvSource("ALE/Pong-v5", {"max_episode_steps": 70}), 100)
+
+
+ONE_LIFE = {"terminal_on_life_loss": True}
+
+
+@pytest.mark.parametrize(
+    ("env", "args", "wrappers", "corrected"),
+    [
+        ("ALE/Pong-v5", {}, [], []),
+        ("ALE/Pong-v5", {"max_episode_steps": -1}, [], []),
+        ("ALE/Pong-v5", {"max_episode_steps": 9, "obs_type": "ram"}, [], []),
+        ("CartPole-v1", {"max_episode_steps": 9}, [], []),
+        ("ale_py:ALE/Pong-v5", {"max_episode_steps": 9}, [], ["max_episode_steps"]),
+        ("ALE/Pong", {"preprocessing": ONE_LIFE}, [], ["evaluation"]),
+        (
+            "ALE/Pong-v5",
+            {"max_episode_steps": 9},
+            [{"name": "AtariPreprocessing"} | ONE_LIFE],
+            ["max_episode_steps", "evaluation"],
+        ),
+    ],
+)
+def test_what_has_been_corrected_since_the_first_format(env, args, wrappers, corrected):
+    source = EnvSource(env, args, wrappers)
+    assert [text.split()[0] for text in corrections_since({"version": 1}, source)] == corrected
+
+
+def test_a_best_policy_from_shorter_episodes_is_scored_again(tmp_path, monkeypatch):
+    """No point of Pong is lost in 40 steps, so the old score of 0 would stay the best for good."""
+    settings = {"hidden": [4], "buffer_size": 20, "eval_episodes": 1, "final_episodes": 0}
+    args = {"max_episode_steps": 160, "preprocessing": {"screen_size": 8}}
+
+    def limited_by_frames(args, wrappers, limit, evaluation):
+        return atari_layers(args, wrappers, limit // 4, evaluation)
+
+    with monkeypatch.context() as release:
+        release.setattr("rlctl.envs._world.STATE_VERSION", 1)
+        release.setattr("rlctl.envs._build.atari_layers", limited_by_frames)
+        run = rlctl.train(
+            "dqn", "ALE/Pong-v5", env_args=args, steps=2, out=tmp_path / "run", **settings
+        )
+    assert run.return_mean == 0
+    with pytest.warns(rlctl.RlctlWarning, match="where it counted frames"):
+        assert rlctl.resume(run.path, 4).return_mean < 0
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", rlctl.RlctlWarning)
+        assert rlctl.resume(run.path, 6).steps == 6

@@ -1,5 +1,6 @@
 """Building and stepping environments. Private."""
 
+from rlctl.envs._atari import corrections_since
 from rlctl.envs._district_world import district_baselines
 from rlctl.envs._global_random import GlobalRandomKept
 from rlctl.envs._open import open_world
@@ -16,6 +17,7 @@ __all__ = [
     "Outcome",
     "Seat",
     "World",
+    "corrections_since",
     "district_baselines",
     "open_world",
 ]

@@ -7,6 +7,8 @@ import gymnasium
 import numpy as np
 
 from rlctl._errors import InputError, import_optional
+from rlctl.envs._registry import family_of
+from rlctl.envs._source import EnvSource
 from rlctl.envs._wrappers import split_wrapper
 
 _PREPROCESSING = "AtariPreprocessing"
@@ -22,8 +24,8 @@ def atari_layers(
     import ale_py
 
     ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
-    args = dict(args)
-    options = args.pop("preprocessing", args.get("obs_type") != "ram")
+    options = _preprocessing(args)
+    args = {name: value for name, value in args.items() if name != "preprocessing"}
     if not isinstance(options, bool | Mapping):
         raise InputError(f"preprocessing must be true, false or a table, not {options!r}.")
     timer = [{"name": "TimeLimit", "max_episode_steps": limit}] if limit and limit > 0 else []
@@ -46,6 +48,25 @@ def atari_layers(
     if evaluation:
         entry.pop("terminal_on_life_loss", None)  # A score is that of a whole game.
     return args, [_taking_no_ops, *inner, entry, *timer, *outer]
+
+
+def corrections_since(state: Mapping[str, Any], source: EnvSource) -> list[str]:
+    """What is played otherwise than when a world's `state` was saved. `source` has been built."""
+    spec = gymnasium.registry.get(source.name.rpartition(":")[2])
+    if state.get("version") != 1 or spec is None or family_of(spec) != "atari":
+        return []
+    listed = [args for name, args in map(split_wrapper, source.wrappers) if name == _PREPROCESSING]
+    options = listed[0] if listed else _preprocessing(source.args)
+    found = []
+    if options is not False and float(source.args.get("max_episode_steps") or 0) > 0:
+        found.append("max_episode_steps counts the agent's steps, where it counted frames")
+    if isinstance(options, Mapping) and options.get("terminal_on_life_loss"):
+        found.append("evaluation plays whole games, where it played one life")
+    return found
+
+
+def _preprocessing(args: Mapping[str, Any]) -> Any:
+    return args.get("preprocessing", args.get("obs_type") != "ram")
 
 
 def _taking_no_ops(env: Any) -> Any:

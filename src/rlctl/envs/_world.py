@@ -14,7 +14,8 @@ from rlctl.envs._values import BadValueError
 
 # The most steps whose actions are kept for a replay. It bounds memory and the time to resume.
 LOG_LIMIT = 100_000
-STATE_VERSION = 1
+# 2 has the keys of 1. What it changes is how some Atari games are played: see _atari.py.
+STATE_VERSION = 2
 
 
 class ReplayError(Exception):
@@ -91,7 +92,7 @@ class World(ABC):
 
     def restore(self, state: Mapping[str, Any]) -> bool:
         """Replay to `state` in a fresh world. Where that fails, warn and start new episodes."""
-        if state.get("version") != STATE_VERSION:
+        if state.get("version") not in range(1, STATE_VERSION + 1):
             raise InputError("The environment's state was saved by a newer rlctl. Upgrade rlctl.")
         try:
             if len(state["episodes"]) != self.streams:

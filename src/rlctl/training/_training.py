@@ -11,7 +11,7 @@ import torch
 from rlctl._errors import InputError, RlctlWarning
 from rlctl._signals import excused
 from rlctl.agents._team import Team
-from rlctl.envs import World
+from rlctl.envs import World, corrections_since
 from rlctl.runs._checkpoint import write_checkpoint
 from rlctl.runs._config import Config
 from rlctl.runs._folder import RunFolder
@@ -162,6 +162,13 @@ class Training:
         for reason in {function.fallback_reason for function in self.team.engine.recorded} - {None}:
             message = f"As before, a function runs in eager torch, because {reason}."
             warnings.warn(message, RlctlWarning, stacklevel=2)
+        if corrections := corrections_since(state["world"], self.config.source):
+            message = (
+                f"An earlier rlctl began this run. From here on, {'; and '.join(corrections)}. "
+                "Returns will not compare with earlier ones, so the best policy is scored again."
+            )
+            warnings.warn(message, RlctlWarning, stacklevel=2)
+            self.score_best_again()
         if not self.loop.world.restore(state["world"]):
             self.team.forget_episodes()
 
