@@ -12,9 +12,7 @@ from tests.release.stored import RELEASE, differences, expected, names_in, unpac
 
 pytestmark = pytest.mark.usefixtures("among_stored_files")
 
-# The release took illegal actions in it, which is no result to hold on to.
-MISREAD = "masks-reordered"
-RUNS = [name for name in names_in("runs") if name != MISREAD]
+RUNS = names_in("runs")
 # The release saved it in part, and acted with networks that it had not loaded.
 PARTLY_SAVED = "own-agent-with-lists"
 
@@ -41,11 +39,6 @@ def test_a_run_resumes_as_it_did(name):
         warnings.simplefilter("ignore" if name == PARTLY_SAVED else "error", rlctl.RlctlWarning)
         run = rlctl.resume(f"runs/{name}", 110, trust_code=True)
     assert_same_outcome(run, expected(f"runs/{name}")["resumed"])
-
-
-def test_a_run_whose_masks_were_misread_goes_on():
-    run, wanted = rlctl.resume(f"runs/{MISREAD}", 110, trust_code=True), expected(f"runs/{MISREAD}")
-    assert readings.outcome(run)["counters"] == wanted["resumed"]["counters"]
 
 
 @pytest.mark.parametrize("name", ["priorities", "ou-noise", "team", "udrl", "own-agent"])

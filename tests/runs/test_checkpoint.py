@@ -1,6 +1,8 @@
+import errno
 import json
 import os
 import pickle
+import stat
 
 import numpy as np
 import pytest
@@ -60,6 +62,23 @@ def test_a_save_that_fails_at_any_point_leaves_the_earlier_one(failing, folder, 
         write_checkpoint(folder, state(2))
     assert read_checkpoint(folder)["buffer"].sample(1).obs == [1]
     assert sorted(os.listdir(folder)) == FILES
+
+
+def test_buffers_that_have_not_changed_are_not_written_again(folder):
+    write_checkpoint(folder, state(1) | {"step": 2}, same_buffers=True)
+    assert sorted(os.listdir(folder)) == ["1-0.buffer", "2.safetensors", "checkpoint.json"]
+    found = read_checkpoint(folder)
+    assert (found["step"], found["buffer"].sample(1).obs) == (2, [1])
+
+
+def test_a_file_system_that_cannot_sync_a_folder_is_no_obstacle(folder, monkeypatch):
+    def fsync(descriptor):
+        if stat.S_ISDIR(os.fstat(descriptor).st_mode):
+            raise OSError(errno.EINVAL, "Invalid argument")
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    write_checkpoint(folder, state(2))
+    assert read_checkpoint(folder)["step"] == 2
 
 
 class Trap:

@@ -72,8 +72,8 @@ class ActionQ(ReplayAgent):
         self.exploration.reset(stream)
 
     def choose(self, mask: Any, stream: int) -> int:
-        epsilon = 1 if self.warming_up else self.exploration.epsilon(self.steps, self.episodes)
-        action = self.exploration.explore(epsilon, mask, stream)
+        scheduled = self.exploration.epsilon(self._schedule_step(), self.episodes)
+        action = self.exploration.explore(1 if self.warming_up else scheduled, mask, stream)
         return int(self._greedy()) if action is None else action
 
     @torch.no_grad()

@@ -16,6 +16,7 @@ from rlctl import _core
 from rlctl._errors import InputError, RlctlWarning
 
 MOST_ACTIONS = 4096
+NONE_LEGAL = "action_mask allows no action of those that the agent chooses among."
 
 
 class UnsuitableActionsError(InputError):
@@ -41,7 +42,8 @@ def _require_bounds(space: spaces.Box) -> None:
         raise UnsuitableActionsError(
             "bounded actions",
             space,
-            "Give the environment's action_space a finite low and high, as Box(-1, 1, shape).",
+            "Give the environment's action_space a finite low and high, as Box(-1, 1, shape). "
+            "If Gymnasium's ClipAction took them away, leave it out: rlctl keeps within them.",
         )
 
 
@@ -59,6 +61,9 @@ class ActionList(nn.Module):
     """A finite choice. Agents work with an index into it; as a module it takes their scores."""
 
     table: Tensor
+    # Where each action's flag is in a mask, if masks follow the space and the list does not.
+    places: Tensor | None
+    _places: NDArray[np.int64] | None
 
     def __init__(self, space: Space[Any], actions: Sequence[Any] = (), bins: int = 0) -> None:
         super().__init__()
@@ -68,6 +73,42 @@ class ActionList(nn.Module):
         self.values = values
         self._scalars = values.tolist() if isinstance(space, spaces.Discrete) else None
         self.register_buffer("table", torch.from_numpy(values), persistent=False)
+        self.register_buffer("places", None, persistent=False)
+        self.mask_size = self.count  # of the masks that a policy takes
+        self._env_space, self._places = space, None
+
+    def _let_masks_follow_space(self) -> None:
+        space = self._env_space
+        if isinstance(space, spaces.Discrete) and self._scalars != _all_of(space, 0).tolist():
+            self._places = self.values.astype(np.int64) - int(space.start)
+            self.places, self.mask_size = torch.from_numpy(self._places), int(space.n)
+
+    def _flagged(self) -> list[Any]:
+        """The action that each flag of a policy's mask stands for."""
+        return (self.values if self._places is None else _all_of(self._env_space, 0)).tolist()
+
+    def _listed(self, mask: Any) -> NDArray[np.int8]:
+        """A copy with one flag for each action of the list. None allows them all."""
+        if mask is None:
+            return np.ones(self.count, np.int8)
+        flags = np.array(mask, np.int8)
+        if flags.shape == (self.mask_size,):
+            return flags if self._places is None else flags[self._places]
+        if flags.shape != (self.count,):
+            space = "" if self.count == self.mask_size else f", of the space's {self.mask_size}"
+            raise InputError(
+                f"action_mask has shape {flags.shape}, and there are {self.count} actions to "
+                f"choose among{space}."
+            )
+        return flags
+
+    def _spread(self, listed: NDArray[Any]) -> NDArray[Any]:
+        """Masks of the list, as a policy takes them."""
+        if self._places is None:
+            return listed
+        flags = np.zeros((*listed.shape[:-1], self.mask_size), listed.dtype)
+        flags[..., self._places] = listed
+        return flags
 
     def for_env(self, index: int) -> Any:
         return self._scalars[index] if self._scalars else np.array(self.values[index])

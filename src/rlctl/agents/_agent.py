@@ -13,10 +13,11 @@ from torch import Tensor, nn
 
 from rlctl._errors import InputError
 from rlctl.agents import _state
-from rlctl.agents._actions import ActionList, ActionRange
-from rlctl.agents._exploration import linear
+from rlctl.agents._actions import NONE_LEGAL, ActionList, ActionRange
+from rlctl.agents._as_before import our_value
+from rlctl.agents._exploration import Clock, linear
 from rlctl.agents._gauges import Gauges
-from rlctl.agents._inputs import Inputs, Slot
+from rlctl.agents._inputs import Inputs, Slot, shape_check
 from rlctl.agents._policy import Policy
 from rlctl.agents._settings import AgentSettings
 from rlctl.engine import Adam
@@ -40,6 +41,7 @@ class Task:
     seed: np.random.SeedSequence
     engine: Engine
     trains: bool = True  # False when only the policy is wanted, which needs no room for replay
+    clock: Clock | None = None  # the run's, where the agent is one of a team
 
 
 class Agent(ABC):
@@ -54,6 +56,8 @@ class Agent(ABC):
 
     def __init__(self, task: Task, settings: Any, actions: ActionList | ActionRange) -> None:
         self.task, self.settings, self.device = task, settings, task.engine.device
+        if isinstance(actions, ActionList) and our_value(settings, "mask_order") == "space":
+            actions._let_masks_follow_space()
         self.actions = actions.to(self.device)
         self.learning = True
         self.steps = self.episodes = self.updates = 0
@@ -76,6 +80,8 @@ class Agent(ABC):
         )
         self._pending: dict[int, tuple[Any, Any]] = {}
         self._rates: dict[Adam, float] = {}
+        self._check_shape = shape_check(task.observation_space)
+        self._run_clock = task.clock if our_value(settings, "schedule_by") == "run" else None
 
     @abstractmethod
     def choose(self, mask: Any, stream: int) -> Any:
@@ -110,6 +116,10 @@ class Agent(ABC):
 
     def act(self, obs: Any, action_mask: Any = None, stream: int = 0) -> Any:
         """An exploring action, as the environment takes it. `stream` numbers the environment."""
+        self._check_shape(obs, "obs")
+        mask = self.actions._listed(action_mask) if self.masked else None  # type: ignore[operator]
+        if mask is not None and not np.count_nonzero(mask):
+            raise InputError(NONE_LEGAL)
         first = not self.in_episode[stream]
         if first:
             self.in_episode[stream] = True
@@ -117,8 +127,7 @@ class Agent(ABC):
         if self.normalizer and self.learning:
             self.normalizer.add(obs)
         self._seen[stream].set(obs)
-        self.inputs.show(obs, action_mask, stream, first)
-        mask = self._copy_of(action_mask) if self.masked else None
+        self.inputs.show(obs, mask, stream, first)
         action = self.choose(mask, stream)
         self._pending[stream] = (action, mask)
         return self.actions.for_env(action)
@@ -135,19 +144,28 @@ class Agent(ABC):
         """What followed the last `act`. `action_mask` is that of `next_obs`."""
         if stream not in self._pending:
             raise InputError("observe() reports what followed an action. Call act() first.")
+        self._check_shape(next_obs, "next_obs")
+        next_mask = self._next_mask(action_mask) if self.masked else None
         action, mask = self._pending.pop(stream)
         if self.learning:
             obs = self._seen[stream].value
             if self.masked:
-                obs, next_obs = (obs, mask), (next_obs, self._copy_of(action_mask))
+                obs, next_obs = (obs, mask), (next_obs, next_mask)
             self.steps += 1
             self.remember(obs, action, reward, next_obs, terminated, truncated, stream)
         if terminated or truncated:
             self.in_episode[stream] = False
             self.episodes += self.learning
 
-    def _copy_of(self, mask: Any) -> Any:
-        return np.ones(self.actions.space.n, np.int8) if mask is None else np.array(mask, np.int8)  # type: ignore[union-attr]
+    def _next_mask(self, mask: Any) -> Any:
+        """At an episode's end none may be legal, and a target needs one to take its maximum."""
+        actions: Any = self.actions
+        flags = actions._listed(mask)
+        return flags if np.count_nonzero(flags) else actions._listed(None)
+
+    def _schedule_step(self) -> int:
+        """How far its schedules are. One of a team may take part in few of the run's steps."""
+        return self.steps if self._run_clock is None else max(self.steps, self._run_clock.steps)
 
     def network(self, outputs: int, **changes: Any) -> nn.Module:
         """From features to `outputs` numbers, as the settings say: `hidden=...` overrides one."""
@@ -187,7 +205,8 @@ class Agent(ABC):
 
     def schedule_rates(self) -> None:
         if self.settings.lr_end_share != 1:
-            share = linear(1, self.settings.lr_end_share, self.steps / self.settings.lr_steps)
+            progress = self._schedule_step() / self.settings.lr_steps
+            share = linear(1, self.settings.lr_end_share, progress)
             for optimizer, rate in self._rates.items():
                 optimizer.set_lr(rate * share)
 

@@ -50,7 +50,7 @@ class DDPG(ReplayAgent):
     def choose(self, mask: Any, stream: int) -> Any:
         if self.warming_up:
             return self.settings.action_scale * self.actions.random(self.random)
-        return self.noise.perturb(self._action(), self.steps, stream)
+        return self.noise.perturb(self._action(), self._schedule_step(), stream)
 
     @torch.no_grad()
     def target(self, batch: Batch) -> Tensor:

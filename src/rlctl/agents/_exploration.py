@@ -1,5 +1,6 @@
 """Schedules and noise."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,13 @@ from rlctl import _core
 from rlctl.agents._actions import ActionList
 from rlctl.agents._settings import EpsilonSettings, NoiseSettings
 from rlctl.engine._shared import Shared
+
+
+@dataclass
+class Clock:
+    """The steps of a run, which the agents of a team share."""
+
+    steps: int = 0
 
 
 def linear(start: float, end: float, progress: float) -> float:

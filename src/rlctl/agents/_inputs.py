@@ -1,5 +1,7 @@
 """The tensors that an acting network reads: the current observation and action mask."""
 
+from collections.abc import Callable
+from itertools import dropwhile
 from typing import Any
 
 import numpy as np
@@ -29,6 +31,29 @@ class Slot:
     def _set_nested(self, obs: Any) -> None:
         for path, leaf in self._leaves:
             leaf.set(pick(obs, path))
+
+
+def shape_check(space: Space[Any]) -> Callable[[Any, str], None]:
+    """A function that refuses an observation that copying would stretch, or fail on."""
+    shapes = [(path, leaf.shape) for path, leaf in leaf_spaces(space)]
+
+    def check(obs: Any, name: str) -> None:
+        for path, wanted in shapes:
+            try:
+                part = pick(obs, path) if path else obs
+                found = () if type(part) is int else getattr(part, "shape", None) or np.shape(part)
+            except (LookupError, TypeError, ValueError):
+                part = found = None
+            if part is None or (found != wanted and _unbatched(found) != _unbatched(wanted)):
+                field = name + "".join(f"[{key!r}]" for key in path)
+                fault = "is missing or ragged" if part is None else f"has shape {np.shape(part)}"
+                raise InputError(f"{field} {fault}, and must have shape {wanted}.")
+
+    return check
+
+
+def _unbatched(shape: Any) -> list[int]:
+    return list(dropwhile(lambda size: size == 1, shape))
 
 
 class Inputs:

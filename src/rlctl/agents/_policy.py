@@ -35,7 +35,15 @@ class Policy(nn.Module):
         if len(inputs) != len(self.inputs):
             raise TypeError(f"This policy takes ({', '.join(['obs', *self.inputs])}).")
         command, mask = (inputs[:-1], inputs[-1]) if self.masked else (inputs, None)
-        return self.actions(self.network(self.features(obs), *command), mask)
+        return self.actions(self.network(self.features(obs), *command), self._listed(mask))
+
+    def _listed(self, mask: Tensor | None) -> Tensor | None:
+        """With one flag for each action of the list, which `mask` may have already."""
+        actions = self.actions
+        if mask is None or not isinstance(actions, ActionList) or actions.places is None:
+            return mask
+        follows_space = torch.jit.is_tracing() or mask.shape[-1] == actions.mask_size
+        return mask.bool().index_select(-1, actions.places) if follows_space else mask
 
 
 def after_step(desired_return: float, horizon: float, reward: float) -> tuple[float, float]:

@@ -70,7 +70,7 @@ class ReplayAgent(Agent):
         prioritized = replay.prioritized
         beta = 0.0
         if prioritized:
-            beta = linear(settings.priority_beta, 1, self.steps / settings.beta_steps)
+            beta = linear(settings.priority_beta, 1, self._schedule_step() / settings.beta_steps)
         self.schedule_rates()
         for left in range(count - 1, -1, -1):
             replay.sample(beta)

@@ -61,6 +61,18 @@ class AgentSettings:
     adam_betas: tuple[float, float] = setting((0.9, 0.999), "Adam's decay rates", low=0, below=1)
     adam_eps: float = setting(1e-8, "Adam's epsilon", above=0)
     max_grad_norm: float = setting(0.0, "Gradients are clipped to this norm; 0 is off", low=0)
+    mask_order: str = setting(
+        "space",
+        "Whether a mask's flags follow a Discrete space, or your list of its actions",
+        choices=("space", "list"),
+        as_before=Added("list"),
+    )
+    schedule_by: str = setting(
+        "run",
+        "In a team, whether schedules count the run's steps, or each agent's own",
+        choices=("run", "agent"),
+        as_before=Added("agent"),
+    )
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)

@@ -54,7 +54,7 @@ class TD3(ReplayAgent):
     def choose(self, mask: Any, stream: int) -> Any:
         if self.warming_up:
             return self.settings.action_scale * self.actions.random(self.random)
-        return self.noise.perturb(self._action(), self.steps, stream)
+        return self.noise.perturb(self._action(), self._schedule_step(), stream)
 
     def run_update(self) -> None:
         self.smoothing.draw()

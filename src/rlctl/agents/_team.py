@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from rlctl.agents._agent import Agent, Task
+from rlctl.agents._exploration import Clock
 from rlctl.agents._state import require_keys
 from rlctl.engine._engine import Engine
 from rlctl.envs import Seat
@@ -29,12 +30,13 @@ class Team:
         streams: int = 1,
         trains: bool = True,
     ) -> None:
-        self.engine = engine
+        self.engine, self.clock, self._streams = engine, Clock(), streams
+        clock = None if "" in seats else self.clock
         self.learners: dict[str, Agent] = {}
         seeds = np.random.SeedSequence(seed).spawn(len(seats))
         for (name, seat), own in zip(seats.items(), seeds, strict=True):
             spaces = (seat.observation_space, seat.action_space)
-            task = Task(*spaces, seat.masked, streams, own, engine, trains)
+            task = Task(*spaces, seat.masked, streams, own, engine, trains, clock)
             with torch.random.fork_rng(devices=[]):
                 torch.default_generator.manual_seed(int(own.generate_state(1)[0]))
                 self.learners[name] = kind(task, settings)  # type: ignore[call-arg]
@@ -44,6 +46,7 @@ class Team:
         )
 
     def _update_all(self) -> None:
+        self.clock.steps += self._streams
         for learner in self.learners.values():
             learner.update()
 

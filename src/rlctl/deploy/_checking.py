@@ -28,6 +28,7 @@ def rows_to_check(signature: Signature, samples: Sequence[Any]) -> list[Tensor]:
     """
     policy, random = signature.policy, np.random.default_rng(0)
     real = [signature.flat(obs, *([] if mask is None else [mask])) for obs, mask in samples]
+    actions: Any = policy.actions
     drawn = [
         _draw(space, port.shape, [row[index].numpy() for row in real], random)
         for index, ((_, space), port) in enumerate(
@@ -35,10 +36,12 @@ def rows_to_check(signature: Signature, samples: Sequence[Any]) -> list[Tensor]:
         )
     ]
     if policy.masked:
-        mask = random.random((_DRAWN, *signature.extras[-1].shape)) < 0.5
+        mask = random.random((_DRAWN, actions.count)) < 0.5
         mask[np.arange(_DRAWN), random.integers(mask.shape[1], size=_DRAWN)] = True
         drawn.append(mask)
     rows = [torch.cat(parts) for parts in zip(*real, map(torch.from_numpy, drawn), strict=True)]
+    if policy.masked:
+        rows[-1] = torch.from_numpy(actions._spread(rows[-1].numpy()))
     if policy.command is not None:
         shares = torch.from_numpy(random.uniform(0, 1.5, (2, len(rows[0]))))
         desired, horizon = (policy.command.reshape(2, 1) * shares).float()
@@ -87,7 +90,7 @@ def check(function: Callable[..., Tensor], signature: Signature, rows: Sequence[
 def _is_rounding(found: Tensor, signature: Signature, arguments: tuple[Any, ...]) -> bool:
     """Another runtime sums in another order, which moves a number a little and can break a tie."""
     policy, (obs, *extras) = signature.policy, arguments
-    mask = extras.pop() if policy.masked else None
+    mask = policy._listed(extras.pop()) if policy.masked else None
     outputs = policy.network(policy.features(obs), *extras)
     if not isinstance(policy.actions, ActionList):
         # The network's range is -1 to 1, so its width is 2.

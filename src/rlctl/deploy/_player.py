@@ -1,12 +1,13 @@
 """A policy that takes one observation at a time."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sized
 from typing import Any
 
 import numpy as np
 from torch import Tensor
 
 from rlctl._errors import InputError, suggest
+from rlctl.agents._actions import NONE_LEGAL
 from rlctl.agents._inputs import Inputs
 from rlctl.agents._policy import Policy, after_step
 from rlctl.engine._engine import Engine
@@ -26,8 +27,10 @@ class Player:
         self, module: Policy, engine: Engine, forward: Callable[..., Tensor] | None = None
     ) -> None:
         self.module = module
-        self._mask_size = getattr(module.actions, "count", None) if module.masked else None
-        self._inputs = inputs = Inputs(module.features, self._mask_size, engine.device)
+        self._actions: Any = module.actions
+        mask_size: Any = self._actions.mask_size if module.masked else None
+        self._reorders = module.masked and self._actions.places is not None
+        self._inputs = inputs = Inputs(module.features, mask_size, engine.device)
         self._command = Shared.zeros((2, 1), engine.device)
         self._read = reader(module.features.space, "the observation")
         self._commanded = module.command is not None
@@ -74,13 +77,18 @@ class Player:
 
     def _checked(self, obs: Any, mask: Any) -> tuple[Any, Any]:
         if mask is not None:
-            mask = read_mask(mask, self._mask_size, MASK_KEY)
+            actions = self._actions
+            is_of_list = isinstance(mask, Sized) and len(mask) == actions.count
+            size = actions.count if is_of_list else actions.mask_size
+            mask = actions._spread(actions._listed(read_mask(mask, size, MASK_KEY)))
             if not mask.any():
                 raise BadValueError(f"{MASK_KEY} allows no action")
         return self._read(obs), mask
 
     def _act(self, obs: Any, action_mask: Any, command: Command | None) -> Any:
         """For values that a world has checked already."""
+        if self._reorders and not self._actions._listed(action_mask).any():
+            raise InputError(NONE_LEGAL)
         self._inputs.show(obs, action_mask, 0, self._first)
         self._first = False
         if command:

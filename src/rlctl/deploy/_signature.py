@@ -49,7 +49,7 @@ class Signature:
             self.leaves.append(_port(name, leaf, (frames,) if frames > 1 else (), path))
         self.extras = [Port(name, "float32", ()) for name in policy.inputs if name in COMMAND]
         if policy.masked and isinstance(policy.actions, ActionList):
-            self.extras.append(Port("action_mask", "bool", (policy.actions.count,)))
+            self.extras.append(Port("action_mask", "bool", (policy.actions.mask_size,)))
         self.inputs = [*self.leaves, *self.extras]
         self.output = _port("action", action_space)
 
@@ -74,7 +74,7 @@ class Signature:
         if policy.command is not None:
             description["command"] = dict(zip(COMMAND, policy.command.tolist(), strict=True))
         if policy.masked and isinstance(policy.actions, ActionList):
-            description["masked_actions"] = policy.actions.values.tolist()
+            description["masked_actions"] = policy.actions._flagged()
         return description
 
 

@@ -2,6 +2,7 @@
 
 import errno
 import hashlib
+import itertools
 import json
 import os
 import re
@@ -25,24 +26,31 @@ def has_checkpoint(folder: Path) -> bool:
     return (folder / MANIFEST).is_file()
 
 
-def write_checkpoint(folder: Path, state: Mapping[str, Any]) -> None:
-    """`state` nests JSON values, tensors, arrays and buffers. The earlier checkpoint stays whole
-    until the new one is, whatever stops this."""
+def write_checkpoint(folder: Path, state: Mapping[str, Any], same_buffers: bool = False) -> None:
+    """Saves a `state` that nests JSON values, tensors, arrays and buffers.
+
+    The earlier checkpoint stays whole until the new one is, whatever stops this. With
+    `same_buffers`, they have not changed since that one, and its files serve again.
+    """
     with writing(folder):
         folder.mkdir(exist_ok=True)
         kept = _remove_strays(folder)
         generation = 1 + max((int(re.split(r"\D", name)[0]) for name in kept), default=0)
         try:
-            _write_generation(folder, generation, state)
+            _write_generation(folder, generation, state, kept[1:] if same_buffers else [])
         finally:
             _remove_strays(folder)
 
 
-def _write_generation(folder: Path, generation: int, state: Mapping[str, Any]) -> None:
-    encoder = Encoder(generation)
+def _write_generation(
+    folder: Path, generation: int, state: Mapping[str, Any], written: list[str]
+) -> None:
+    new_names = (f"{generation}-{index}.buffer" for index in itertools.count())
+    encoder = Encoder(itertools.chain(written, new_names))
     tree = encoder.encode(state)
     for name, buffer in encoder.buffers.items():
-        buffer.save(folder / name)
+        if name not in written:
+            buffer.save(folder / name)
     tensors = safetensors.torch.save(encoder.tensors())
     name = f"{generation}.safetensors"
     write_atomically(folder / name, tensors)

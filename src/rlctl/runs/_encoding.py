@@ -3,7 +3,7 @@
 import io
 import math
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -21,9 +21,9 @@ _MOST_NAMES = 5000
 class Encoder:
     """It collects the tensors and the buffers that the JSON names."""
 
-    def __init__(self, generation: int) -> None:
+    def __init__(self, buffer_names: Iterator[str]) -> None:
         self.buffers: dict[str, Any] = {}  # by the name of each one's file
-        self._generation = generation
+        self._buffer_names = buffer_names
         self._named: dict[str, Tensor] = {}
         self._pools: dict[str, list[Tensor]] = defaultdict(list)
         self._pool_sizes: dict[str, int] = defaultdict(int)
@@ -41,7 +41,7 @@ class Encoder:
         if isinstance(value, np.ndarray):
             return self._array(value, path)
         if isinstance(value, BUFFERS):
-            name = f"{self._generation}-{len(self.buffers)}.buffer"
+            name = next(self._buffer_names)
             self.buffers[name] = value
             kind = next(name for name, kind in _BUFFER_KINDS.items() if isinstance(value, kind))
             return {"$buffer": name, "kind": kind}

@@ -49,6 +49,14 @@ def load_weights(
     return checkpoint
 
 
+def load_initial_weights(team: Team, folder: RunFolder) -> None:
+    """Those that the run began with, from another run."""
+    checkpoint = read_checkpoint(folder.initial)
+    with refusing(f"The weights in {folder.initial} do not fit these networks"):
+        for seat, agent in team.learners.items():
+            _load(agent, checkpoint["agents"][seat], checkpoint["format"])
+
+
 def weights_apart(team: Team, state: Mapping[str, Any]) -> dict[str, Any]:
     """The weights that a team's whole `state` does not have under their own names."""
     return {
@@ -95,10 +103,3 @@ def _refuse_unknown(agent: Agent, saved: Mapping[str, Any], format: int) -> None
     for name in sorted(saved.keys() - agent.weights().keys()):
         if is_ours(type(agent)) or (format > 1 and isinstance(saved[name], dict)):
             raise MisfitError(f"its {name} is unknown")
-
-
-def misfit(error: Exception) -> str:
-    """Why a saved state did not load, in one line."""
-    if isinstance(error, KeyError):
-        return f"the checkpoint has no {error}."
-    return str(error).strip().rpartition("\n")[2].strip()

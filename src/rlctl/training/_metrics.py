@@ -22,6 +22,7 @@ class Metrics(Tracker):
     def __init__(self, file: Path, every: int, tensorboard: bool) -> None:
         self._path, self._every, self._tensorboard = file, every, tensorboard
         self._size = 0
+        self._file: Any = None
         self._board: Any = None
         self.due = every
 
@@ -70,10 +71,12 @@ class Metrics(Tracker):
         self.due = next_multiple(loop.step, self._every)
 
     def state_dict(self) -> dict[str, Any]:
-        with writing(self._path):
-            self._file.flush()
-            os.fsync(self._file.fileno())
-        return {"size": self._file.tell(), "due": self.due}
+        if self._file:
+            with writing(self._path):
+                self._file.flush()
+                os.fsync(self._file.fileno())
+            self._size = self._file.tell()
+        return {"size": self._size, "due": self.due}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._size, self.due = state["size"], state["due"]

@@ -23,7 +23,7 @@ from rlctl.runs._folder import RunFolder
 from rlctl.runs._opening import stored_config
 from rlctl.runs._seats import require_same_seats
 from rlctl.runs._settings_files import read_settings
-from rlctl.runs._weights import load_weights
+from rlctl.runs._weights import load_initial_weights, load_weights
 from rlctl.training._evaluator import Callback
 from rlctl.training._metrics import tensorboard_writer_class
 from rlctl.training._process import torch_state
@@ -99,7 +99,7 @@ def started(
         team = build_team(config, world.seats, engine, world.streams)
         if origin:
             require_same_seats(origin.seats, world.seats, weights_only=True)
-            load_weights(team, origin, "best")
+            load_weights(team, origin, "best", to_start_from=True)
         name = config.source.name
         folder = RunFolder.unused(config.agent_name, name) if out is None else RunFolder(out)
         with folder.locked():
@@ -131,7 +131,7 @@ def reopened(run: PathLike, changes: Mapping[str, Any], trust_code: bool) -> Ite
         if state:
             training.restore(state, keep_fallbacks="engine" not in changes)
         elif folder.has_initial:
-            team.load_state_dict(read_checkpoint(folder.initial)["agents"])
+            load_initial_weights(team, folder)
         del state
         if changes:
             text = config_text(config)

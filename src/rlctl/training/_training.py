@@ -8,20 +8,21 @@ from typing import Any
 
 import torch
 
-from rlctl._errors import InputError, RlctlWarning
+from rlctl._errors import RlctlWarning
 from rlctl._signals import excused
 from rlctl.agents._team import Team
 from rlctl.envs import World, corrections_since
 from rlctl.runs._checkpoint import write_checkpoint
 from rlctl.runs._config import Config
 from rlctl.runs._folder import RunFolder
-from rlctl.runs._weights import misfit
+from rlctl.runs._weights import refusing, weights_apart
 from rlctl.training._divergence import require_finite
 from rlctl.training._evaluator import Callback, Evaluator
 from rlctl.training._loop import Loop, Tracker
 from rlctl.training._metrics import Metrics
 from rlctl.training._process import torch_state
 from rlctl.training._samples import Samples
+from rlctl.training._saved_run import checked
 from rlctl.training._timers import Progress, Reporter, Saver
 
 
@@ -55,6 +56,8 @@ class Interrupted(KeyboardInterrupt):
 
 
 class Training:
+    """One sitting of a run, from a new team or a restored one to the last checkpoint."""
+
     def __init__(self, config: Config, folder: RunFolder, world: World, team: Team) -> None:
         self.config, self.folder, self.team = config, folder, team
         self.loop = Loop(world, team, config.run.steps)
@@ -87,26 +90,31 @@ class Training:
 
     def _train(self) -> None:
         loop = self.loop
+        self.team.warn_of_unsaved()
         self._set_torch_streams()
         self._metrics.open(loop.step)
         try:
             with loop.requests:
                 saver = Saver(self.config.run.checkpoint_every, loop.step, self.save)
                 loop.run([*self._trackers.values(), saver])
-                if not loop.requests.signal:
-                    self._run_last_trackers()
-                self.save()
+                if loop.requests.signal:
+                    self.save()
+                else:
+                    self._finish()
         finally:
             self._metrics.close()
         if loop.requests.signal:
             raise Interrupted(self.folder.path, loop.step, loop.requests.signal)
 
-    def _run_last_trackers(self) -> None:
+    def _finish(self) -> None:
+        """Saves before the closing evaluation, so that no fault in that can lose the policy."""
         for tracker in (self._samples, self._metrics):
             if tracker.due <= self.loop.step:
                 tracker.run(self.loop)
+        self.save()
         if self._evaluator.latest_step < self.loop.step:
             self._evaluator.run(self.loop)
+            self.save(same_buffers=True)
         self._reporter.run(self.loop)
 
     def _result(self) -> Run:
@@ -121,16 +129,19 @@ class Training:
         self._evaluator.score_best_again(self.loop)
 
     @excused()
-    def save(self) -> None:
+    def save(self, same_buffers: bool = False) -> None:
         loop, engine = self.loop, self.team.engine
         require_finite(self.team, loop.step)
         streams = {"cpu": torch.get_rng_state()}
         if engine.device.type == "cuda":
             streams["cuda"] = torch.cuda.get_rng_state()
+        agents = self.team.state_dict()
+        self.team.warn_of_unsaved()
         state = {
             "step": loop.step,
             "seconds": loop.seconds,
-            "agents": self.team.state_dict(),
+            "agents": agents,
+            "weights": weights_apart(self.team, agents),
             "samples": self._samples.kept,
             "world": loop.world.state(),
             "trackers": {name: tracker.state_dict() for name, tracker in self._trackers.items()},
@@ -140,20 +151,18 @@ class Training:
             "engine": engine.name,
             "recorded": engine.state_dict(),
         }
-        write_checkpoint(self.folder.last, state)
+        write_checkpoint(self.folder.last, state, same_buffers)
         self.saved_step = loop.step
 
     def restore(self, state: dict[str, Any], keep_fallbacks: bool = True) -> None:
-        try:
+        with refusing(f"{self.folder.last} does not fit {self.folder.config_file}"):
+            state = checked(state, self.loop, self._trackers)
             self.team.load_state_dict(state["agents"])
+            self.team.clock.steps = state["step"]
             self.loop.resume_from(state["step"], state["seconds"])
             self._samples.kept, self._torch_streams = state["samples"], state["torch_streams"]
             for name, tracker in self._trackers.items():
                 tracker.load_state_dict(state["trackers"][name])
-        except (KeyError, RuntimeError, ValueError) as error:
-            raise InputError(
-                f"{self.folder.last} does not fit {self.folder.config_file}: {misfit(error)}"
-            ) from None
         self.saved_step = self.loop.step
         if keep_fallbacks and state["engine"] == self.team.engine.name:
             self.team.engine.load_state_dict(state["recorded"])

@@ -31,7 +31,8 @@ _FIXED = (
     *(torch.device, torch.dtype, np.dtype, np.random.SeedSequence, range, slice, re.Pattern),
 )
 # What the base classes are given, or hold only from one call to the next.
-_NOT_STATE = {"task", "settings", "device", "_seen", "_pending", "_extras", "_rates", "_keeper"}
+_NOT_STATE = {"task", "settings", "device", "_run_clock", "_keeper"}
+_NOT_STATE |= {"_seen", "_pending", "_extras", "_rates"}
 _EVERY_MODULES = set(vars(nn.Module()))
 _LIBRARIES = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
 
