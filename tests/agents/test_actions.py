@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
+from gymnasium.wrappers import ClipAction
 
+import rlctl
 from rlctl import InputError, RlctlWarning
 from rlctl.agents import ActionList, ActionRange
 from rlctl.agents._exploration import ActionNoise, EpsilonGreedy
@@ -119,3 +121,8 @@ def test_epsilon_falls_over_steps_or_episodes():
     choices = [by_steps.explore(0.3, np.array([1, 0, 1, 0]), 0) for _ in range(10_000)]
     shares = [choices.count(choice) / 10_000 for choice in (None, 0, 2)]
     assert shares == pytest.approx([0.7, 0.15, 0.15], abs=0.015)
+
+
+def test_a_wrapper_that_takes_the_bounds_away_is_blamed(tmp_path):
+    with pytest.raises(InputError, match=r"(?s)Pendulum-v1 in its wrappers has .*ClipAction"):
+        rlctl.train("sac", "Pendulum-v1", wrappers=[ClipAction], out=tmp_path)

@@ -2,6 +2,7 @@ import errno
 import json
 import shutil
 import sys
+import warnings
 import zipfile
 from functools import partial
 from pathlib import Path
@@ -235,3 +236,11 @@ def test_an_id_with_no_version_need_not_be_registered_to_export(tmp_path, monkey
         patch.setitem(gymnasium.registry, spec.id, spec)
         run = tiny_run(tmp_path, "dqn", spec.id)
     assert json.loads(torch.jit.load(rlctl.export(run)).description)["env"] == "Unversioned"
+
+
+def test_a_suffix_that_suggests_another_format_gets_a_warning(tmp_path):
+    run = rlctl.train("dqn", "CartPole-v1", steps=5, final_episodes=0, out=tmp_path / "run")
+    with pytest.warns(rlctl.RlctlWarning, match=r"policy\.npz is written as TorchScript"):
+        assert torch.jit.load(rlctl.export(run, tmp_path / "policy.npz"))
+    with warnings.catch_warnings(action="error", category=rlctl.RlctlWarning):
+        rlctl.export(run, tmp_path / "policy.pth")

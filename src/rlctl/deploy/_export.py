@@ -2,6 +2,7 @@
 
 import json
 import os
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,8 +11,9 @@ from typing import Any
 
 import torch
 
-from rlctl._errors import InputError, RunError, suggest
+from rlctl._errors import InputError, RlctlWarning, RunError, suggest
 from rlctl._user_code import name_of
+from rlctl.agents._state import networks_of
 from rlctl.deploy._checking import MismatchError, batch_of, check, rows_to_check
 from rlctl.deploy._formats import FORMATS, read_policy
 from rlctl.deploy._loading import TrainedRun, open_trained
@@ -22,7 +24,8 @@ from rlctl.runs._writing import staged
 PathLike = str | os.PathLike[str]
 
 _BY_SUFFIX = {kind.SUFFIX: name for name, kind in FORMATS.items()}
-_MODEL_SUFFIXES = (*_BY_SUFFIX, ".pth", ".ts", ".jit", ".torchscript")
+_OWN_SUFFIXES = {"torchscript": (".pt", ".pth", ".ts", ".jit", ".torchscript")}
+_MODEL_SUFFIXES = (*_BY_SUFFIX, *_OWN_SUFFIXES["torchscript"])
 
 
 @dataclass(frozen=True)
@@ -73,10 +76,12 @@ def export_files(
         for each in paths.values():
             _require_replaceable(each)
         with staged(list(paths.values())) as drafts:
-            return {
+            files = {
                 name: _write(trained, name, format, draft, path)
                 for (name, path), draft in zip(paths.items(), drafts, strict=True)
             }
+    _warn_of_suffix(path, format)
+    return files
 
 
 def _destination(out: PathLike, format: str | None) -> tuple[Path, str]:
@@ -95,6 +100,17 @@ def _destination(out: PathLike, format: str | None) -> tuple[Path, str]:
     return (path if path.suffix else path.with_suffix(suffix)), format
 
 
+def _warn_of_suffix(path: Path, format: str) -> None:
+    if path.suffix.lower() not in _OWN_SUFFIXES.get(format, [FORMATS[format].SUFFIX]):
+        known = ", ".join(f"{kind.TITLE} ({kind.SUFFIX})" for kind in FORMATS.values())
+        warnings.warn(
+            f"{path} is written as {FORMATS[format].TITLE}, whatever its suffix suggests. "
+            f"The formats are {known}.",
+            RlctlWarning,
+            stacklevel=2,
+        )
+
+
 def _require_replaceable(path: Path) -> None:
     if os.path.isfile(path) and path.suffix.lower() not in _MODEL_SUFFIXES:
         raise InputError(
@@ -103,7 +119,10 @@ def _require_replaceable(path: Path) -> None:
 
 
 def _write(trained: TrainedRun, name: str, format: str, draft: Path, path: Path) -> ExportedFile:
-    policy = trained.team.learners[name].policy().eval().requires_grad_(False)
+    agent = trained.team.learners[name]
+    policy = agent.policy().eval().requires_grad_(False)
+    for network in networks_of(agent):  # the policy may call one that it has not registered
+        network.value.eval().requires_grad_(False)
     for parameter in policy.parameters():
         parameter.data = parameter.data.contiguous()  # training keeps some transposed
     signature = Signature(policy, trained.folder.seats[name].action_space)

@@ -81,6 +81,7 @@ def build_team(
             )
     except UnsuitableActionsError as error:
         env = config.source.name if config.run.env else "the environment"
+        env += " in its wrappers" if config.run.wrappers else ""
         raise InputError(
             f"{config.agent_name} needs {error.needs}, and {env} has {error.space}.\n{error.advice}"
         ) from None

@@ -1,4 +1,7 @@
-"""The file formats of a policy. Each module has `SUFFIX`, `takes_nesting`, `write` and `read`."""
+"""The file formats of a policy.
+
+Each module has `TITLE`, `SUFFIX`, `takes_nesting`, `write` and `read`.
+"""
 
 import json
 import zipfile

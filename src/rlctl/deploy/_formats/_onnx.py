@@ -17,7 +17,7 @@ from rlctl._errors import import_optional
 from rlctl.deploy._formats._pt2 import exported_program
 from rlctl.deploy._signature import DESCRIPTION, FlatPolicy, Signature
 
-SUFFIX = ".onnx"
+TITLE, SUFFIX = "ONNX", ".onnx"
 OPSET = 20
 _INSTALL = '"rlctl[onnx]"'
 

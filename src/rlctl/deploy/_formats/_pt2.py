@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from rlctl.deploy._signature import DESCRIPTION, Signature
 
-SUFFIX = ".pt2"
+TITLE, SUFFIX = "torch.export", ".pt2"
 
 
 def takes_nesting(space: Space[Any]) -> bool:

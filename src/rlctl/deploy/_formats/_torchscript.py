@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from rlctl._errors import InputError, RlctlWarning
 from rlctl.deploy._signature import DESCRIPTION, FlatPolicy, Signature
 
-SUFFIX = ".pt"
+TITLE, SUFFIX = "TorchScript", ".pt"
 
 
 class _UntypableError(Exception):
@@ -23,8 +23,9 @@ class _UntypableError(Exception):
 
 def write(signature: Signature, example: Sequence[Tensor], description: str) -> bytes:
     with _torchscript_in_use():
-        # A class of its own, because TorchScript keeps one `forward` for each class.
-        holder = type("Policy", (nn.Module,), {})()
+        # A class of its own, because TorchScript keeps one `forward` for each class. torch 2.9
+        # reads `__annotations__` from the instance, where Python 3.14 has none unless it is given.
+        holder = type("Policy", (nn.Module,), {"__annotations__": {}})()
         holder.traced, holder.description = _traced(signature, example), description
         source = _Source(signature)
         for index, text in enumerate(source.texts):
