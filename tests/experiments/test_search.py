@@ -1,18 +1,22 @@
 import json
 import math
 from statistics import median
+from types import SimpleNamespace
 
 import pytest
 
 import rlctl
+from rlctl.experiments._design import design
 from rlctl.experiments._job import Job, Result, Status
 from rlctl.experiments._ranking import Candidate
 from rlctl.experiments._search import Search
 from rlctl.experiments._space import Range, Space
+from rlctl.experiments._sweep import Sweeping
 from tests.experiments.toys import PAYS, TINY
 
 pytest.importorskip("optuna")
 LR = Space({}, {"lr": Range(1e-6, 1.0, log=True)})
+RANGES = {"lr": (1e-6, 1.0)}
 
 
 def finished(folder, score, curve=()):
@@ -30,6 +34,21 @@ def test_proposals_close_in_on_the_best(tmp_path):
         misses.append(abs(math.log10(point["lr"]) + 2))
         trials.append(Candidate("", point, [finished(tmp_path, -misses[-1])]))
     assert median(misses[15:]) < 1.1  # 1.5 for points drawn at random
+
+
+def test_with_a_core_for_each_trial_half_wait_for_results(tmp_path):
+    sweeping = Sweeping(
+        design({}, {"agent": "dqn", "env": PAYS}, 1, {}, RANGES, 30), tmp_path, None
+    )
+    sweeping.begin(SimpleNamespace(cores=64))
+    search = Search(LR, 30, seed=0)
+    sweeping._add_trials(search)
+    assert len(sweeping.candidates) == 15
+    for trial in sweeping.candidates[:10]:
+        assert len(sweeping.candidates) == 15
+        trial.runs = [finished(tmp_path, -abs(math.log10(trial.point["lr"]) + 2))]
+        sweeping._add_trials(search)
+    assert len(sweeping.candidates) == 30
 
 
 def test_no_point_is_proposed_twice():

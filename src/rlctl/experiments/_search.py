@@ -26,6 +26,7 @@ class Search:
         self._optuna: Any = import_optional("optuna", "--trials", '"rlctl[search]"')
         self._space, self._seed = space, seed
         self._random_trials = min(10, max(_PEERS_NEEDED, trials // 3))
+        self._most_random_trials = max(self._random_trials, trials // 2)
         self._evaluations = functools.cache(_evaluations)
         kinds = self._optuna.distributions
         # Choices go by their place in the list, because Optuna takes no list or table as one.
@@ -36,6 +37,14 @@ class Search:
         for name, each in space.ranges.items():
             kind = kinds.IntDistribution if _is_whole(each) else kinds.FloatDistribution
             self._distributions[name] = kind(each.low, each.high, log=each.log)
+
+    def awaits_results(self, earlier: Sequence[Candidate]) -> bool:
+        """Whether a proposal would be one random draw too many, for want of trials that are over.
+
+        TPE counts only those, so with a core for each trial it would never be used.
+        """
+        over = sum(candidate.state in ("finished", "failed", "stopped") for candidate in earlier)
+        return over < self._random_trials and len(earlier) >= self._most_random_trials
 
     def propose(self, earlier: Sequence[Candidate]) -> dict[str, Any] | None:
         """None once every point has been tried."""

@@ -137,6 +137,8 @@ class Sweeping:
         """As late as keeps every core busy, so that each is chosen knowing the most."""
         runner = self.runner
         while len(self.candidates) < self.planned and runner.unfinished < runner.pool.cores:
+            if runner.unfinished and search.awaits_results(self.candidates):
+                return
             point = search.propose(self.candidates)
             if point is None:
                 self.planned = len(self.candidates)
