@@ -1,5 +1,6 @@
 """An agent's replay buffer, with a batch of tensors that stay in place."""
 
+import gc
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +17,7 @@ from rlctl.buffers import PrioritizedReplayBuffer, ReplayBuffer
 from rlctl.engine._shared import Shared
 
 _SMALLEST_PRIORITY = 1e-6
+_BYTES_WORTH_A_COLLECTION = 100e6
 
 
 @dataclass(frozen=True)
@@ -92,6 +94,8 @@ class Replay:
             seed=int(agent.random.integers(2**63)),
             **options,
         )
+        if self.buffer.nbytes > _BYTES_WORTH_A_COLLECTION:
+            gc.collect()  # Agents are cycles, so earlier runs' buffers may still hold their memory.
         names = ["obs", "action", "reward", "next_obs", "discount", "weight"]
         names += ["steps", "next_action", "has_next_action", "extras"] * trajectories
         arrays = self.buffer.empty_batch(self._size, trajectory=trajectories)
