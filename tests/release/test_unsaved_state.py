@@ -10,6 +10,7 @@ import pytest
 import torch
 
 import rlctl
+from rlctl.buffers import ReplayBuffer
 from rlctl.runs._checkpoint import read_checkpoint
 from rlctl.training._train import reopened
 from tests.release import user_code
@@ -72,3 +73,46 @@ def edited_state(folder):
     yield manifest["body"]["state"]
     manifest["sha256"] = hashlib.sha256(json.dumps(manifest["body"]).encode()).hexdigest()
     file.write_text(json.dumps(manifest))
+
+
+class Pouch:
+    def __init__(self, buffer):
+        self.buffer = buffer
+
+    def state_dict(self):
+        return {"kept": self.buffer}
+
+    def load_state_dict(self, state):
+        self.buffer = state["kept"]
+
+
+class WithPouch(user_code.Plain):
+    def __init__(self, task, settings):
+        super().__init__(task, settings)
+        self.pouch = Pouch(ReplayBuffer(48, task.observation_space, self.actions.space))
+
+
+def test_what_a_users_own_state_dict_gave_comes_back():
+    with edited_state("runs/own-agent/last") as state:
+        state["agents"][""]["pouch"] = {"kept": state["agents"][""]["replay"]["buffer"]}
+    with reopened("runs/own-agent", {"agent": WithPouch}, trust_code=True) as training:
+        assert len(training.team.learners[""].pouch.buffer) == 48
+
+
+class Careful(user_code.Hoarder):
+    """It saves its networks itself, under a name of its own."""
+
+    def weights(self):
+        return super().weights() | {"mine": self.heads[0].state_dict()}
+
+    def load_state_dict(self, state):
+        self.heads[0].load_state_dict(state["mine"])
+        super().load_state_dict({name: part for name, part in state.items() if name != "mine"})
+
+
+@pytest.mark.filterwarnings("error::rlctl.RlctlWarning")
+def test_networks_that_an_agent_saved_itself_are_not_missed():
+    trained = read_checkpoint(Path(RUN, "last"))["agents"][""]["heads"][0]
+    with edited_state(f"{RUN}/last") as state:
+        state["agents"][""]["mine"] = state["agents"][""].pop("heads")[0]
+    torch.testing.assert_close(weights_of(rlctl.load(RUN, "last", agent=Careful)), trained)

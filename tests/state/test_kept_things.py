@@ -66,6 +66,14 @@ class Meter:
         self.total, self.buffer = state["sum"], state["buffer"]
 
 
+class Wrapped:
+    def __init__(self):
+        self.inner = nn.Linear(1, 1)
+
+    def __getattr__(self, name):
+        return getattr(vars(self).get("inner", object), name)
+
+
 def trained(network, optimizer=None):
     network.zero_grad()
     network(torch.ones(1, 1)).sum().backward()
@@ -217,6 +225,7 @@ THINGS = {
         lambda a: SimpleNamespace(active=None, heads=[nn.Linear(1, 1) for _ in range(3)]),
         pointing,
     ),
+    "wrapped": (lambda a: Wrapped(), lambda a, n: trained(a.thing.inner)),
     "copied": (tied, copied),
     "in a network": (
         lambda a: nn.Sequential(Counting()),

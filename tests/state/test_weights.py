@@ -176,6 +176,32 @@ def test_a_network_in_no_attribute_is_in_the_policy_and_is_named_for_resuming(tm
     assert torch.equal(scores(rlctl.load(run, agent=InClosure).module), seen[run.best_step][0])
 
 
+class Asking(nn.Module):
+    def __init__(self, ask):
+        super().__init__()
+        self.ask = ask
+
+    def forward(self, obs):
+        return torch.eye(3)[self.ask()].expand(len(obs), 3)
+
+
+class InNumber(Watched):
+    choice = 0
+
+    def tick(self):
+        super().tick()
+        self.choice = 2
+
+    def policy(self):
+        return self.make_policy(Asking(lambda: self.choice))
+
+
+def test_a_policy_that_needs_more_than_its_weights_is_not_loaded_in_silence(tmp_path):
+    run, _ = train(InNumber, tmp_path, engine="eager")
+    with pytest.warns(rlctl.RlctlWarning, match="acts otherwise than when it was saved"):
+        rlctl.load(run, agent=InNumber)
+
+
 class Dropping(InList):
     def new(self):
         return nn.Sequential(super().new(), nn.Dropout(0.9))

@@ -242,7 +242,7 @@ class Agent(ABC):
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Takes what `state_dict` or `weights` gave, and refuses what does not fit."""
-        if _state.LAYOUT in state or not state.keys() <= self.weights().keys():
+        if _state.LAYOUT in state or "steps" in state or not state.keys() <= self.weights().keys():
             self._keeper.restore(self, state)
         else:
             self._keeper.load_weights(self, state)

@@ -1,5 +1,6 @@
 """The one module from raw observations to actions, which evaluation and export both use."""
 
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
@@ -7,6 +8,7 @@ from torch import Tensor, nn
 
 from rlctl.agents._actions import ActionList, ActionRange
 from rlctl.networks._features import Features
+from rlctl.networks._inference import Inference
 
 COMMAND = ("desired_return", "horizon")
 
@@ -44,6 +46,20 @@ class Policy(nn.Module):
             return mask
         follows_space = torch.jit.is_tracing() or mask.shape[-1] == actions.mask_size
         return mask.bool().index_select(-1, actions.places) if follows_space else mask
+
+
+def try_out(
+    make: Callable[[], Policy], observations: Iterable[Any], device: torch.device
+) -> list[Tensor]:
+    """A new policy's action for each observation, with all legal. No random stream is moved."""
+    with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
+        torch.default_generator.manual_seed(0)
+        policy = make()
+        command = [] if policy.command is None else [*policy.command.to(device)[:, None]]
+        flags = getattr(policy.actions, "mask_size", 0)
+        masks = [torch.ones(1, flags, dtype=torch.bool, device=device)] * policy.masked
+        with Inference([policy]):
+            return [policy(obs, *command, *masks) for obs in observations]
 
 
 def after_step(desired_return: float, horizon: float, reward: float) -> tuple[float, float]:

@@ -13,6 +13,7 @@ from rlctl.agents._team import Team
 from rlctl.runs._checkpoint import has_checkpoint, read_checkpoint
 from rlctl.runs._folder import RunFolder
 from rlctl.runs._weights_format_1 import lacks_policy, make_up_for_gaps
+from rlctl.runs._witness import warn_of_other_actions
 
 
 def load_weights(
@@ -46,6 +47,8 @@ def load_weights(
             _load(agent, saved, checkpoint["format"])
         if checkpoint["format"] == 1:
             make_up_for_gaps(team, checkpoint, place, is_whole, to_start_from)
+    if not to_start_from:
+        warn_of_other_actions(team, checkpoint, place)
     return checkpoint
 
 

@@ -43,7 +43,8 @@ def make_up_for_gaps(
         if names := [part.name for part in (gaps if all_matter else read)]:
             warnings.warn(
                 f"{place} was written by an rlctl that did not save the agent's "
-                f"{', '.join(names)} there, which will be as __init__ leaves it.",
+                f"{', '.join(names)} there, which will be as __init__ leaves it."
+                + ("" if is_whole else " The last checkpoint may have it."),
                 RlctlWarning,
                 stacklevel=2,
             )
@@ -51,6 +52,8 @@ def make_up_for_gaps(
 
 def _gaps(agent: Agent, saved: Mapping[str, Any]) -> list[Part]:
     parts = agent._keeper.weights.parts(agent)
+    if (agent.weights().keys() - {part.name for part in parts}) & saved.keys():
+        return []  # its own `weights` saw to them
     attributes = {part.name for part in parts if part.was_in_format_1}
     covered = saved.keys() - attributes  # these hold all that is inside them
     held = held_by([p for p in parts if p.name in attributes or root_of(p.name) in covered])

@@ -17,6 +17,7 @@ from rlctl.runs._config import Config
 from rlctl.runs._folder import RunFolder
 from rlctl.runs._weights import load_weights, refusing
 from rlctl.runs._weights_format_1 import lacks_policy
+from rlctl.runs._witness import actions_on
 from rlctl.training._divergence import require_finite
 from rlctl.training._episodes import Evaluation, play
 from rlctl.training._evaluate import fresh_seed
@@ -26,6 +27,7 @@ from rlctl.training._process import torch_state
 from rlctl.training._samples import Samples
 
 Callback = Callable[[Evaluation], bool | None]
+_PARTS_OF_BEST = ("format", "step", "return_mean", "agents", "samples")
 
 
 class _StoppedError(Exception):
@@ -51,7 +53,7 @@ class Evaluator(Tracker):
         if has_checkpoint(folder.best):  # it may be newer than the checkpoint being resumed
             best = read_checkpoint(folder.best)
             with refusing(f"{folder.best} is not whole"):
-                require_keys(best, ("format", "step", "return_mean", "agents", "samples"))
+                require_keys(best, _PARTS_OF_BEST + ("actions",) * (best["format"] > 1))
                 self.best_step, self.best_return = best["step"], best["return_mean"]
                 self._best_is_lost = lacks_policy(team, best)
 
@@ -81,7 +83,7 @@ class Evaluator(Tracker):
     def _keep_best(self, team: Team, step: int, score: float, samples: dict[str, Any]) -> None:
         self.best_step, self.best_return, self._best_is_lost = step, score, False
         best = {"step": step, "return_mean": score, "agents": team.weights(), "samples": samples}
-        write_checkpoint(self._folder.best, best)
+        write_checkpoint(self._folder.best, best | {"actions": actions_on(samples, team)})
 
     def score_best(self, team: Team) -> Evaluation:
         """On episodes that did not choose it. The team is left with those weights."""

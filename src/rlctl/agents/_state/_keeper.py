@@ -52,9 +52,10 @@ class Keeper:
             lost = list(layout["unsaved"])
         lost += Restore(agent, self._built.objects, nodes, layout["notes"]).lost
         if lost:
+            unless = ", unless its own load_state_dict sees to that" * self.is_overridden
             _warn(
                 f"The saved state does not hold the agent's {', '.join(dict.fromkeys(lost))}, "
-                "which will start as __init__ leaves it."
+                f"which will start as __init__ leaves it{unless}."
             )
 
     def load_weights(self, agent: Any, weights: Mapping[str, Any]) -> None:

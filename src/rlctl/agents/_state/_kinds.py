@@ -54,6 +54,8 @@ def kind_of(value: Any) -> Kind:
     kind = _kind_of_class(type(value))  # type: ignore[arg-type]
     if kind is Kind.TENSOR and (value.layout != torch.strided or value.is_quantized):
         return Kind.UNSAVABLE
+    if kind is Kind.HOLDER and callable(getattr(value, "load_state_dict", None)):
+        return Kind.STATEFUL if hasattr(value, "state_dict") else kind  # as by `__getattr__`
     return Kind.HOLDER if kind is Kind.ARRAY and value.dtype == object else kind
 
 

@@ -15,6 +15,7 @@ from rlctl.agents._state._kinds import BUFFERS, Kind, kind_of
 from rlctl.agents._state._nodes import (
     LAYOUT,
     MisfitError,
+    is_tagged,
     is_within,
     item_path,
     require_keys,
@@ -51,7 +52,8 @@ def _from_format_1(state: State, agent: Any, built: Built) -> State:
             return True
         if path == root_of(path):
             return bool(found) and (hasattr(agent, path) or not is_ours(type(agent)))
-        return root_of(path) in state and not any(is_within(path, outer) for outer in exact)
+        outers = (outer for outer in exact if outer != path or not found)
+        return root_of(path) in state and not any(is_within(path, outer) for outer in outers)
 
     changes = {p: found for p, found in built.outline.changes_in(state).items() if passes(p, found)}
     tables = (path for name, node in state.items() for path in _tables(node, name))
@@ -74,7 +76,7 @@ def _was_saved(name: str, agent: Any) -> bool:
 
 def _tables(node: Any, path: str) -> Iterator[str]:
     """A dict was not saved, so a table is the state of something that saves itself."""
-    if isinstance(node, dict):
+    if isinstance(node, dict) and not is_tagged(node):
         yield path
     for index, item in enumerate(node if isinstance(node, list) else ()):
         yield from _tables(item, item_path(path, index))

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,8 @@ from torch.overrides import TorchFunctionMode
 
 from rlctl._nested import leaves
 from rlctl.agents._inputs import Inputs
-from rlctl.networks._inference import Inference
+from rlctl.agents._policy import Policy, try_out
+from rlctl.agents._state._kinds import additions_to
 
 Data = Tensor | np.ndarray
 
@@ -24,14 +26,19 @@ class Reads:
         space.seed(0)
         inputs = Inputs(agent.features, None, agent.device)
         inputs.show(space.sample(), None, 0, first=True)
-        with torch.random.fork_rng(devices=[agent.device] if agent.device.type == "cuda" else []):
+        self.parameters: list[Tensor] = []
+        self._data: list[Data] = []  # kept, so that no later tensor is given one's address
+
+        def make() -> Policy:
             policy = agent.policy()
-            command = [] if policy.command is None else [*policy.command.to(agent.device)[:, None]]
-            with Inference([policy]), _Watch() as watch:
-                policy.network(policy.features(inputs.obs), *command)
-        self.parameters = list(policy.parameters())
-        # Kept, so that no later tensor is given the address of one of them.
-        self._data = [*self.parameters, *leaves(policy.command, Tensor), *watch.seen]
+            self.parameters += policy.parameters()
+            added = [attributes for _, _, attributes in additions_to(policy)]
+            self._data += leaves([self.parameters, policy.command, added], (Tensor, np.ndarray))
+            return policy
+
+        # A policy may not work until its agent has learned. Evaluation reports a real fault.
+        with suppress(Exception), _Watch(self._data):
+            try_out(make, [inputs.obs], agent.device)
 
     def include(self, data: Data) -> bool:
         start, end = _span(data)
@@ -41,14 +48,14 @@ class Reads:
 class _Watch(TorchFunctionMode):
     """Collects the tensors and arrays that torch's functions are given."""
 
-    def __init__(self) -> None:
+    def __init__(self, seen: list[Data]) -> None:
         super().__init__()
-        self.seen: list[Data] = []
+        self._seen = seen
 
     def __torch_function__(
         self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        self.seen += leaves((args, kwargs), (Tensor, np.ndarray))
+        self._seen += leaves((args, kwargs), (Tensor, np.ndarray))
         return function(*args, **(kwargs or {}))
 
 

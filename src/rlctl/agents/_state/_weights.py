@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from rlctl.agents._as_before import is_ours
 from rlctl.agents._state._kinds import (
+    PLAIN,
     Kind,
     additions_to,
     attributes_of,
@@ -170,5 +171,6 @@ def _inside(value: Any, path: str) -> Iterator[tuple[str, Any]]:
         kind is Kind.STATEFUL and not (is_ours(type(value)) or isinstance(value, _OPTIMIZERS))
     ):
         for index, (key, item) in enumerate(entries_of(value)):
-            yield item_path(path, key, index), item
+            if not isinstance(item, PLAIN):
+                yield item_path(path, key, index), item
         yield from ((attribute_path(path, n), part) for n, part in attributes_of(value).items())

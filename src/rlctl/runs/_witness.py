@@ -1,0 +1,47 @@
+"""What a user's policy did when it was saved, to tell whether its weights are all that it needs."""
+
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from rlctl._errors import RlctlWarning
+from rlctl._nested import map_leaves
+from rlctl.agents._agent import Agent
+from rlctl.agents._as_before import is_ours
+from rlctl.agents._policy import try_out
+from rlctl.agents._team import Team
+
+# Another device rounds otherwise, which moves an action a little and can break a tie.
+_TOLERANCE, _SHARE_OF_TIES = 1e-2, 0.25
+
+
+def actions_on(samples: Mapping[str, list[Any]], team: Team) -> dict[str, Tensor]:
+    """For each of the user's agents, by seat."""
+    return {
+        seat: _actions(agent, samples[seat])
+        for seat, agent in team.learners.items()
+        if samples.get(seat) and not is_ours(type(agent))
+    }
+
+
+def warn_of_other_actions(team: Team, best: Mapping[str, Any], place: Path) -> None:
+    for seat, saved in best.get("actions", {}).items():
+        found = _actions(team.learners[seat], best["samples"][seat])
+        close = torch.isclose(found.double(), saved.double(), _TOLERANCE, _TOLERANCE)
+        if (~close.reshape(len(close), -1).all(dim=1)).double().mean() > _SHARE_OF_TIES:
+            warnings.warn(
+                f"With the weights in {place}, {f'the policy of {seat}' if seat else 'the policy'} "
+                "acts otherwise than when it was saved. Its code has changed, or it depends on "
+                "something that is no network or tensor, such as a dict or a Python number.",
+                RlctlWarning,
+                stacklevel=2,
+            )
+
+
+def _actions(agent: Agent, samples: list[Any]) -> Tensor:
+    placed = map_leaves(lambda tensor: tensor.to(agent.device), [obs for obs, _ in samples], Tensor)
+    return torch.cat(try_out(agent.policy, placed, agent.device)).cpu()
