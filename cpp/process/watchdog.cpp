@@ -29,7 +29,7 @@ namespace {
 // One request may arrive twice. `timeout` signals a process and then its group, and a parent passes
 // on what its whole group was sent.
 constexpr double kEchoSeconds = 0.05, kRelaySeconds = 1;
-constexpr double kSecondsAfterRepeat = 1, kSecondsToAnswer = 0.5, kSecondsToUnwind = 5;
+constexpr double kSecondsAfterRepeat = 1, kSecondsToAnswer = 0.5, kSecondsToUnwind = 2;
 
 std::atomic<int> excuses = 0;
 std::atomic<Watch*> current = nullptr;

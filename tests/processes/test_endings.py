@@ -135,6 +135,7 @@ def test_the_callers_signal_handler_may_exit():
     ("way", "does", "number"),
     [
         ("train", "hang_in_python", signal.SIGTERM),
+        ("train", "retry_for_ever", signal.SIGTERM),
         ("train", "hang_natively", signal.SIGINT),
         ("workers", "hang_natively", signal.SIGTERM),
         ("eval", "hang_natively", signal.SIGTERM),

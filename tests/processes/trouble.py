@@ -1,5 +1,6 @@
 """An environment that gives its process trouble."""
 
+import contextlib
 import ctypes
 import multiprocessing
 import os
@@ -45,6 +46,11 @@ class Trouble(CartPoleEnv):
 
     def hang_in_python(self):
         time.sleep(100)
+
+    def retry_for_ever(self):
+        while True:
+            with contextlib.suppress(BaseException):
+                time.sleep(100)
 
     def hang_natively(self):
         """It holds the interpreter's lock, and goes on after a signal."""
