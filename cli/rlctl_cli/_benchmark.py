@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from rlctl_cli._command import Command, Group
-from rlctl_cli._options import Json
+from rlctl_cli._options import Json, Settings, given_settings
 from rlctl_cli._output import err, number, print_json
 
 app = typer.Typer(cls=Group, help="Measure rlctl on this machine.", no_args_is_help=True)
@@ -101,12 +101,21 @@ def scores(
         list[str] | None,
         typer.Argument(
             metavar="SUITE",
-            help="quick, full, defaults, or a row's name.",
+            help="quick, full, defaults, its parts tuning and held-out, or a row's name.",
             show_default="quick",
         ),
     ] = None,
+    agent: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Only this agent's rows. Repeatable."),
+    ] = None,
+    assignments: Settings = None,
     seeds: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="For each row.", show_default="the row's")
+    ] = None,
+    first_seed: Annotated[
+        int | None,
+        typer.Option(min=0, metavar="N", help="Tune on those above 100.", show_default="the row's"),
     ] = None,
     workers: Annotated[
         int | None,
@@ -118,9 +127,14 @@ def scores(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Train a suite of presets on several seeds, and show the scores beside published ones."""
-    from rlctl.bench._scores import benchmark_scores, score_rows
+    """Train a suite on several seeds: presets beside published scores, or the general defaults."""
+    from rlctl.bench._ground import groups
+    from rlctl.bench._scores import benchmark_scores
+    from rlctl.bench._suites import chosen_rows, installed_rows
 
+    names, settings = names or ["quick"], given_settings(assignments)
+    wanted = chosen_rows(names, agent or ())
+    rows = installed_rows(wanted, required=names)
     told = set()
 
     def tell(statuses: Any) -> None:
@@ -132,16 +146,38 @@ def scores(
                 _note(f"[{len(told)}/{len(statuses)}] {run}: {outcome}")
 
     with tempfile.TemporaryDirectory() as scratch:
-        folder = out or Path(scratch)
         found = benchmark_scores(
-            names or ["quick"], folder, seeds=seeds, workers=workers, progress=tell
+            rows,
+            out or Path(scratch),
+            settings=settings,
+            seeds=seeds,
+            first_seed=first_seed,
+            workers=workers,
+            progress=tell,
         )
+    left_out = [name for name in wanted if name not in rows]
     if as_json:
-        print_json({"scores": [vars(score) | {"median": score.median} for score in found]})
+        each = [vars(score) | {"median": score.median, "scaled": score.scaled} for score in found]
+        print_json({"scores": each, "groups": list(map(vars, groups(found))), "left_out": left_out})
     else:
-        _print_table("Mean return of best, over 100 fresh episodes", score_rows(found))
+        _print_scores(found)
+        if left_out:
+            typer.echo(f"Left out, for lack of a package: {', '.join(left_out)}")
     if any(score.errors for score in found):
         raise typer.Exit(1)
+
+
+def _print_scores(scores: list[Any]) -> None:
+    from rlctl.bench._ground import groups
+    from rlctl.bench._score_tables import group_rows, preset_rows, task_rows
+
+    if presets := [score for score in scores if not score.scaled]:
+        _print_table("Mean return of best, over fresh episodes", preset_rows(presets))
+    for title, held_out in ("Tasks for tuning", False), ("Tasks held out of tuning", True):
+        if tasks := [score for score in scores if score.scaled and score.held_out == held_out]:
+            _print_table(title, task_rows(tasks))
+    if summary := groups(scores):
+        _print_table("Interquartile mean: 0 is random, and 1 a good policy", group_rows(summary))
 
 
 def _note(stage: str) -> None:

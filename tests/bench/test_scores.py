@@ -1,8 +1,9 @@
 import pytest
 
 from rlctl import InputError
-from rlctl.bench import _scores
-from rlctl.bench._scores import Score, benchmark_scores, chosen_rows, score_rows
+from rlctl.bench._score_tables import preset_rows
+from rlctl.bench._scores import Score, benchmark_scores
+from rlctl.bench._suites import Row, chosen_rows
 from rlctl.runs._catalogue import AGENTS
 from rlctl.runs._config import resolve
 from rlctl.runs._presets import presets_of
@@ -11,10 +12,8 @@ from rlctl.runs._presets import presets_of
 def test_suites():
     quick, full, defaults = (chosen_rows([name]) for name in ("quick", "full", "defaults"))
     assert quick.keys() < full.keys()
-    assert all(row["settings"]["preset"] is False for row in defaults.values())
-    assert all(
-        row["env"] in presets_of(row["agent"]) or "MinAtar" in row["env"] for row in full.values()
-    )
+    assert all(row.settings["preset"] is False for row in defaults.values())
+    assert all(row.env in presets_of(row.agent) or "MinAtar" in row.env for row in full.values())
     with pytest.raises(InputError, match="Did you mean quick"):
         chosen_rows(["quik"])
 
@@ -27,17 +26,11 @@ def test_every_preset_is_valid(agent):
 
 def test_a_failed_seed_is_shown_and_counts_as_the_lowest():
     score = Score("row", "dqn", "Env-v0", "", [3.0, None, 5.0], 10, 1.0, ["it broke"])
-    assert score_rows([score])[1][2:4] == ["3.0", "3.0 failed 5.0"]
+    assert preset_rows([score])[1][2:4] == ["3.0", "3.0 failed 5.0"]
 
 
-def test_a_row_is_trained_and_scored(tmp_path, monkeypatch):
-    row = {
-        "agent": "dqn",
-        "env": "CartPole-v1",
-        "seeds": 2,
-        "settings": {"steps": 50, "eval_every": 0},
-    }
-    monkeypatch.setattr(_scores, "chosen_rows", lambda names: {"tiny": row})
-    (score,) = benchmark_scores(["tiny"], tmp_path, workers=1)
-    assert (score.steps, score.errors) == (50, [])
+def test_a_row_is_trained_and_scored(tmp_path):
+    row = Row("dqn", "CartPole-v1", {"steps": 50, "eval_every": 0}, seeds=2)
+    (score,) = benchmark_scores({"tiny": row}, tmp_path, workers=1)
+    assert (score.steps, score.errors, score.seeds, score.scaled) == (50, [], [1, 2], [])
     assert score.median == sum(score.returns) / 2 >= 8

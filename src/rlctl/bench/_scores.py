@@ -1,22 +1,26 @@
-"""Trains the rows of scores.toml on several seeds, and scores each run on fresh episodes."""
+"""Trains rows on several seeds, and scores each run on fresh episodes."""
 
 import statistics
-import tomllib
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
-from rlctl._errors import InputError, suggest
+from rlctl._errors import InputError
+from rlctl._nested import merged
+from rlctl.bench._suites import Row
 from rlctl.experiments._job import Job, Status
 from rlctl.experiments._runner import run_jobs
+from rlctl.runs._config import resolve
 
-EPISODES = 100
+_MAKE_THE_TASK = ("agent", "env", "env_args", "wrappers")
 
 
 @dataclass(frozen=True)
 class Score:
+    """The runs of one row. `random` and `good` are None outside the proving ground."""
+
     name: str
     agent: str
     env: str
@@ -25,6 +29,10 @@ class Score:
     steps: int
     train_seconds: float | None
     errors: list[str]
+    seeds: list[int] = field(default_factory=list)
+    random: float | None = None
+    good: float | None = None
+    held_out: bool = False
 
     @property
     def median(self) -> float | None:
@@ -33,43 +41,34 @@ class Score:
         median = statistics.median(ranked)
         return None if median == -float("inf") else median
 
-
-def chosen_rows(names: Sequence[str]) -> dict[str, dict[str, Any]]:
-    """A name is a row's or a suite's. The full suite includes the quick one."""
-    rows = tomllib.loads(Path(__file__).with_name("scores.toml").read_text("utf-8"))
-    suites: dict[str, list[str]] = {"quick": [], "full": []}
-    for name, row in rows.items():
-        suite = row.get("suite", "full")
-        for holder in [suite, "full"] if suite == "quick" else [suite]:
-            suites.setdefault(holder, []).append(name)
-    for name in names:
-        if name not in rows and name not in suites:
-            raise InputError(f"There is no suite or row {name}. {suggest(name, [*suites, *rows])}")
-    return {row: rows[row] for name in names for row in suites.get(name, [name])}
+    @property
+    def scaled(self) -> list[float]:
+        """Each seed's return, from random actions (0) to the good policy (1). A failure is 0."""
+        if self.random is None or self.good is None:
+            return []
+        span = self.good - self.random
+        return [0.0 if value is None else (value - self.random) / span for value in self.returns]
 
 
 def benchmark_scores(
-    names: Sequence[str],
+    rows: Mapping[str, Row],
     folder: Path,
     *,
+    settings: Mapping[str, Any] | None = None,
     seeds: int | None = None,
+    first_seed: int | None = None,
     workers: int | None = None,
     progress: Callable[[Sequence[Status]], None] | None = None,
 ) -> list[Score]:
-    """Runs that `folder` already holds are not trained again."""
-    rows = chosen_rows(names)
-    jobs = [
-        Job(
-            row["agent"],
-            row["env"],
-            seed,
-            folder / name / f"seed-{seed}",
-            row.get("settings", {}),
-            EPISODES,
-        )
-        for name, row in rows.items()
-        for seed in islice(count(row.get("first_seed", 1)), seeds or row.get("seeds", 5))
-    ]
+    """`settings` win over each row's own. Runs that `folder` holds are not trained again."""
+    settings = settings or {}
+    _require_fitting(settings, rows)
+    jobs = []
+    for name, row in rows.items():
+        layer = merged({"final_episodes": row.episodes, **row.settings}, settings)
+        first = row.first_seed if first_seed is None else first_seed
+        for seed in islice(count(first), seeds or row.seeds):
+            jobs.append(Job(row.agent, row.env, seed, folder / name / f"seed-{seed}", layer))
     statuses = run_jobs(jobs, workers, progress)
     return [
         _score(name, row, [status for status in statuses if status.job.folder.parent.name == name])
@@ -77,29 +76,37 @@ def benchmark_scores(
     ]
 
 
-def _score(name: str, row: dict[str, Any], statuses: list[Status]) -> Score:
+def _require_fitting(settings: Mapping[str, Any], rows: Mapping[str, Row]) -> None:
+    agents = dict.fromkeys(row.agent for row in rows.values())
+    schemas = {agent: resolve([{"agent": agent}]).schema for agent in agents}
+    for name, value in settings.items():
+        if name == "seed":
+            raise InputError("Choose the seeds with --first-seed and --seeds.")
+        if name in _MAKE_THE_TASK:
+            raise InputError(f"Each row has its own {name}. To try another, use rlctl sweep.")
+        if (name, value) == ("final_episodes", 0):
+            raise InputError("final_episodes cannot be 0 here: a score is their mean return.")
+        lacking = [agent for agent in agents if name not in schemas[agent]]
+        if 0 < len(lacking) < len(agents):
+            flags = " ".join(f"--agent {agent}" for agent in agents if agent not in lacking)
+            raise InputError(
+                f"{name} is not a setting of {', '.join(lacking)}. Run the others with: {flags}"
+            )
+
+
+def _score(name: str, row: Row, statuses: list[Status]) -> Score:
     results = [status.result for status in statuses if status.result]
     return Score(
         name,
-        row["agent"],
-        row["env"],
-        row.get("published", ""),
+        row.agent,
+        row.env,
+        row.published,
         [status.result.return_mean if status.result else None for status in statuses],
         max((result.steps for result in results), default=0),
         statistics.median(result.train_seconds for result in results) if results else None,
         [status.error for status in statuses if status.error],
+        [status.job.seed for status in statuses],
+        row.random,
+        row.good,
+        row.held_out,
     )
-
-
-def score_rows(scores: Sequence[Score]) -> list[list[str]]:
-    def shown(value: float | None) -> str:
-        if value is None:
-            return "failed"
-        return f"{value:,.{0 if abs(value) >= 100 else 1 if abs(value) >= 1 else 2}f}"
-
-    rows = [["Row", "Steps", "Median", "Each seed", "Seconds", "Published"]]
-    for score in scores:
-        each = " ".join(map(shown, score.returns))
-        figures = [shown(score.median), each, shown(score.train_seconds)]
-        rows.append([score.name, f"{score.steps:,}", *figures, score.published])
-    return rows

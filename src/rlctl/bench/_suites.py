@@ -1,0 +1,83 @@
+"""The rows of scores.toml and ground.toml, and the choice among them."""
+
+import importlib.util
+import tomllib
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from rlctl._errors import InputError, RlctlWarning, pip_install, suggest
+
+
+@dataclass(frozen=True)
+class Row:
+    """An agent on an environment. The two files say what the fields mean."""
+
+    agent: str
+    env: str
+    settings: dict[str, Any] = field(default_factory=dict)
+    suite: str = "full"
+    seeds: int = 5
+    first_seed: int = 1
+    episodes: int = 100
+    published: str = ""
+    needs: dict[str, str] | None = None
+    held_out: bool = False
+    random: float | None = None
+    good: float | None = None
+    source: str = ""
+
+    @property
+    def suites(self) -> list[str]:
+        if self.suite == "defaults":
+            return ["defaults", "held-out" if self.held_out else "tuning"]
+        return ["quick", "full"] if self.suite == "quick" else [self.suite]
+
+
+def all_rows() -> dict[str, Row]:
+    rows = {name: Row(**row) for name, row in _read("scores.toml").items()}
+    for name, task in _read("ground.toml").items():
+        task["settings"]["preset"] = False
+        rows[name] = Row(**task, suite="defaults", seeds=3)
+    return rows
+
+
+def chosen_rows(names: Sequence[str], agents: Sequence[str] = ()) -> dict[str, Row]:
+    """A name is a row's or a suite's. `agents`, if any are given, keeps only their rows."""
+    rows = all_rows()
+    suites: dict[str, list[str]] = {}
+    for name, row in rows.items():
+        for suite in row.suites:
+            suites.setdefault(suite, []).append(name)
+    for name in names:
+        if name not in rows and name not in suites:
+            raise InputError(f"There is no suite or row {name}. {suggest(name, [*suites, *rows])}")
+    chosen = {row: rows[row] for name in names for row in suites.get(name, [name])}
+    present = [row.agent for row in chosen.values()]
+    for agent in agents:
+        if agent not in present:
+            raise InputError(f"None of these rows trains {agent}. {suggest(agent, present)}")
+    return {name: row for name, row in chosen.items() if not agents or row.agent in agents}
+
+
+def installed_rows(rows: dict[str, Row], required: Sequence[str] = ()) -> dict[str, Row]:
+    """Warns of those that lack a package. It is an error if one is `required`, or none is left."""
+    extras = {
+        name: row.needs["extra"]
+        for name, row in rows.items()
+        if row.needs and not importlib.util.find_spec(row.needs["module"])
+    }
+    if extras:
+        install = pip_install(f'"rlctl[{",".join(sorted(set(extras.values())))}]"')
+        lack = f"Packages are missing for {', '.join(extras)}"
+        if extras.keys() & required or len(extras) == len(rows):
+            raise InputError(f"{lack}. Install them with:\n  {install}")
+        message = f"{lack}, which the scores leave out. Install them with:\n  {install}"
+        warnings.warn(message, RlctlWarning, stacklevel=2)
+    return {name: row for name, row in rows.items() if name not in extras}
+
+
+def _read(file: str) -> dict[str, Any]:
+    return tomllib.loads(Path(__file__).with_name(file).read_text("utf-8"))
