@@ -28,7 +28,7 @@ def test_true_values_are_learned_through_time_limits(name, settings):
     settings = EXACT | exploring | settings
     agent = agent_for(name, Corridor(), **settings)
     drive(agent, Corridor(), settings["steps"])
-    values = agent.q(agent.features(torch.arange(3)))
+    values = agent.replay._in_users_units(agent.q(agent.features(torch.arange(3))))
     torch.testing.assert_close(values, torch.tensor(Corridor.VALUES), rtol=0, atol=0.01)
 
 
@@ -40,7 +40,8 @@ def test_an_illegal_action_is_neither_taken_nor_valued(name):
         network.register_forward_hook(lambda _, __, out: out + torch.tensor([0, 0, 100.0]))
     drive(agent, Forbidden(), 2000)
     obs, mask = torch.ones(1, 1), torch.tensor([[True, True, False]])
-    assert agent.q(agent.features(obs))[0, :2].tolist() == pytest.approx([1, 2], abs=0.05)
+    values = agent.replay._in_users_units(agent.q(agent.features(obs)))
+    assert values[0, :2].tolist() == pytest.approx([1, 2], abs=0.05)
     assert agent.policy()(obs, mask).item() == 1
 
 

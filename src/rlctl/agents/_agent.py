@@ -53,6 +53,7 @@ class Agent(ABC):
 
     Settings: ClassVar[type[AgentSettings]] = AgentSettings
     default_steps: ClassVar[int] = 100_000
+    _found_anew: ClassVar[tuple[str, ...]] = ()  # weights that a run to start from need not have
 
     def __init__(self, task: Task, settings: Any, actions: ActionList | ActionRange) -> None:
         self.task, self.settings, self.device = task, settings, task.engine.device

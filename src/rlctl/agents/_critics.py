@@ -35,5 +35,5 @@ class Critics(nn.ModuleList):
         squares = sum(others, first)
         loss = agent.replay.mean(squares, batch)
         agent.replay.prioritize((squares / len(values)).sqrt())
-        agent.report(loss=loss, q=values[0])
+        agent.report(loss=loss, q=agent.replay._in_users_units(values[0]))
         return loss

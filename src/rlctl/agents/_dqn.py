@@ -69,7 +69,7 @@ class DQN(ReplayAgent):
         loss = self.replay.mean(losses, batch)
         self.optimizer.minimize(loss)
         self.replay.prioritize(value - target)
-        self.report(loss=loss, q=value)
+        self.report(loss=loss, q=self.replay._in_users_units(value))
 
     def move_targets(self) -> None:
         blend(self.q_target, self.q, self.settings.tau)

@@ -6,6 +6,7 @@ import numpy as np
 from gymnasium import spaces
 
 from rlctl.agents._agent import Agent
+from rlctl.agents._command_scale import Returns
 from rlctl.agents._replay import Staged, stored_space
 from rlctl.buffers import EpisodeBuffer
 from rlctl.networks._spaces import leaf_spaces, map_space, pick
@@ -60,6 +61,7 @@ class Episodes:
         )
         step = spaces.Tuple([observation_space, action_space, spaces.Box(-np.inf, np.inf, ())])
         self.drafts = [Draft(step) for _ in range(agent.task.streams)]
+        self.returns = Returns() if settings.reward_scale == "auto" else None
         names = ["obs", "action", "horizon", "return_to_go"]
         self.staged = Staged(agent, self.buffer.empty_batch(settings.batch_size), names)
 
@@ -69,23 +71,28 @@ class Episodes:
         draft.append(obs, action, reward)
         complete = ended or draft.length == LONGEST_EPISODE
         if complete:
-            self.buffer.add(*draft.take())
+            observations, actions, rewards = draft.take()
+            self.buffer.add(observations, actions, rewards)
+            if self.returns:
+                self.returns.add(float(rewards.sum(dtype=float)), float(rewards[-1]), len(rewards))
         return complete
 
-    def sample(self) -> None:
+    def sample(self, temperature: float) -> None:
         settings = self._settings
-        options = (
-            {"temperature": settings.sample_temperature} if settings.sample_by == "return" else {}
-        )
+        options = {"temperature": temperature} if settings.sample_by == "return" else {}
         self.buffer.sample(
             settings.batch_size, by=settings.sample_by, out=self.staged.arrays, **options
         )
         self.staged.upload()
 
     def state_dict(self) -> dict[str, Any]:
-        return {"buffer": self.buffer, "drafts": [draft.state_dict() for draft in self.drafts]}
+        drafts = [draft.state_dict() for draft in self.drafts]
+        scale = {"reward_scale": self.returns.state_dict()} if self.returns else {}
+        return {"buffer": self.buffer, "drafts": drafts, **scale}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.buffer = state["buffer"]
+        if self.returns:
+            self.returns.load_state_dict(state["reward_scale"])
         for draft, saved in zip(self.drafts, state["drafts"], strict=True):
             draft.load_state_dict(saved)

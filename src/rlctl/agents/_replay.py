@@ -13,6 +13,7 @@ from rlctl import _core
 from rlctl._errors import InputError
 from rlctl._nested import leaves, map_leaves
 from rlctl.agents._agent import Agent
+from rlctl.agents._reward_scale import RewardScale
 from rlctl.buffers import PrioritizedReplayBuffer, ReplayBuffer
 from rlctl.engine._shared import Shared
 
@@ -26,7 +27,7 @@ class Batch:
 
     obs: Tensor
     action: Tensor  # an index into the list of actions, or a vector between -1 and 1
-    reward: Tensor  # summed over n steps
+    reward: Tensor  # summed over n steps, and rescaled as reward_scale says
     next_obs: Tensor
     discount: Tensor  # gamma to the power of the steps taken; 0 after termination
     weight: Tensor
@@ -102,6 +103,9 @@ class Replay:
         self._staged = Staged(agent, arrays, names)
         self._errors = Shared.zeros((self._size,), agent.device)
         self._unwritten: list[tuple[Any, Any]] = []
+        self._scale: RewardScale | None = None
+        if settings.reward_scale == "auto":
+            self._scale = RewardScale(settings.gamma, settings.n_step, agent.device)
         self._prepare_sampling()
 
     def sample(self, beta: float) -> None:
@@ -126,7 +130,13 @@ class Replay:
     def batch(self) -> Batch:
         tensors = self._staged.tensors()
         extras = tensors.pop("extras", {})
+        if self._scale:
+            tensors["reward"] = self._scale.rescaled(tensors["reward"], tensors["discount"])
         return Batch(**tensors, **extras)
+
+    def _in_users_units(self, value: Tensor) -> Tensor:
+        """A learned value, for the metrics."""
+        return self._scale.in_users_units(value) if self._scale else value
 
     def mean(self, losses: Tensor, batch: Batch) -> Tensor:
         """The loss of a batch: with importance weights, and without any padding."""
@@ -154,8 +164,11 @@ class Replay:
             self.buffer.update_priorities(ids, errors)
 
     def state_dict(self) -> dict[str, Any]:
-        return {"buffer": self.buffer}
+        scale = {"reward_scale": self._scale.state_dict()} if self._scale else {}
+        return {"buffer": self.buffer, **scale}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.buffer = state["buffer"]
+        if self._scale:
+            self._scale.load_state_dict(state["reward_scale"])
         self._prepare_sampling()

@@ -53,11 +53,15 @@ class ReplayAgent(Agent):
         stream: int,
     ) -> None:
         settings, buffer = self.settings, self.replay.buffer
-        reward *= settings.reward_scale
+        scale = self.replay._scale
+        if not scale:
+            reward *= settings.reward_scale
         if extras := self._extras[stream]:
             buffer.add(obs, action, reward, next_obs, terminated, truncated, env=stream, **extras)
         else:  # unpacking even no extras would take longer than the add
             buffer.add(obs, action, reward, next_obs, terminated, truncated, env=stream)
+        if scale:  # after the buffer, which refuses a reward that is not finite
+            scale.add(reward, terminated)
         if self.steps > settings.learning_starts and self.steps % settings.train_every == 0:
             self.rounds_due += not settings.wait_until_full or len(buffer) >= settings.buffer_size
 

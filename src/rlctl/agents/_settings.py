@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from rlctl.agents._as_before import Added, AsBefore, leave_taken_names
+from rlctl.agents._as_before import Added, AsBefore, Changed, leave_taken_names
 from rlctl.networks._layers import ACTIVATIONS
 
 
@@ -82,7 +82,13 @@ class AgentSettings:
 @dataclass(frozen=True)
 class ReplaySettings(AgentSettings):
     gamma: float = setting(0.99, "The discount for each step", low=0, high=1)
-    reward_scale: float = setting(1.0, "Rewards are multiplied by this for learning", above=0)
+    reward_scale: float | str = setting(
+        "auto",
+        "Rewards are multiplied by this for learning; auto makes their units not matter",
+        above=0,
+        choices=("auto",),
+        as_before=Changed(1.0, kept_for=("agent", "objective")),
+    )
     buffer_size: int = setting(100_000, "Transitions kept; 0 keeps them all", low=0, high=2**31)
     learning_starts: int = setting(1000, "Steps of random actions before the first update", low=0)
     wait_until_full: bool = setting(False, "Also make no update until the buffer is full")

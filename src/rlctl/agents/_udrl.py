@@ -11,6 +11,8 @@ from torch import Tensor, nn
 
 from rlctl.agents._actions import ActionList, ActionRange, legal
 from rlctl.agents._agent import Agent, Task
+from rlctl.agents._as_before import Added
+from rlctl.agents._command_scale import UNCHANGED, rescaled
 from rlctl.agents._episodes import Episodes
 from rlctl.agents._policy import Policy, after_step, with_gumbel_noise
 from rlctl.agents._settings import ActionListSettings, AgentSettings, setting
@@ -20,7 +22,14 @@ from rlctl.engine._shared import Shared
 @dataclass(frozen=True)
 class UDRLSettings(ActionListSettings, AgentSettings):
     command_input: str = setting("gate", "How the command enters", choices=("gate", "concat"))
-    return_scale: float = setting(0.02, "The desired return is multiplied by this", above=0)
+    reward_scale: float | str = setting(
+        "auto",
+        "Returns are multiplied by this for learning; auto makes their units not matter",
+        above=0,
+        choices=("auto",),
+        as_before=Added(1.0, kept_for=("agent", "network")),
+    )
+    return_scale: float = setting(0.02, "The desired return is then multiplied by this", above=0)
     horizon_scale: float = setting(0.01, "And the horizon by this", low=0)
     max_episodes: int = setting(500, "Episodes kept", low=1, high=2**31)
     evict: str = setting("worst", "The episode that makes room", choices=("worst", "oldest"))
@@ -42,15 +51,22 @@ class Behaviour(nn.Module):
     With `samples`, noise is added that makes the policy's action a draw from the distribution.
     """
 
+    terms: Tensor | None
+
     def __init__(self, agent: "UDRL", samples: bool = False) -> None:
         super().__init__()
         self.body, self._samples = agent.body, samples
-        self._scales = (agent.settings.return_scale, agent.settings.horizon_scale)
+        self.register_buffer("terms", getattr(agent, "command_terms", None), persistent=False)
+        self._return_scale = agent.settings.return_scale * agent.fixed_scale
+        self._horizon_scale = agent.settings.horizon_scale
         self._size = agent.actions.size if isinstance(agent.actions, ActionRange) else 0
 
     def outputs(self, obs: Tensor, desired_return: Tensor, horizon: Tensor) -> Tensor:
-        parts = zip((desired_return, horizon), self._scales, strict=True)
-        return self.body(obs, torch.cat([x.float().reshape(-1, 1) * s for x, s in parts], dim=1))
+        desired_return, horizon = (x.float().reshape(-1, 1) for x in (desired_return, horizon))
+        if self.terms is not None:
+            desired_return = rescaled(desired_return, horizon, self.terms)
+        command = [desired_return * self._return_scale, horizon * self._horizon_scale]
+        return self.body(obs, torch.cat(command, dim=1))
 
     def gaussian(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
         """The mean and the log of the deviation, which stays between e^-4 and 1."""
@@ -67,6 +83,7 @@ class Behaviour(nn.Module):
 class UDRL(Agent):
     Settings = UDRLSettings
     default_steps = 500_000
+    _found_anew = ("command_terms",)
     settings: UDRLSettings
 
     def __init__(self, task: Task, settings: UDRLSettings) -> None:
@@ -86,6 +103,8 @@ class UDRL(Agent):
             if isinstance(layer, nn.Linear) and not settings.network:
                 nn.init.xavier_uniform_(layer.weight)
                 nn.init.zeros_(layer.bias)
+        if settings.reward_scale == "auto":
+            self.command_terms = torch.tensor(UNCHANGED, device=self.device)
         self.behaviour = Behaviour(self)
         self.optimizer = self.adam(self.body.parameters())
         self.memory = Episodes(self)
@@ -97,6 +116,10 @@ class UDRL(Agent):
             (actions.size if self.continuous else actions.count,), self.device
         )
         self._learn, self._action = self.record(self.learn), self.record_acting(self.draw_action)
+
+    @property
+    def fixed_scale(self) -> float:
+        return 1.0 if isinstance(scale := self.settings.reward_scale, str) else scale
 
     def start_episode(self, stream: int) -> None:
         """Ask for the best episodes' mean length, and up to a deviation above their mean return."""
@@ -156,8 +179,12 @@ class UDRL(Agent):
             return
         count, self.rounds_due = self.rounds_due * self.settings.updates, 0
         self.schedule_rates()
+        scale = self.fixed_scale
+        if self.memory.returns:
+            _, _, scale, _ = terms = self.memory.returns.terms()
+            self.command_terms.copy_(torch.tensor(terms))
         for _ in range(count):
-            self.memory.sample()
+            self.memory.sample(self.settings.sample_temperature / scale)
             self._learn()
         self.updates += count
         self.gauges.check(self.steps)

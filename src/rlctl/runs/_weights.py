@@ -44,6 +44,8 @@ def load_weights(
             saved = checkpoint["agents"][seat] | checkpoint.get("weights", {}).get(seat, {})
             if not (is_whole or to_start_from):
                 _refuse_unknown(agent, saved, checkpoint["format"])
+            if to_start_from:
+                saved = {n: x for n, x in agent.weights().items() if n in agent._found_anew} | saved
             _load(agent, saved, checkpoint["format"])
         if checkpoint["format"] == 1:
             make_up_for_gaps(team, checkpoint, place, is_whole, to_start_from)

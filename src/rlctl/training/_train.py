@@ -20,7 +20,7 @@ from rlctl.runs._checkpoint import has_checkpoint, read_checkpoint, write_checkp
 from rlctl.runs._config import Config, resolve
 from rlctl.runs._config_text import config_text, read_config
 from rlctl.runs._folder import RunFolder
-from rlctl.runs._opening import stored_config
+from rlctl.runs._opening import inherited_settings, stored_config
 from rlctl.runs._seats import require_same_seats
 from rlctl.runs._settings_files import read_settings
 from rlctl.runs._weights import load_initial_weights, load_weights
@@ -93,6 +93,8 @@ def started(
     if config.run.tensorboard:
         tensorboard_writer_class()
     origin = None if init_from is None else RunFolder(init_from)
+    if origin:
+        config = resolve([inherited_settings(config, origin), *layers])
     with _open_world(config) as world:
         text = config_text(config)
         engine = Engine(config.run.engine, choose_device(config, world.seats))

@@ -7,9 +7,12 @@ part into a state of the format before. A step may take the part from the agent,
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+import torch
 from torch import nn
 
 from rlctl.agents._as_before import is_ours
+from rlctl.agents._command_scale import UNCHANGED, Returns
+from rlctl.agents._reward_scale import RewardScale
 from rlctl.agents._state._built import Built
 from rlctl.agents._state._kinds import BUFFERS, Kind, kind_of
 from rlctl.agents._state._nodes import (
@@ -42,6 +45,7 @@ def upgraded(state: Mapping[str, Any], agent: Any, built: Built) -> State:
 
 def _from_format_1(state: State, agent: Any, built: Built) -> State:
     """It has no record of how the agent had changed, so whatever an agent can do passes."""
+    state = _with_rewards_as_they_were(state, agent)
     absent = [name for name in built.names if name not in state and not _was_saved(name, agent)]
     exact = [p for p, x in built.objects.items() if isinstance(x, nn.Module) or is_ours(type(x))]
 
@@ -62,6 +66,18 @@ def _from_format_1(state: State, agent: Any, built: Built) -> State:
     }
     unsaved = [name for name in absent if not _is_a_networks_constant(name, built)]
     return state | {LAYOUT: {"format": 2, "changes": changes, "notes": notes, "unsaved": unsaved}}
+
+
+def _with_rewards_as_they_were(state: State, agent: Any) -> State:
+    """A program that leaves reward_scale out gets "auto", where its saved agent learned with 1."""
+    if not is_ours(type(agent)) or agent.settings.reward_scale != "auto":
+        return state
+    if isinstance(state.get("replay"), dict):
+        return state | {"replay": state["replay"] | {"reward_scale": RewardScale.state_when_off()}}
+    if isinstance(state.get("memory"), dict):
+        memory = state["memory"] | {"reward_scale": Returns.state_when_off()}
+        return state | {"memory": memory, "command_terms": torch.tensor(UNCHANGED)}
+    return state
 
 
 def _was_saved(name: str, agent: Any) -> bool:

@@ -1,0 +1,95 @@
+"""Which runs get reward_scale="auto", and which keep a number."""
+
+import copy
+import tomllib
+from dataclasses import dataclass
+
+import pytest
+import torch
+
+import rlctl
+from rlctl.agents._dqn import DQN
+from rlctl.agents._state import LAYOUT
+from rlctl.runs._config import resolve
+from tests.agents.worlds import agent_for, drive, noise_for, parameters
+from tests.training.short_runs import rows, train
+
+
+class Own(DQN):
+    pass
+
+
+class Asking(DQN):
+    @dataclass(frozen=True)
+    class Settings(DQN.Settings):
+        reward_scale: float | str = "auto"
+
+
+def scale_of(run):
+    return tomllib.loads((run.path / "config.toml").read_text())["reward_scale"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "scale"),
+    [
+        ({"agent": "dqn"}, "auto"),
+        ({"agent": "udrl"}, "auto"),
+        ({"agent": "dqn", "reward_scale": "0.5"}, 0.5),
+        ({"agent": "dqn", "network": torch.nn.Linear}, "auto"),
+        ({"agent": "udrl", "network": torch.nn.Linear}, 1),
+        ({"agent": "expected-sarsa", "objective": print}, 1),
+        ({"agent": Own}, 1),
+        ({"agent": Asking}, "auto"),
+        ({"agent": Own, "reward_scale": "Auto"}, "auto"),
+    ],
+)
+def test_the_users_own_code_gets_it_only_by_asking(settings, scale):
+    assert resolve([settings]).agent.reward_scale == scale
+
+
+@pytest.mark.parametrize(
+    ("value", "message"),
+    [("big", "must be a number or auto"), (0, "above 0"), ([0, 5], "A comma makes a list")],
+)
+def test_other_values_are_refused(value, message):
+    with pytest.raises(rlctl.InputError, match=message):
+        resolve([{"agent": "dqn", "reward_scale": value}])
+
+
+def test_an_agent_that_asks_learns_as_ours_does():
+    agents = [agent_for(kind, noise_for("dqn"), reward_scale="auto") for kind in ("dqn", Own)]
+    for agent in agents:
+        drive(agent, noise_for("dqn"), 40)
+    assert torch.equal(*map(parameters, agents))
+
+
+@pytest.mark.parametrize(("agent", "before"), [("dqn", 0.5), ("udrl", 1)])
+def test_init_from_keeps_a_fixed_scale_unless_told(agent, before, tmp_path):
+    fixed = train(tmp_path / "fixed", agent, reward_scale=before).path
+    assert scale_of(train(tmp_path / "a", agent, init_from=fixed)) == before
+    auto = train(tmp_path / "b", agent, init_from=fixed, reward_scale="auto")
+    assert scale_of(auto) == scale_of(train(tmp_path / "c", agent, init_from=auto.path)) == "auto"
+    assert scale_of(train(tmp_path / "d", agent, init_from=auto.path, reward_scale=2)) == 2
+
+
+def test_udrls_returns_are_multiplied_by_a_number(tmp_path):
+    settings = {"sample_by": "return", "return_scale": 0.5, "sample_temperature": 1}
+    plain = train(tmp_path / "plain", "udrl", reward_scale=1, **settings)
+    settings |= {"return_scale": 0.125, "sample_temperature": 4}
+    assert rows(train(tmp_path / "x", "udrl", reward_scale=4, **settings).path) == rows(plain.path)
+
+
+@pytest.mark.parametrize("name", ["dqn", "udrl"])
+def test_a_state_of_the_first_release_goes_on_with_rewards_as_they_are(name):
+    """Its program names no reward_scale, and so now builds an agent with "auto"."""
+    env = noise_for(name)
+    before, now = agent_for(name, env, reward_scale=1), agent_for(name, env)
+    drive(before, env, 40)
+    state = copy.deepcopy(before.state_dict())
+    with pytest.raises(rlctl.InputError, match=r"reward_scale|command_terms"):
+        now.load_state_dict(state)
+    del state[LAYOUT]
+    now.load_state_dict(state)
+    for agent in (before, now):
+        drive(agent, env, 40)
+    assert torch.equal(parameters(before), parameters(now))
