@@ -3,6 +3,8 @@
 namespace rlctl {
 void bind_buffers(pybind11::module_& module);
 void bind_process(pybind11::module_& module);
+void bind_checks(pybind11::module_& module);
+void bind_stamps(pybind11::module_& module);
 void bind_tape(pybind11::module_& module);
 void bind_values(pybind11::module_& module);
 }  // namespace rlctl
@@ -11,6 +13,8 @@ PYBIND11_MODULE(_core, module) {
   module.doc() = "The native half of rlctl. Private: use rlctl.buffers and rlctl.engine.";
   rlctl::bind_buffers(module);
   rlctl::bind_process(module);
+  rlctl::bind_checks(module);
+  rlctl::bind_stamps(module);
   rlctl::bind_tape(module);
   rlctl::bind_values(module);
 }

@@ -6,7 +6,6 @@ import torch
 from gymnasium import spaces
 
 import rlctl
-from rlctl.engine._recorded import Recorded
 from rlctl.networks._layers import ACTIVATIONS
 from tests.agents.worlds import ALL, Noise, agent_for, drive, noise_for, parameters
 
@@ -35,19 +34,9 @@ def assert_all_recorded(agent):
     assert agent.updates > 0
     for function in agent.task.engine.recorded:
         assert function.engine != "eager"
+        # Runs trace our own agents only once, so not even a first call may differ from the rest.
+        assert len(set(function._tapes)) <= 1
         assert function.engine == "cuda-graph" or function.torch_calls == []
-
-
-@pytest.fixture(autouse=True)
-def each_function_keeps_its_first_tape(monkeypatch):
-    """Runs trace our own agents only once, so not even a first call may differ from the rest."""
-    adopt = Recorded._adopt
-
-    def adopt_once(self, trace):
-        assert self._trace is None, f"{self._name} changed after its first call"
-        return adopt(self, trace)
-
-    monkeypatch.setattr(Recorded, "_adopt", adopt_once)
 
 
 @pytest.mark.parametrize("name", ALL)

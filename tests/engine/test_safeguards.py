@@ -13,8 +13,9 @@ from torch import nn
 from torch.distributions import Categorical, Normal
 
 from rlctl import InputError, RlctlWarning
-from rlctl.engine import _recorded, record
+from rlctl.engine import _guarded, record
 from rlctl.engine._cuda_graph import performer
+from rlctl.engine._engine import Engine
 from rlctl.engine._lowering._driver import LOWERINGS, Lowering
 from rlctl.engine._trace import Recorder
 
@@ -42,8 +43,13 @@ def compare(make):
 
 def counting(function):
     def make(x):
-        counter = iter(range(1000))
-        return lambda: function(x, next(counter))
+        calls = [-1]
+
+        def counted():
+            calls[0] += 1
+            return function(x, calls[0])
+
+        return counted
 
     return make
 
@@ -86,13 +92,12 @@ def numpy_noise(x):
         (lambda x: lambda: x.nonzero().sum(), "shape"),
         (lambda x: lambda: F.one_hot(x.argmax(1)).sum(), "values"),
         (assigning_data, ".data"),
-        (rebinding, "same at each call"),
-        (numpy_noise, "same at each call"),
-        (counting(lambda x, n: x * 0.99**n), "Python number"),
-        (counting(lambda x, n: x * torch.tensor(float(n))), "Python number"),
-        (counting(lambda x, n: x + 1 if n % 2 else x * 2), "branch"),
-        (counting(lambda x, n: x + 1 if n % 4 == 3 else x * 2), "branch"),
-        (counting(lambda x, n: x[n % 6] + 0), "same at each call"),
+        (rebinding, "the tensor state['total'] (test_safeguards.py, line"),
+        (numpy_noise, "noise (test_safeguards.py, line"),
+        (counting(lambda x, n: x * 0.99**n), "calls[0]"),
+        (counting(lambda x, n: x * torch.tensor(float(n))), "calls[0]"),
+        (counting(lambda x, n: x + 1 if n % 2 else x * 2), "calls[0]"),
+        (counting(lambda x, n: x[n % 6] + 0), "calls[0]"),
     ],
 )
 def test_what_cannot_be_replayed_runs_eagerly_and_says_why(make, reason):
@@ -102,17 +107,6 @@ def test_what_cannot_be_replayed_runs_eagerly_and_says_why(make, reason):
     assert reason in messages[0]
     assert "\n" not in messages[0]
     assert "doubt" not in messages[0]
-
-
-def test_a_late_change_is_caught_and_dated():
-    x, scale = torch.ones(1), 1.0
-    step = record(lambda: x * scale)
-    for _ in range(30):
-        step()
-    scale = 2.0
-    with pytest.warns(RlctlWarning, match="since call 20 are in doubt"):
-        results = [step().item() for _ in range(100)]
-    assert (step.engine, results[-1]) == ("eager", 2)
 
 
 def training(optimizer_of, clear_first):
@@ -222,7 +216,7 @@ def test_gradients_that_are_never_cleared_add_up():
 def test_checks_leave_no_trace(monkeypatch):
     make = training(lambda p: torch.optim.Adam(p, fused=True), clear_first=True)
     rarely = run(make, "native")[1], torch.get_rng_state()
-    monkeypatch.setattr(_recorded, "_FIRST_CHECKS", 1000)
+    monkeypatch.setattr(_guarded, "_LONGEST_GAP", 1)
     torch.testing.assert_close(
         (run(make, "native")[1], torch.get_rng_state()), rarely, rtol=0, atol=0
     )
@@ -239,6 +233,16 @@ def test_a_wrong_kernel_is_caught(monkeypatch, wrong):
     step, messages = compare(make)
     assert step.engine == "eager"
     assert "disagrees" in messages[0]
+
+
+def test_a_wrong_kernel_is_caught_though_its_inputs_start_as_zeros(monkeypatch):
+    monkeypatch.setitem(
+        LOWERINGS, "tanh", Lowering(lambda x: x * 2, LOWERINGS["tanh"].dtypes, False)
+    )
+    x = torch.zeros(5)
+    with pytest.warns(RlctlWarning, match="disagrees"):
+        record(lambda: x.tanh())()
+    assert not x.any()
 
 
 def test_a_tie_that_rounding_tips_is_no_fault(monkeypatch):
@@ -274,8 +278,9 @@ def test_indices_are_checked_at_replay(look_up, bad):
 
 
 def test_the_tape_keeps_its_tensors_alive():
-    tensors = [torch.full((100_000,), 2.0)]
-    step = record(lambda: tensors[0].sum())
+    tensors, engine = [torch.full((100_000,), 2.0)], Engine()
+    engine.steady = True
+    step = engine.record(lambda: tensors[0].sum())
     for _ in range(5):
         step()
     tensors.clear()

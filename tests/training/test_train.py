@@ -9,6 +9,7 @@ from gymnasium import spaces
 
 import rlctl
 from rlctl import InputError, RlctlWarning
+from rlctl.engine._recorded import Recorded
 from rlctl.runs._building import choose_device
 from rlctl.runs._checkpoint import read_checkpoint
 from rlctl.runs._config import resolve
@@ -183,6 +184,25 @@ class Drifting(torch.nn.Linear):
 def test_only_our_own_code_is_spared_the_later_checks(tmp_path):
     with started([short()], tmp_path / "ours") as training:
         training.run()
-        assert {function._last_check for function in training.team.engine.recorded} == {1}
-    with pytest.warns(RlctlWarning, match="does not do the same at each call"):
+        assert {type(function) for function in training.team.engine.recorded} == {Recorded}
+    with pytest.warns(RlctlWarning, match=r"self\.calls .* keeps changing"):
         assert train(tmp_path / "theirs", network=Drifting).engine == "eager"
+
+
+class FollowsAHiddenSetting(torch.nn.Linear):
+    def forward(self, x):
+        return super().forward(x) * (1 + torch.is_warn_always_enabled())
+
+
+def test_a_change_that_no_check_sees_is_reported_when_the_run_ends(tmp_path):
+    with started([short(network=FollowsAHiddenSetting)], tmp_path / "run") as training:
+        save = training.save
+        training.save = lambda **options: (
+            save(**options),
+            torch.set_warn_always(training.loop.step == training.loop.total),
+        )
+        try:
+            with pytest.warns(RlctlWarning, match="in doubt"):
+                training.run()
+        finally:
+            torch.set_warn_always(False)

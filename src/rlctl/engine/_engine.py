@@ -1,11 +1,36 @@
-"""The engine and device of one run, and the functions that were recorded on them."""
+"""`record`, and the engine and device of one run with the functions recorded on them."""
 
 from collections.abc import Callable
 from typing import Any
 
 import torch
 
-from rlctl.engine._recorded import Recorded, Result, choose_engine, name_of
+from rlctl._errors import InputError, suggest
+from rlctl.engine._guarded import Guarded
+from rlctl.engine._recorded import Recorded, Result
+
+ENGINES = ("auto", "native", "cuda-graph", "eager")
+
+
+def choose_engine(engine: str, device: torch.device) -> str:
+    if engine not in ENGINES:
+        raise InputError(f"There is no engine {engine!r}. {suggest(engine, ENGINES)}")
+    fastest = {"cpu": "native", "cuda": "cuda-graph"}.get(device.type, "eager")
+    if engine not in ("auto", "eager", fastest):
+        raise InputError(f"The {engine} engine does not run on {device.type}. Use {fastest}.")
+    return fastest if engine == "auto" else engine
+
+
+def record(
+    function: Callable[[], Result], *, engine: str = "auto", device: str | torch.device = "cpu"
+) -> Recorded[Result]:
+    """Return a callable that does what `function` does, faster.
+
+    `function` takes no arguments and works on tensors that stay in place: change their contents
+    between calls, not the tensors. What it returns is overwritten by the next call. The callable's
+    `engine` says what runs it, and `fallback_reason` why that became "eager", if it did.
+    """
+    return Engine(engine, device).record(function)
 
 
 class Engine:
@@ -16,9 +41,14 @@ class Engine:
         self.recorded: list[Recorded[Any]] = []
 
     def record(self, function: Callable[[], Result]) -> Recorded[Result]:
-        name = name_of(function)
-        self.recorded.append(Recorded(function, self.name, self.device, name, self.steady))
+        kind = Recorded if self.steady else Guarded
+        self.recorded.append(kind(function, self.name, self.device))
         return self.recorded[-1]
+
+    def audit(self) -> None:
+        """Warn of any function that has come to differ from its tape. Nothing is changed."""
+        for function in self.recorded:
+            function._audit()
 
     @property
     def in_use(self) -> str:

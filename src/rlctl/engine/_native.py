@@ -47,6 +47,15 @@ def _numpy_type(dtype: torch.dtype) -> np.dtype[Any]:
     return torch.empty(0, dtype=dtype).numpy().dtype
 
 
+class _Bytes:
+    """Shows a storage to NumPy. `Tensor.numpy` would forbid its owner ever to resize it."""
+
+    def __init__(self, storage: torch.UntypedStorage) -> None:
+        self._alive = storage
+        data, shape = (storage.data_ptr(), False), (storage.nbytes(),)
+        self.__array_interface__ = {"data": data, "shape": shape, "typestr": "|u1", "version": 3}
+
+
 class _Places:
     """Gives each value its address."""
 
@@ -74,7 +83,7 @@ class _Places:
     def _array(self, value: Value) -> NDArray[Any]:
         storage, start = self._locate(value)
         if id(storage) not in self._bytes:
-            self._bytes[id(storage)] = as_tensor(storage).numpy()
+            self._bytes[id(storage)] = np.asarray(_Bytes(storage))
         strides = [stride * value.dtype.itemsize for stride in value.strides]
         dtype = _numpy_type(value.dtype)
         return np.ndarray(value.shape, dtype, self._bytes[id(storage)], start, strides)

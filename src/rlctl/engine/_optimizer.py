@@ -8,8 +8,6 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adam import adam
 
-from rlctl.engine._shared import Shared
-
 Module = TypeVar("Module", bound=nn.Module)
 
 
@@ -32,15 +30,14 @@ class Adam:
         device = self._parameters[0].device
         self._beta1, self._beta2 = betas
         self._eps, self._max_grad_norm = eps, max_grad_norm
-        self._lr = Shared.zeros((), device)
-        self._lr.set(lr)
+        self._lr = torch.full((), lr, dtype=torch.float32, device=device)
         self._means = [torch.zeros_like(parameter) for parameter in self._parameters]
         self._squares = [torch.zeros_like(parameter) for parameter in self._parameters]
         self._steps = [torch.zeros((), device=device) for _ in self._parameters]
 
     def set_lr(self, lr: float) -> None:
-        """Call this between recorded steps, not within one."""
-        self._lr.set(lr)
+        """A rate that keeps changing is set between recorded steps, or the step runs eagerly."""
+        self._lr.fill_(lr)
 
     def minimize(self, loss: Tensor) -> None:
         """Take one step down the gradient of `loss`. No `.grad` is read or written."""
@@ -61,7 +58,7 @@ class Adam:
                 fused=True,
                 capturable=loss.is_cuda,
                 grad_scale=excess,
-                lr=self._lr.tensor,
+                lr=self._lr,
                 beta1=self._beta1,
                 beta2=self._beta2,
                 eps=self._eps,
@@ -71,7 +68,7 @@ class Adam:
             )
 
     def state_dict(self) -> dict[str, Any]:
-        lr = [self._lr.tensor]
+        lr = [self._lr]
         return {"means": self._means, "squares": self._squares, "steps": self._steps, "lr": lr}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import Any, Union
 
 import torch
@@ -87,6 +88,7 @@ def apply(function: str, *operands: Operand) -> "Value":
         for x in operands
     )
     exact = integral and function in _EXACT
+    require(not exact or not _is_narrowed(operands))
     dtype = torch.int64 if exact else torch.float32
     dims = max(len(value.shape) for value in values)
     padded = [(1,) * (dims - len(value.shape)) + value.shape for value in values]
@@ -94,6 +96,18 @@ def apply(function: str, *operands: Operand) -> "Value":
     inputs = [program.value(operand, dtype).expand(out.shape) for operand in operands]
     program.emit(function, [out, *inputs], exact, elementwise=True)
     return out
+
+
+def _is_narrowed(operands: Sequence[Operand]) -> bool:
+    """Whether torch would wrap a scalar to fit the other operands' type, as in `uint8 == -1`."""
+    values = [x for x in operands if isinstance(x, Value) and x.dtype != torch.bool]
+    leading = [x for x in values if x.shape] or values
+    if not leading:
+        return False
+    fits = torch.iinfo(reduce(torch.promote_types, [x.dtype for x in leading]))
+    ranges = [(torch.iinfo(x.dtype).min, torch.iinfo(x.dtype).max) for x in values]
+    ranges += [(x, x) for x in operands if isinstance(x, int)]
+    return any(low < fits.min or high > fits.max for low, high in ranges)
 
 
 def _row_major(shape: Sequence[int]) -> tuple[int, ...]:
@@ -133,6 +147,20 @@ class Value:
         nbytes = self.program.memories[self.memory].nbytes
         dense = self.permute(self.memory_order).is_contiguous
         return dense and self.size * self.dtype.itemsize == nbytes
+
+    def is_shifted_from(self, other: "Value") -> bool:
+        """Whether the two may share items, but not each in the same position."""
+        if self.memory != other.memory:
+            return False
+        (start, end), (other_start, other_end) = self._span, other._span
+        alike = (start, self.shape, self.layout) == (other_start, other.shape, other.layout)
+        return not alike and start < other_end and other_start < end
+
+    @property
+    def _span(self) -> tuple[int, int]:
+        """Its first byte, and the one after its last."""
+        last = self.offset + sum((size - 1) * stride for size, stride in self.layout)
+        return self.offset * self.dtype.itemsize, (last + 1) * self.dtype.itemsize
 
     def strided(self, shape: Iterable[int], strides: Iterable[int], skip: int = 0) -> "Value":
         place = (tuple(shape), tuple(strides), self.offset + skip)

@@ -1,4 +1,4 @@
-"""`record`, and the safeguards that send a function back to eager torch."""
+"""A recorded function that is known to do the same at each call."""
 
 import sys
 import warnings
@@ -6,145 +6,81 @@ from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
 import torch
+from torch import Tensor
 
-from rlctl._errors import InputError, RlctlWarning, suggest
-from rlctl.engine._cuda_graph import CudaGraph
-from rlctl.engine._native import NativeTape
-from rlctl.engine._trace import Recorder, Trace
-from rlctl.engine._verification import Effects
+from rlctl._errors import RlctlWarning
+from rlctl._nested import map_leaves
+from rlctl.engine._tape import Tape
+from rlctl.engine._trace import ObstacleError, Recorder
 
 Result = TypeVar("Result")
 
-ENGINES = ("auto", "native", "cuda-graph", "eager")
-_FIRST_CHECKS = 4
-
-
-def choose_engine(engine: str, device: torch.device) -> str:
-    if engine not in ENGINES:
-        raise InputError(f"There is no engine {engine!r}. {suggest(engine, ENGINES)}")
-    fastest = {"cpu": "native", "cuda": "cuda-graph"}.get(device.type, "eager")
-    if engine not in ("auto", "eager", fastest):
-        raise InputError(f"The {engine} engine does not run on {device.type}. Use {fastest}.")
-    return fastest if engine == "auto" else engine
-
 
 class Recorded(Generic[Result]):
-    """A function of no arguments, replayed by an engine for as long as that is found to be safe.
+    """A function of no arguments, traced at its first call and replayed from then on.
 
-    Some calls run the function itself, under a recorder. Its effects are then undone and the tape
-    runs in its place, so that results do not depend on which calls were checked.
+    The traced call's effects are undone and the tape runs in its place, so that results do not
+    depend on which call was traced. Only rlctl's own functions go unguarded like this.
     """
 
-    def __init__(
-        self,
-        function: Callable[[], Result],
-        engine: str,
-        device: torch.device,
-        name: str,
-        steady: bool = False,
-    ) -> None:
-        """A `steady` function is known to do the same at each call, and is traced only once."""
+    def __init__(self, function: Callable[[], Result], engine: str, device: torch.device) -> None:
         self.engine = engine
         self.fallback_reason: str | None = None
-        self._function, self._device, self._name = function, device, name
-        self._steady = steady
-        self._calls = self._last_check = 0
-        self._next_check = 1
-        self._trace: Trace | None = None
-        self._tape: NativeTape | CudaGraph | None = None
-        self._replay: Callable[[], None]
+        self._function, self._device = function, device
+        self._name = getattr(function, "__qualname__", type(function).__name__)
+        self._calls = 0
+        self._next_trace = 1
+        self._tapes: list[Tape] = []  # the one that ran last comes first
+        self._replay: Callable[[], Any]
         self._result: Result
 
     def __call__(self) -> Result:
         self._calls += 1
-        if self._calls < self._next_check:
+        if self._calls < self._next_trace:
             self._replay()
             return self._result
-        return self._function() if self.engine == "eager" else self._check()
+        return self._function() if self.engine == "eager" else self._trace_once()
 
     @property
     def torch_calls(self) -> list[str]:
         """The operations that the tape hands to torch."""
-        return self._tape.torch_calls if self._tape else []
+        return self._tapes[0].torch_calls if self._tapes else []
 
     @property
     def _flops_so_far(self) -> int:
-        return self._calls * self._tape.flops if isinstance(self._tape, NativeTape) else 0
+        return self._calls * self._tapes[0].flops if self._tapes else 0
 
-    def _check(self) -> Result:
-        try:
-            recorder = Recorder(self._device)
-        except Exception as error:
-            self._fall_back(f"this version of torch cannot be recorded ({error})")
+    def _trace_once(self) -> Result:
+        if (recorder := self._recorder()) is None:
             return self._function()
         trace = recorder.run(self._function)
-        same = self._trace is not None and trace.does_the_same_as(self._trace)
-        if trace.obstacle:
-            reason: str | None = trace.obstacle
-        elif not same and self._calls > 2:  # the first call may differ, as it sets things up
-            reason = "it does not do the same at each call (a Python number or branch changes)"
-        elif not same or trace.leaves_tensors:
-            reason = self._adopt(trace)
+        self._result = map_leaves(Tensor.detach, trace.result, Tensor)
+        try:
+            if trace.obstacle:
+                raise ObstacleError(trace.obstacle)
+            tape = Tape(trace, self.engine, thorough=False)
+        except ObstacleError as error:
+            self._fall_back(str(error))
         else:
-            reason = None
-            trace.before.restore()
-        if reason:
-            self._fall_back(reason)
-            return trace.result
-        self._schedule_next_check()
-        self._replay()
+            self._tapes, self._replay, self._next_trace = [tape], tape.run, sys.maxsize
+            tape.run()
         return self._result
 
-    def _adopt(self, trace: Trace) -> str | None:
-        """Make the trace's tape and undo its effects, or keep them and give the reason."""
-        effects = Effects(trace)
+    def _recorder(self) -> Recorder | None:
         try:
-            native = self.engine == "native"
-            tape = NativeTape(trace) if native else CudaGraph(trace)
-            reference = (lambda: NativeTape(trace, kernels=False).run) if native else None
-            reason = (
-                None if effects.agrees(tape.run, reference) else "its tape disagrees with torch"
-            )
+            return Recorder(self._device)
         except Exception as error:
-            reason = f"its tape could not be built ({error})"
-        if reason:
-            effects.eager.restore()
-        else:
-            self._trace, self._tape = trace, tape
-            self._replay, self._result = tape.run, trace.result
-            trace.before.clear()
-        return reason
+            self._fall_back(f"this version of torch cannot be recorded ({error})")
+            return None
 
-    def _schedule_next_check(self) -> None:
-        calls = self._last_check = self._calls
-        # Irregular, so that a branch taken every so many calls is not always missed.
-        gap = 1 if calls < _FIRST_CHECKS else 3 * calls + calls * calls % 7 + calls // 3
-        self._next_check = sys.maxsize if self._steady else calls + gap
+    def _audit(self) -> None:
+        """At a run's end, look once more for a change that went unnoticed."""
 
-    def _fall_back(self, reason: str) -> None:
-        message = f"{self._name} runs in eager torch, which is slower, because {reason}."
-        if self._calls > self._last_check + 1:
-            message += f" Its results since call {self._last_check + 1:,} are in doubt."
+    def _fall_back(self, reason: str, more: str = "") -> None:
         self.run_eagerly(reason)
-        warnings.warn(message, RlctlWarning, stacklevel=4)
+        message = f"{self._name} runs in eager torch, which is slower, because {reason}. {more}"
+        warnings.warn(message.rstrip(), RlctlWarning, stacklevel=4)
 
     def run_eagerly(self, reason: str) -> None:
         self.engine, self.fallback_reason = "eager", reason
-        self._next_check, self._trace, self._tape = 0, None, None
-
-
-def name_of(function: Callable[..., Any]) -> str:
-    return getattr(function, "__qualname__", type(function).__name__)
-
-
-def record(
-    function: Callable[[], Result], *, engine: str = "auto", device: str | torch.device = "cpu"
-) -> Recorded[Result]:
-    """Return a callable that does what `function` does, faster.
-
-    `function` takes no arguments and works on tensors that stay in place: change their contents
-    between calls, not the tensors. What it returns is overwritten by the next call. The callable's
-    `engine` says what runs it, and `fallback_reason` why that became "eager", if it did.
-    """
-    device = torch.device(device)
-    return Recorded(function, choose_engine(engine, device), device, name_of(function))
+        self._next_trace, self._tapes = 0, []

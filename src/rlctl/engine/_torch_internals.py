@@ -9,6 +9,9 @@ import torch
 
 Handler = Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]
 
+# The attributes in which a tensor keeps its hooks, if it has any.
+TENSOR_HOOKS = ("_backward_hooks", "_post_accumulate_grad_hooks")
+
 
 def intercept_operations(handler: Handler) -> Any:
     """A context in which each ATen operation, the backward pass included, goes to `handler`."""
@@ -66,18 +69,37 @@ def written_arguments(operation: Any) -> tuple[tuple[int, str], ...]:
     )
 
 
-def identity(holder: torch.UntypedStorage | torch.Generator) -> int:
-    """The same for every Python object that stands for one storage or generator."""
+def identity(holder: torch.Tensor | torch.UntypedStorage | torch.Generator) -> int:
+    """The address of its C++ object, the same for every Python object that stands for that."""
     return int(holder._cdata)  # type: ignore[union-attr]
 
 
-class WeakStorage:
-    """Lets a storage be freed, but keeps its identity from being used again."""
+def reserve_identity(storage: torch.UntypedStorage) -> object:
+    """Lets a storage be freed, but keeps its identity from being used again while this lives."""
+    from torch.multiprocessing.reductions import StorageWeakRef
 
-    def __init__(self, storage: torch.UntypedStorage) -> None:
-        from torch.multiprocessing.reductions import StorageWeakRef
+    return StorageWeakRef(storage)
 
-        self._reference = StorageWeakRef(storage)
 
-    def get(self) -> torch.UntypedStorage | None:
-        return torch.UntypedStorage._new_with_weak_ptr(self._reference.cdata)
+def tensor_object_size() -> int:
+    """In bytes, of the part of a tensor's Python object that C++ defines."""
+    return int(torch._C.TensorBase.__basicsize__)
+
+
+def autocast_query() -> Callable[[], bool]:
+    """Says whether autocast is on for any device, in a fifth of the public function's time."""
+    return torch._C._is_any_autocast_enabled
+
+
+def require_all() -> None:
+    """Raises if any of these names is gone, while no function of the user's is running."""
+    tensor, operation = torch.empty(1, device="cpu"), torch.ops.aten.add_.Tensor
+    with unvalidated_distributions():
+        identity(torch.default_generator)
+    identity(tensor.untyped_storage())
+    reserve_identity(tensor.untyped_storage())
+    operation_name.__wrapped__(operation)
+    written_arguments.__wrapped__(operation)
+    autocast_query()
+    for name in TENSOR_HOOKS:
+        getattr(tensor, name)

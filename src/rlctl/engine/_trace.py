@@ -1,6 +1,9 @@
 """Runs a function once, for real, and lists the ATen operations that it performed."""
 
+import gc
 import math
+import sys
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -9,9 +12,13 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from rlctl._nested import leaves, map_leaves
+from rlctl._nested import leaves
 from rlctl.engine import _torch_internals as internals
+from rlctl.engine._libraries import users_line
 from rlctl.engine._snapshot import Snapshot
+from rlctl.engine._torch_adam import fused_adam
+
+_READS_VALUES = "it reads a tensor's values in Python"
 
 
 class View(NamedTuple):
@@ -49,45 +56,81 @@ class Operation(NamedTuple):
     written: tuple[Any, ...]
 
 
+class ObstacleError(Exception):
+    """Why a call cannot be replayed."""
+
+
+class _Tracing(threading.local):
+    active = False
+
+
+tracing = _Tracing()
+
+
 @dataclass
 class Trace:
     operations: list[Operation] = field(default_factory=list)
     memories: list[Memory] = field(default_factory=list)
+    numbers: dict[int, int] = field(default_factory=dict)  # of the memories, by their identity
     before: Snapshot = field(default_factory=Snapshot)  # of all that the function changed
+    arrays: dict[int, str] = field(default_factory=dict)  # NumPy's, by address, with the line
     result: Any = None
-    returned: Any = None  # the result, as Views
-    leaves_tensors: bool = False  # whether it kept new tensors other than its result
     obstacle: str | None = None  # why it cannot be replayed
+    reserved: list[Any] = field(default_factory=list)  # keeps those identities from being reused
 
-    def does_the_same_as(self, other: "Trace") -> bool:
-        def inputs(trace: Trace) -> list[int]:
-            return [m.storage.data_ptr() for m in trace.memories if m.storage and not m.made_inside]
+    @property
+    def storages(self) -> dict[int, torch.UntypedStorage]:
+        """The memories that are not scratch."""
+        return {n: m.storage for n, m in enumerate(self.memories) if m.storage is not None}
 
-        return (
-            self.operations == other.operations
-            and self.returned == other.returned
-            and inputs(self) == inputs(other)
-        )
+    def uses(self, tensor: Tensor) -> bool:
+        return _identity(tensor) in self.numbers
+
+    def keep(self, tensor: Tensor) -> View | None:
+        """Have each replay write this tensor, if the call made it."""
+        number = self.numbers.get(_identity(tensor))
+        if number is None or not self.memories[number].made_inside:
+            return None
+        self.memories[number].storage = tensor.untyped_storage()
+        return _view(number, tensor)
+
+
+def _identity(tensor: Tensor) -> int:
+    return internals.identity(tensor.untyped_storage()) if tensor.layout is torch.strided else 0
+
+
+def _view(memory: int, tensor: Tensor) -> View:
+    offset = int(tensor.storage_offset())
+    return View(memory, tensor.dtype, tuple(tensor.shape), tensor.stride(), offset)
 
 
 class _ValueReads(TorchFunctionMode):
     """Notices the ways around ATen, which the operations alone do not show."""
 
-    _READS = frozenset({"tolist", "numpy", "__array__", "__dlpack__", "__repr__", "apply_"})
+    _READS = frozenset(
+        {"tolist", "numpy", "__array__", "__dlpack__", "__repr__", "apply_", "map_", "map2_"}
+        | {"__float__", "__int__", "__index__", "__complex__"}
+    )
 
-    def __init__(self, obstruct: Callable[[str], None]) -> None:
+    def __init__(self, obstruct: Callable[[str, str], None]) -> None:
         super().__init__()
         self._obstruct = obstruct
+        self.lists_tensors = False  # whether the running function was given a list of tensors
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         name = getattr(func, "__name__", "")
         if name in self._READS:
-            self._obstruct(f"it reads a tensor's values in Python ({name})")
+            self._obstruct(_READS_VALUES, name)
         elif name == "__set__" and getattr(func.__self__, "__name__", "") == "data":
-            self._obstruct("it assigns to a tensor's .data")
+            self._obstruct("it assigns to a tensor's .data", "")
         elif name == "one_hot":
             return _one_hot(*args, **kwargs)
+        given = (*args, *kwargs.values())
+        if name in ("__getitem__", "__setitem__") and type(args[1]) is tuple:
+            given = args[1]
+        lists = [value for value in given if isinstance(value, list | tuple)]
+        self.lists_tensors = any(True for _ in leaves(lists, Tensor))
         return func(*args, **kwargs)
 
 
@@ -102,32 +145,38 @@ class Recorder:
     """Entered once. Making one touches torch's internals; running the function does not fail."""
 
     def __init__(self, device: torch.device) -> None:
-        self._device = device
+        internals.require_all()
+        self.device = device
         self._trace = Trace()
-        self._numbers: dict[int, int] = {}
-        self._made: dict[int, internals.WeakStorage] = {}
+        self._reads = _ValueReads(self._obstruct)
         self._interceptor = internals.intercept_operations(self._perform)
 
     def run(self, function: Callable[[], Any]) -> Trace:
-        trace = self._trace
-        trace.before.add_default_generators(self._device)
-        with internals.unvalidated_distributions(), _ValueReads(self._obstruct), self._interceptor:
-            result = function()
-        trace.result = result = map_leaves(Tensor.detach, result, Tensor)
-        self._guarded(self._finish)
-        return trace
+        """Of the tensors that the call makes, the tape keeps those that it returns."""
+        self._trace.before.add_default_generators(self.device)
+        # A finalizer that ran now would be taken for a part of the function.
+        collecting, nested = gc.isenabled(), tracing.active
+        gc.disable()
+        tracing.active = True
+        try:
+            with (
+                internals.unvalidated_distributions(),
+                fused_adam(),
+                self._reads,
+                self._interceptor,
+            ):
+                self._trace.result = function()
+        finally:
+            tracing.active = nested
+            if collecting:
+                gc.enable()
+        for tensor in leaves(self._trace.result, Tensor):
+            self._trace.keep(tensor)
+        return self._trace
 
-    def _finish(self) -> None:
-        trace = self._trace
-        trace.returned = self._describe(trace.result)
-        returned = {view.memory for view in leaves(trace.returned, View)}
-        for number, reference in self._made.items():
-            # What outlives the call (its result, a `.grad`) must be written at each replay.
-            trace.memories[number].storage = storage = reference.get()
-            trace.leaves_tensors |= storage is not None and number not in returned
-
-    def _obstruct(self, reason: str) -> None:
-        self._trace.obstacle = self._trace.obstacle or reason
+    def _obstruct(self, reason: str, detail: str = "") -> None:
+        details = "; ".join(filter(None, (detail, users_line(sys._getframe()))))
+        self._trace.obstacle = self._trace.obstacle or reason + f" ({details})" * bool(details)
 
     def _guarded(self, action: Callable[..., Any], *arguments: Any) -> Any:
         """A fault of the recorder must not become one of the user's function."""
@@ -135,7 +184,7 @@ class Recorder:
             try:
                 return action(*arguments)
             except Exception as error:
-                self._obstruct(f"recording it failed ({error})")
+                self._obstruct("recording it failed", str(error))
         return None
 
     def _perform(self, target: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -164,7 +213,11 @@ class Recorder:
     def _note_literal(self, tensor: Tensor) -> None:
         # `torch.tensor(...)` owns its values. A view of a NumPy array is an input like any other.
         storage = tensor.untyped_storage()
-        if storage.resizable() and internals.identity(storage) not in self._numbers:
+        if not storage.resizable():
+            self._trace.arrays[storage.data_ptr()] = users_line(sys._getframe())
+        elif self._reads.lists_tensors:
+            self._obstruct(_READS_VALUES, "a list of tensors becomes a tensor: use torch.stack")
+        elif internals.identity(storage) not in self._trace.numbers:
             content = tensor.cpu().clone().reshape(-1).view(torch.uint8).numpy().tobytes()
             view = self._view(tensor, made=True)
             self._trace.operations.append(Operation(None, (content, tensor.device), {}, view, ()))
@@ -178,14 +231,14 @@ class Recorder:
             return
         if isinstance(result, bool | int | float | complex) and name != "is_same_size":
             how = ".item(), or a condition" if name == "_local_scalar_dense" else name
-            return self._obstruct(f"it reads a tensor's values in Python ({how})")
+            return self._obstruct(_READS_VALUES, how)
         if torch.Tag.dynamic_output_shape in target.tags and not _has_fixed_shape(name, args):
-            return self._obstruct(f"a shape in it depends on the data ({name})")
+            return self._obstruct("a shape in it depends on the data", name)
         if name in ("set_", "resize_", "resize_as_"):
-            return self._obstruct(f"it moves a tensor's memory ({name})")
+            return self._obstruct("it moves a tensor's memory", name)
         drawn = leaves(result, Tensor) if torch.Tag.nondeterministic_seeded in target.tags else ()
-        if any(tensor.device.type != self._device.type for tensor in drawn):
-            return self._obstruct(f"it draws random numbers on another device ({name})")
+        if any(tensor.device.type != self.device.type for tensor in drawn):
+            return self._obstruct("it draws random numbers on another device", name)
         if torch.Tag.inplace_view in target.tags:
             return
         known = len(self._trace.memories)
@@ -209,19 +262,18 @@ class Recorder:
     def _view(self, tensor: Tensor, made: bool = False) -> View:
         storage = tensor.untyped_storage()
         key = internals.identity(storage)
-        number = self._numbers.get(key)
+        number = self._trace.numbers.get(key)
         if number is None:
             # A graph on a GPU would keep the value that an input on the CPU has now.
-            devices = (self._device.type, "cpu") if made else (self._device.type,)
+            devices = (self.device.type, "cpu") if made else (self.device.type,)
             if tensor.device.type not in devices or tensor.is_complex():
                 self._obstruct(f"it uses a {tensor.dtype} tensor on {tensor.device}")
-            number = self._numbers[key] = len(self._trace.memories)
+            number = self._trace.numbers[key] = len(self._trace.memories)
             self._trace.memories.append(Memory(0, None if made else storage, made))
             if made:
-                self._made[number] = internals.WeakStorage(storage)
+                self._trace.reserved.append(internals.reserve_identity(storage))
         self._trace.memories[number].nbytes = storage.nbytes()
-        offset = int(tensor.storage_offset())
-        return View(number, tensor.dtype, tuple(tensor.shape), tensor.stride(), offset)
+        return _view(number, tensor)
 
 
 def _has_fixed_shape(name: str, args: tuple[Any, ...]) -> bool:

@@ -23,19 +23,34 @@ class Effects:
     def undo(self) -> None:
         self._trace.before.restore()
 
-    def agrees(self, replay: Replay, make_reference: Callable[[], Replay] | None) -> bool:
+    def agrees(
+        self, replay: Replay, make_reference: Callable[[], Replay] | None, thorough: bool
+    ) -> bool:
         """Leaves the effects undone."""
         try:
-            if self._close(self._effects_of(replay), self.eager):
-                return True
+            close = self._close(self._effects_of(replay), self.eager)
+            self.undo()
+            # Zeros can hide a fault: on them, a wrong product or shift gives the right answer.
+            if make_reference is None or (close and not (thorough and self._blank_inputs())):
+                return close
             # Rounding can tip a tie (an argmax, a ReLU at 0) either way. On inputs that are moved
             # a little, a tie is gone and a fault is still there.
-            reference = make_reference() if make_reference else None
-            if reference is None or not self._close(self._effects_of(reference), self.eager):
+            reference = make_reference()
+            if not close and not self._close(self._effects_of(reference), self.eager):
                 return False
-            return any(self._agrees_nearby(replay, reference, seed) for seed in range(2))
+            return any(self._agrees_nearby(replay, reference, seed, close) for seed in range(3))
         finally:
             self.undo()
+
+    def _blank_inputs(self) -> list[Tensor]:
+        memories = self._trace.memories
+        inputs = {id(memory.storage) for memory in memories if not memory.made_inside}
+        return [
+            values
+            for storage, dtype in self._storages(written=False)
+            if id(storage) in inputs and dtype.is_floating_point
+            if not (values := as_tensor(storage, dtype)).any()
+        ]
 
     def _storages(self, written: bool) -> list[tuple[torch.UntypedStorage, torch.dtype]]:
         found = {}
@@ -58,7 +73,7 @@ class Effects:
         replay()
         return self._snapshot()
 
-    def _agrees_nearby(self, replay: Replay, reference: Replay, seed: int) -> bool:
+    def _agrees_nearby(self, replay: Replay, reference: Replay, seed: int, fill: bool) -> bool:
         self.undo()
         generator = torch.Generator().manual_seed(seed)
         inputs, original = self._storages(written=False), Snapshot()
@@ -73,8 +88,16 @@ class Effects:
             return self._trace.before.again()
 
         try:
+            for values in self._blank_inputs() if fill else ():
+                values.uniform_(generator=generator)
             start = moved(0.01)
-            actual, expected = self._effects_of(replay, start), self._effects_of(reference, start)
+            try:
+                expected = self._effects_of(reference, start)
+            except (RuntimeError, IndexError):
+                return fill  # torch refuses the made-up values, so only the real ones can tell
+            actual = self._effects_of(replay, start)
+            if self._close(actual, expected, start):
+                return True
             # Where a true gradient is 0, Adam makes whole steps of its rounding. torch itself then
             # gives other results for inputs that differ in their last bits, and so may the tape.
             start.restore()

@@ -10,17 +10,20 @@ class Inference:
     """A reusable context with no gradients, and with dropout and batch norm in evaluation mode."""
 
     def __init__(self, modules: Iterable[nn.Module]) -> None:
-        # Straight through each `__dict__`: `Module.eval()` would cost more than a forward pass.
-        self._learning = [vars(m) for module in modules for m in module.modules() if m.training]
+        self._parts = tuple(part for module in modules for part in module.modules())
+        self._entered: list[tuple[list[nn.Module], bool]] = []
 
     def __enter__(self) -> None:
-        self._gradients = torch.is_grad_enabled()
-        self._set(training=False, gradients=False)
+        learning = [part for part in self._parts if part.training]
+        self._entered.append((learning, torch.is_grad_enabled()))
+        _set(learning, training=False, gradients=False)
 
     def __exit__(self, *_: object) -> None:
-        self._set(training=True, gradients=self._gradients)
+        learning, gradients = self._entered.pop()
+        _set(learning, training=True, gradients=gradients)
 
-    def _set(self, training: bool, gradients: bool) -> None:
-        torch.set_grad_enabled(gradients)
-        for attributes in self._learning:
-            attributes["training"] = training
+
+def _set(parts: list[nn.Module], training: bool, gradients: bool) -> None:
+    torch.set_grad_enabled(gradients)
+    for part in parts:
+        vars(part)["training"] = training  # `Module.train()` would cost more than a forward pass

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from rlctl.agents._settings import setting, share_of_steps
-from rlctl.engine._recorded import ENGINES
+from rlctl.engine._engine import ENGINES
 
 
 @dataclass(frozen=True)

@@ -112,6 +112,7 @@ class Training:
             if tracker.due <= self.loop.step:
                 tracker.run(self.loop)
         self.save()
+        self.team.engine.audit()
         if self._evaluator.latest_step < self.loop.step:
             self._evaluator.run(self.loop)
             self.save(same_buffers=True)

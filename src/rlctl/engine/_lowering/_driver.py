@@ -96,6 +96,7 @@ def lower_call(name: str, result: Any, args: tuple[Any, ...], kwargs: dict[str, 
     require(all(value.dtype in lowering.dtypes for value in inputs))
     require(all(value.dtype in NUMBERS | lowering.dtypes for value in outputs))
     require(all(value.size > 0 and len(value.shape) <= 6 for value in inputs + outputs))
+    require(not any(out.is_shifted_from(value) for out in outputs for value in inputs))
     if lowering.fills:
         args = (result, *args)
     require(_accepts(lowering.function, len(args), tuple(kwargs)))

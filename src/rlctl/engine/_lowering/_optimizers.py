@@ -1,13 +1,15 @@
-"""torch's fused Adam, which both `rlctl.engine.Adam` and `torch.optim.Adam(fused=True)` call."""
+"""torch's fused Adam and AdamW, which `rlctl.engine.Adam` and torch's own classes call."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from rlctl.engine._lowering._driver import lowers
-from rlctl.engine._program import Operand, Value, require
+from rlctl.engine._program import Operand, Value, apply, require
 
 
-@lowers("_fused_adam")
 def adam(
+    decoupled: bool,
+    /,
     parameters: Sequence[Value],
     gradients: Sequence[Value],
     means: Sequence[Value],
@@ -24,10 +26,22 @@ def adam(
     maximize: bool,
     grad_scale: Value | None = None,
 ) -> None:
-    require(not (weight_decay or amsgrad or maximize))
+    require(not amsgrad and (grad_scale is None or not (weight_decay or maximize)))
     program = parameters[0].program
     scalars = [program.value(lr), program.value(grad_scale or 1.0)]
     for *tensors, step in zip(parameters, gradients, means, squares, steps, strict=True):
         flat = [tensor.permute(tensors[0].memory_order) for tensor in tensors]
         require(all(tensor.is_contiguous for tensor in flat))
-        program.emit("adam", [*flat, step, *scalars], beta1, beta2, eps, writes=(0, 1, 2, 3))
+        parameter, gradient, *moments = flat
+        if maximize:
+            gradient = -gradient
+        if weight_decay and decoupled:
+            parameter.assign(parameter * (1 - lr * weight_decay))
+        elif weight_decay:
+            gradient = apply("multiply_add", parameter, weight_decay, gradient)
+        operands = [parameter, gradient, *moments, step, *scalars]
+        program.emit("adam", operands, beta1, beta2, eps, writes=(0, 1, 2, 3))
+
+
+lowers("_fused_adam")(partial(adam, False))
+lowers("_fused_adamw")(partial(adam, True))
