@@ -112,6 +112,7 @@ def _train(opening: AbstractContextManager["Training"], as_json: bool) -> None:
 
 
 def _run(training: "Training") -> "Run":
+    from rlctl.runs._treatments import treatment_lines
     from rlctl.training._training import Interrupted
     from rlctl_cli._display import display
 
@@ -128,6 +129,8 @@ def _run(training: "Training") -> "Run":
         f"({engine.name} engine, {engine.device.type}, seed {config.run.seed}{preset}){start}",
         soft_wrap=True,
     )
+    for line in treatment_lines(training.team):
+        err.print(Text(line, style="dim"), soft_wrap=True)
     err.print(f"Writing to {training.folder.path}", style="dim", soft_wrap=True)
     try:
         with display() as show:

@@ -75,6 +75,11 @@ _MIXED = Dict(
 )
 _TWICE_MIXED = Dict(a=vector(), b=Dict(c=Discrete(4), d=Tuple([vector(1)])))
 _NUMBERED = Tuple([Dict({1: Box(-1, 1, ()), 2: Tuple([Discrete(2)])}), Box(0, 1, (5, 5), np.bool_)])
+_GRIDS = Dict(
+    board=Box(-1, 1, (5, 5, 1), np.int8),
+    counts=Box(0, 9, (2, 3), np.uint8),
+    table=Box(90, 110, (5, 5, 2)),
+)
 
 # The agent, its observations and actions, and settings.
 CASES = {
@@ -90,6 +95,7 @@ CASES = {
         Box(-_UNEVEN, _UNEVEN, dtype=np.float64),
         {"normalize_obs": True, "frame_stack": 2, "action_scale": 0.5},
     ),
+    "codes": ("dqn", _GRIDS, Discrete(4), {"frame_stack": 2}),
     "whole": ("td3", vector(2, -5, 5, np.int32), vector(2, -9, 9, np.int32), {}),
     "scalar": ("sac", Tuple([Discrete(32), vector()]), Box(0, 10, ()), {"activation": "gelu"}),
 }

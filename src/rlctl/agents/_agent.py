@@ -18,16 +18,16 @@ from rlctl.agents._as_before import our_value
 from rlctl.agents._exploration import Clock, linear
 from rlctl.agents._gauges import Gauges
 from rlctl.agents._inputs import Inputs, Slot, shape_check
+from rlctl.agents._observing import features_for, fitted_to, normalizer_for
 from rlctl.agents._policy import Policy
 from rlctl.agents._settings import AgentSettings
 from rlctl.engine import Adam
 from rlctl.engine._engine import Engine
 from rlctl.engine._recorded import Result
 from rlctl.engine._shared import Readout
-from rlctl.networks._features import Features
 from rlctl.networks._inference import Inference
 from rlctl.networks._network import Architecture, Conditioned, network
-from rlctl.networks._normalizer import Normalizer
+from rlctl.networks._treatments import Treatment
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,7 @@ class Task:
     engine: Engine
     trains: bool = True  # False when only the policy is wanted, which needs no room for replay
     clock: Clock | None = None  # the run's, where the agent is one of a team
+    treatments: Sequence[Treatment] = ()  # of the observation's parts, where a run settled them
 
 
 class Agent(ABC):
@@ -64,13 +65,9 @@ class Agent(ABC):
         self.steps = self.episodes = self.updates = 0
         self.random = np.random.default_rng(task.seed)
         self.masked = task.masked and isinstance(actions, ActionList)
-        self.features = Features(
-            task.observation_space,
-            settings.frame_stack,
-            settings.normalize_obs,
-            settings.convolutions,
-        ).to(self.device)
-        self.normalizer = Normalizer(self.features) if settings.normalize_obs else None
+        features = features_for(settings, task.observation_space, task.treatments)
+        self.features = features.to(self.device)
+        self.normalizer = normalizer_for(settings, self.features)
         mask_size = actions.count if isinstance(actions, ActionList) and self.masked else None
         self.inputs = Inputs(self.features, mask_size, self.device, task.streams)
         self.gauges = Gauges(self.device)
@@ -243,6 +240,7 @@ class Agent(ABC):
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Takes what `state_dict` or `weights` gave, and refuses what does not fit."""
+        state = fitted_to(self.normalizer, state)
         if _state.LAYOUT in state or "steps" in state or not state.keys() <= self.weights().keys():
             self._keeper.restore(self, state)
         else:

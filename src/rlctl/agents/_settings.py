@@ -52,6 +52,12 @@ class AgentSettings:
     convolutions: bool = setting(True, "Encode observations that look like images with them")
     frame_stack: int = setting(1, "Observations that the network sees at once", low=1, high=256)
     normalize_obs: bool = setting(True, "Scale observations by their running mean and variance")
+    observations: str = setting(
+        "auto",
+        "auto tells tables and codes from images, and leaves wild readings out; plain does not",
+        choices=("auto", "plain"),
+        as_before=Added("plain", kept_for=("agent", "network", "objective")),
+    )
     batch_size: int = setting(64, "Samples in an update", low=1, high=2**20)
     lr: float = setting(1e-3, "Adam's learning rate", above=0)
     lr_end_share: float = setting(

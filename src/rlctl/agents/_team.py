@@ -36,7 +36,7 @@ class Team:
         seeds = np.random.SeedSequence(seed).spawn(len(seats))
         for (name, seat), own in zip(seats.items(), seeds, strict=True):
             spaces = (seat.observation_space, seat.action_space)
-            task = Task(*spaces, seat.masked, streams, own, engine, trains, clock)
+            task = Task(*spaces, seat.masked, streams, own, engine, trains, clock, seat.treatments)
             with torch.random.fork_rng(devices=[]):
                 torch.default_generator.manual_seed(int(own.generate_state(1)[0]))
                 self.learners[name] = kind(task, settings)  # type: ignore[call-arg]

@@ -50,6 +50,7 @@ class Seat:
     observation_space: Space
     action_space: Space
     masked: bool = False
+    treatments: tuple[Any, ...] = ()  # of the observation's parts, once a run has settled them
 
 
 @dataclass(frozen=True)

@@ -72,6 +72,11 @@ class World(ABC):
         """Quantities at each step of that episode, for a plot."""
         return {}
 
+    def latest_observations(self) -> list[tuple[str, Any]]:
+        """What each agent in each environment saw last, with the name of its seat."""
+        players = (item for stream in self._streams for item in stream.players.items())
+        return [(name, player.obs) for name, player in players if player.obs is not None]
+
     def abandon_episode(self) -> Episode:
         """Drop the first stream's episode. The next step starts another; drivers are not told."""
         stream = self._streams[0]

@@ -1,6 +1,7 @@
 """From a batch of raw observations to the floats that networks take. Nothing here is learned."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,12 @@ import torch
 from gymnasium import Space, spaces
 from torch import Tensor, nn
 
-from rlctl.networks._spaces import leaf_spaces, pick
+from rlctl.networks._spaces import Path, leaf_spaces, pick
+from rlctl.networks._treatments import Layout, Treatment, by_shape, full_scale, image_layout
 
-_SMALLEST_IMAGE, _MOST_CHANNELS = 5, 32
 _NORMAL_LIMIT = 10.0
+# With more planes of codes than this, a dense layer, which skips their zeros, is the cheaper.
+_MOST_PLANES = 16
 
 
 class OneHot(nn.Module):
@@ -19,6 +22,7 @@ class OneHot(nn.Module):
 
     sources: Tensor
     values: Tensor
+    summary = "choices, one-hot"
 
     def __init__(self, sizes: Any, starts: Any, frames: int) -> None:
         super().__init__()
@@ -45,7 +49,8 @@ class Flat(nn.Module):
         self._size = math.prod(space.shape)
         self.shape = (frames * self._size,)
         self.normalized = normalize and isinstance(space, spaces.Box)
-        self._scale = _byte_scale(space)
+        self._scale = 1 / full_scale(space)
+        self.summary = "numbers, " + ("normalised" if self.normalized else _scaling(self._scale))
         if self.normalized:
             self.register_buffer("mean", torch.zeros(self._size))
             self.register_buffer("inverse_std", torch.ones(self._size))
@@ -60,14 +65,36 @@ class Flat(nn.Module):
         return x.reshape(-1, self.shape[0])
 
 
+class Codes(nn.Module):
+    """For a grid of small whole numbers: a plane of flags for each but the lowest.
+
+    One more plane has their size, which orders counts, and tells apart any above `high`.
+    """
+
+    codes: Tensor
+
+    def __init__(self, space: spaces.Box, frames: int, low: int, high: int) -> None:
+        super().__init__()
+        self._size, self._low, self.planes = frames * math.prod(space.shape), low, high - low + 1
+        self.shape = (self.planes * self._size,)
+        self.summary = f"codes from {low} to {high}, one-hot"
+        self.register_buffer("codes", torch.arange(1.0, self.planes)[:, None], persistent=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = x.reshape(-1, 1, self._size).float() - self._low
+        size = x.clamp(min=0).log1p() * (1 / math.log(self.planes))
+        return torch.cat([size, (x == self.codes).float()], dim=1).reshape(-1, self.shape[0])
+
+
 class Image(nn.Module):
     """Gives (batch, channels, height, width), with stacked frames as further channels."""
 
-    def __init__(self, space: spaces.Box, frames: int, layout: tuple[int, int, int, bool]) -> None:
+    def __init__(self, frames: int, layout: Layout, scale: float = 1) -> None:
         super().__init__()
         channels, height, width, self._channels_last = layout
         self.shape = (frames * channels, height, width)
-        self._frames, self._scale = frames, _byte_scale(space)
+        self._frames, self._scale = frames, scale
+        self.summary = f"pixels, {_scaling(scale)}, through convolutions"
 
     def forward(self, x: Tensor) -> Tensor:
         channels, height, width = self.shape
@@ -79,46 +106,65 @@ class Image(nn.Module):
         return x.float() if self._scale == 1 else x.float() * self._scale
 
 
-def _byte_scale(space: Any) -> float:
-    is_bytes = isinstance(space, spaces.Box) and space.dtype == np.uint8
-    return 1 / max(int(space.high.max()), 1) if is_bytes else 1
+class Convolved(nn.Sequential):
+    """Numbers or codes that get their own treatment, and are then laid out as an image."""
+
+    def __init__(self, first: Flat | Codes, image: Image) -> None:
+        super().__init__(first, image)
+        self.shape, self.summary = image.shape, f"{first.summary}, through convolutions"
 
 
-def _image_layout(space: Any) -> tuple[int, int, int, bool] | None:
-    """Channels, height, width and whether channels come last, if the space looks like an image."""
-    if not isinstance(space, spaces.Box):
-        return None
-    if len(space.shape) == 2 and space.dtype in (np.uint8, np.bool_):
-        layout = (1, space.shape[0], space.shape[1], False)
-    elif len(space.shape) == 3:
-        a, b, c = space.shape
-        layout = (c, a, b, True) if a == b or c <= a else (a, b, c, False)
-    else:
-        return None
-    return layout if layout[0] <= _MOST_CHANNELS and min(layout[1:3]) >= _SMALLEST_IMAGE else None
+def _scaling(scale: float) -> str:
+    return "as they are" if scale == 1 else f"divided by {round(1 / scale)}"
+
+
+def _part(
+    leaf: Any, treatment: Treatment, frames: int, normalize: bool, images: bool
+) -> OneHot | Flat | Codes | Image | Convolved:
+    kind, low, high = treatment
+    if kind == "choices":
+        return OneHot(
+            leaf.n if isinstance(leaf, spaces.Discrete) else leaf.nvec, leaf.start, frames
+        )
+    layout = image_layout(leaf) if images else None
+    if kind == "codes":
+        codes = Codes(leaf, frames, low, high)
+        if layout and layout[0] * codes.planes <= _MOST_PLANES:
+            return Convolved(codes, Image(codes.planes * frames, layout))
+        return codes
+    if layout and kind == "pixels":
+        return Image(frames, layout, 1 / high)
+    flat = Flat(leaf, frames, normalize)
+    return Convolved(flat, Image(frames, layout)) if layout and kind == "screen" else flat
 
 
 class Features(nn.Module):
     """A lone image keeps its shape. Anything else becomes one vector, images in it included."""
 
     def __init__(
-        self, space: Space[Any], frames: int = 1, normalize: bool = False, images: bool = True
+        self,
+        space: Space[Any],
+        frames: int = 1,
+        normalize: bool = False,
+        images: bool = True,
+        treatments: Sequence[Treatment] | None = None,
     ) -> None:
         super().__init__()
         self.space, self.frames = space, frames
         self.paths = [path for path, _ in leaf_spaces(space)]
-        parts: list[OneHot | Flat | Image] = []
-        for _, leaf in leaf_spaces(space):
-            if isinstance(leaf, spaces.Discrete):
-                parts.append(OneHot(leaf.n, leaf.start, frames))
-            elif isinstance(leaf, spaces.MultiDiscrete):
-                parts.append(OneHot(leaf.nvec, leaf.start, frames))
-            elif layout := images and _image_layout(leaf):
-                parts.append(Image(leaf, frames, layout))
-            else:
-                parts.append(Flat(leaf, frames, normalize))
+        pairs = zip(leaf_spaces(space), treatments or by_shape(space), strict=True)
+        parts = [_part(leaf, each, frames, normalize, images) for (_, leaf), each in pairs]
         self.parts = nn.ModuleList(parts)
         self.shapes: list[tuple[int, ...]] = [part.shape for part in parts]
+        self.summaries: list[str] = [part.summary for part in parts]
+
+    def normalized_parts(self) -> list[tuple[Path, Flat]]:
+        return [
+            (path, module)
+            for path, part in zip(self.paths, self.parts, strict=True)
+            for module in part.modules()
+            if isinstance(module, Flat) and module.normalized
+        ]
 
     def forward(self, obs: Any) -> Tensor:
         values = [part(pick(obs, path)) for part, path in zip(self.parts, self.paths, strict=True)]

@@ -1,26 +1,27 @@
-"""The running mean and variance behind `normalize_obs`."""
+"""What is behind `normalize_obs`: it gathers observations, and updates the features' scales."""
 
+import warnings
 from typing import Any
 
 import numpy as np
 import torch
 
-from rlctl.networks._features import Features, Flat
-from rlctl.networks._spaces import pick
+from rlctl._errors import RlctlWarning
+from rlctl.networks._features import Features
+from rlctl.networks._moments import LARGEST, GuardedMoments, Moments
+from rlctl.networks._spaces import name_of_part, pick
 
 # Folding observations in together costs a tenth of folding them in one by one.
 _TOGETHER = 64
+# Until then, a reading may only seem wild because so little has been seen.
+_ENOUGH_TO_WARN = 512
 
 
 class Normalizer:
     """Keeps the statistics in float64, and writes them to the features that use them."""
 
-    def __init__(self, features: Features) -> None:
-        parts = [
-            (path, part)
-            for path, part in zip(features.paths, features.parts, strict=True)
-            if isinstance(part, Flat) and part.normalized
-        ]
+    def __init__(self, features: Features, kind: type[Moments] = Moments) -> None:
+        parts = features.normalized_parts()
         sizes = [len(part.mean) for _, part in parts]
         spans = [slice(sum(sizes[:i]), sum(sizes[: i + 1])) for i in range(len(sizes))]
         self._waiting = np.zeros((_TOGETHER, sum(sizes)))
@@ -31,45 +32,94 @@ class Normalizer:
             ]
             for row in self._waiting
         ]
-        self._moments = np.zeros((2, sum(sizes)))  # the mean, and the sum of squares about it
-        self._inverse_std = np.ones(sum(sizes))
+        self._moments = kind(sum(sizes))
+        self._scales = np.zeros((2, sum(sizes)))
         self._copies = [
             (target, torch.from_numpy(source[span]))
             for (_, part), span in zip(parts, spans, strict=True)
-            for target, source in (
-                (part.mean, self._moments[0]),
-                (part.inverse_std, self._inverse_std),
-            )
+            for target, source in zip((part.mean, part.inverse_std), self._scales, strict=True)
         ]
-        self._count = self._waiting_count = 0
+        self._waiting_count = 0
 
     def add(self, obs: Any) -> None:
         for path, place in self._places[self._waiting_count]:
             place[...] = pick(obs, path) if path else obs
         self._waiting_count = waiting = self._waiting_count + 1
-        if waiting == _TOGETHER or waiting >= self._count:
+        if waiting == _TOGETHER or waiting >= self._moments.count:
             self._fold()
 
     def _fold(self) -> None:
-        rows = self._waiting[: self._waiting_count]
-        mean, squares = self._moments
-        centre = np.add.reduce(rows) / len(rows)  # `mean` and `var` would double a fold's cost
-        variance = np.add.reduce((rows - centre) ** 2) / len(rows)
-        shift, total = centre - mean, self._count + len(rows)
-        squares += len(rows) * (variance + shift**2 * self._count / total)
-        mean += shift * len(rows) / total
-        self._count, self._waiting_count = total, 0
-        std = np.sqrt(squares / total)
-        # A feature that has not moved yet would otherwise be magnified beyond use when it does.
-        self._inverse_std[...] = 1 / np.where(std > 1e-7 * np.abs(mean) + 1e-12, std, 1)
+        self._moments.add(self._waiting[: self._waiting_count])
+        self._waiting_count = 0
+        self._publish(self._moments)
+
+    def _publish(self, moments: Moments) -> None:
+        self._scales[0], self._scales[1] = moments.mean, moments.inverse_std()
         for target, source in self._copies:
             target.copy_(source)
 
     def state_dict(self) -> dict[str, Any]:
-        waiting = self._waiting[: self._waiting_count]
-        return {"count": self._count, "moments": self._moments, "waiting": waiting}
+        moments, waiting = self._moments, self._waiting[: self._waiting_count]
+        return {"count": moments.count, "moments": moments.values, "waiting": waiting}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._count, self._waiting_count = state["count"], len(state["waiting"])
-        self._moments[...] = state["moments"]
+        self._moments.count, self._waiting_count = state["count"], len(state["waiting"])
+        self._moments.values[...] = state["moments"]
         self._waiting[: self._waiting_count] = state["waiting"]
+
+
+class GuardedNormalizer(Normalizer):
+    """Leaves wild readings out of the statistics, and says so once."""
+
+    _moments: GuardedMoments
+
+    def __init__(self, features: Features) -> None:
+        super().__init__(features, GuardedMoments)
+        self._has_warned = False
+
+    def _fold(self) -> None:
+        waiting = self._waiting_count
+        if waiting == _TOGETHER or self._moments.count:
+            super()._fold()
+            if not self._has_warned and self._moments.count >= _ENOUGH_TO_WARN:
+                self._warn_of_wild_reading()
+        elif waiting.bit_count() == 1:
+            # The first readings wait until there are enough of them to judge each by the others.
+            for_now = Moments(self._waiting.shape[1])
+            for_now.add(self._waiting[:waiting].clip(-LARGEST, LARGEST))
+            self._publish(for_now)
+
+    def _warn_of_wild_reading(self) -> None:
+        if found := self._moments.wild_reading(latest=self._waiting[-1]):
+            column, value = found
+            self._has_warned = True
+            warnings.warn(
+                f"{self._name_of(column)} had a reading of about {value:.3g}, where the others are "
+                f"near {self._moments.mean[column]:.3g}. Readings so far out are clipped, and left "
+                "out of the normalisation unless they become common. Learning goes on.",
+                RlctlWarning,
+                stacklevel=1,
+            )
+
+    def _name_of(self, column: int) -> str:
+        for path, place in self._places[0]:
+            if column < place.size:
+                index = ", ".join(map(str, np.unravel_index(column, place.shape)))
+                return name_of_part(path) + f"[{index}]" * bool(index)
+            column -= place.size
+        raise IndexError(column)
+
+    def fitted(self, state: Any) -> Any:
+        """A plain normalizer's state as one of its own. Anything else is left to be judged."""
+        is_plain = isinstance(state, dict) and state.keys() == {"count", "moments", "waiting"}
+        if not is_plain or np.shape(state["moments"]) != self._scales.shape:
+            return state
+        moments = self._moments.values_like(state["count"], np.asarray(state["moments"]))
+        return state | {"moments": moments, "has_warned": False}
+
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | {"has_warned": self._has_warned}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        self._has_warned = state["has_warned"]

@@ -28,3 +28,7 @@ def pick(value: Any, path: Path) -> Any:
     for key in path:
         value = value[key]
     return value
+
+
+def name_of_part(path: Path) -> str:
+    return "obs" + "".join(f"[{key!r}]" for key in path)

@@ -13,6 +13,7 @@ from rlctl.agents._agent import Agent
 from rlctl.agents._team import Team
 from rlctl.engine._engine import Engine
 from rlctl.envs import Seat
+from rlctl.networks._treatments import by_shape
 from rlctl.runs._catalogue import AGENTS
 from rlctl.runs._config import Config, resolve
 from rlctl.runs._memory import feature_shapes, require_room_for_buffers, require_room_for_updates
@@ -106,6 +107,8 @@ def make_agent(
     number of streams. With `masked`, the action masks that you pass are honoured.
     """
     config = resolve([settings, {"agent": agent}])
-    seats = {"": Seat(observation_space, action_space, masked)}
+    # Such a loop loads states that say nothing of their age, so its networks change only if asked.
+    treatments = () if "observations" in config.given else by_shape(observation_space)
+    seats = {"": Seat(observation_space, action_space, masked, treatments)}
     engine = Engine(config.run.engine, choose_device(config, seats))
     return build_team(config, seats, engine, config.run.num_envs, handed_out=True).learners[""]

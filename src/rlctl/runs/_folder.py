@@ -17,6 +17,7 @@ from typing import Any
 from rlctl._errors import InputError, suggest
 from rlctl.buffers._spaces import space_from_json, space_to_json
 from rlctl.envs import Seat
+from rlctl.networks._treatments import restored
 from rlctl.runs._checkpoint import has_checkpoint
 from rlctl.runs._lock import locked
 from rlctl.runs._writing import write_atomically, writing
@@ -79,6 +80,7 @@ class RunFolder:
                     "observation_space": space_to_json(seat.observation_space),
                     "action_space": space_to_json(seat.action_space),
                     "masked": seat.masked,
+                    "treatments": seat.treatments,
                 }
                 for name, seat in seats.items()
             },
@@ -134,8 +136,8 @@ class RunFolder:
 
 
 def _seat(stored: dict[str, Any]) -> Seat:
-    spaces = (space_from_json(stored[key]) for key in ("observation_space", "action_space"))
-    return Seat(next(spaces), next(spaces), bool(stored["masked"]))
+    seen, actions = (space_from_json(stored[key]) for key in ("observation_space", "action_space"))
+    return Seat(seen, actions, bool(stored["masked"]), restored(seen, stored.get("treatments", ())))
 
 
 def _versions() -> dict[str, str]:

@@ -8,10 +8,10 @@ from typing import Any
 from rlctl._core import memory_limit
 from rlctl._errors import InputError
 from rlctl._nested import leaves
+from rlctl.agents._observing import features_for
 from rlctl.agents._state import BUFFERS
 from rlctl.agents._team import Team
 from rlctl.envs import Seat
-from rlctl.networks._features import Features
 
 # A weight has a gradient, two moments and a target, and recording copies them. A unit's value is
 # kept for several passes. Both counts are on the low side, so that nothing that fits is refused.
@@ -20,8 +20,7 @@ _BYTES_FOR_EACH_UNIT = 24
 
 
 def feature_shapes(settings: Any, seat: Seat) -> Any:
-    space = seat.observation_space
-    return Features(space, settings.frame_stack, images=settings.convolutions).shapes
+    return features_for(settings, seat.observation_space, seat.treatments).shapes
 
 
 def require_room_for_updates(settings: Any, seats: Mapping[str, Seat]) -> None:

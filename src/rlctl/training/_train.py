@@ -23,6 +23,7 @@ from rlctl.runs._folder import RunFolder
 from rlctl.runs._opening import inherited_settings, stored_config
 from rlctl.runs._seats import require_same_seats
 from rlctl.runs._settings_files import read_settings
+from rlctl.runs._treatments import treated_as_in, treated_seats
 from rlctl.runs._weights import load_initial_weights, load_weights
 from rlctl.training._evaluator import Callback
 from rlctl.training._metrics import tensorboard_writer_class
@@ -94,19 +95,21 @@ def started(
         tensorboard_writer_class()
     origin = None if init_from is None else RunFolder(init_from)
     if origin:
-        config = resolve([inherited_settings(config, origin), *layers])
+        config = treated_as_in(origin, resolve([inherited_settings(config, origin), *layers]))
     with _open_world(config) as world:
         text = config_text(config)
-        engine = Engine(config.run.engine, choose_device(config, world.seats))
-        team = build_team(config, world.seats, engine, world.streams)
         if origin:
             require_same_seats(origin.seats, world.seats, weights_only=True)
+        seats = treated_seats(config, world, origin)
+        engine = Engine(config.run.engine, choose_device(config, seats))
+        team = build_team(config, seats, engine, world.streams)
+        if origin:
             load_weights(team, origin, "best", to_start_from=True)
         name = config.source.name
         folder = RunFolder.unused(config.agent_name, name) if out is None else RunFolder(out)
         with folder.locked():
             folder.require_free()
-            folder.describe(world.seats, origin.path if origin else None)
+            folder.describe(seats, origin.path if origin else None)
             if origin:
                 write_checkpoint(folder.initial, {"agents": team.weights()})
             folder.write_config(text)

@@ -1,0 +1,59 @@
+"""Settles, as a run starts, how each seat's observations are treated, and says how they are."""
+
+import dataclasses
+import warnings
+from collections import defaultdict
+
+from rlctl._errors import RlctlWarning
+from rlctl.agents._observing import goes_by_content
+from rlctl.agents._team import Team
+from rlctl.envs import Seat, World
+from rlctl.networks._spaces import name_of_part, pick
+from rlctl.networks._treatments import by_content
+from rlctl.runs._config import Config
+from rlctl.runs._folder import RunFolder
+
+_MOST_NAMED = 4
+
+
+def treated_as_in(origin: RunFolder, config: Config) -> Config:
+    """Weights make sense only of the features that they were trained on."""
+    stored = "auto" if any(seat.treatments for seat in origin.seats.values()) else "plain"
+    if not config.schema["observations"].is_ours or config.agent.observations == stored:
+        return config
+    if "observations" in config.given:
+        message = f"The weights of {origin.path} need observations={stored}, so this run has that."
+        warnings.warn(message, RlctlWarning, stacklevel=2)
+    return dataclasses.replace(config, agent=dataclasses.replace(config.agent, observations=stored))
+
+
+def treated_seats(config: Config, world: World, origin: RunFolder | None) -> dict[str, Seat]:
+    """The seats of a world that has just been opened, each with its treatments."""
+    if not goes_by_content(config.agent):
+        return world.seats
+    starts = world.latest_observations()
+    seats = {}
+    for name, seat in world.seats.items():
+        space = seat.observation_space
+        # An agent that joins later has seen nothing, and is taken to be like those that start.
+        alike = (obs for who, obs in starts if world.seats[who].observation_space == space)
+        seen = [obs for who, obs in starts if who == name] or list(alike)
+        treatments = origin.seats[name].treatments if origin else by_content(space, seen)
+        seats[name] = dataclasses.replace(seat, treatments=treatments)
+    return seats
+
+
+def treatment_lines(team: Team) -> list[str]:
+    """A line for each treatment, with the parts that get it."""
+    parts: dict[str, dict[str, None]] = defaultdict(dict)
+    for agent in team.learners.values():
+        features = agent.features
+        for path, summary in zip(features.paths, features.summaries, strict=True):
+            shape = " x ".join(map(str, pick(features.space, path).shape))
+            parts[summary][name_of_part(path) + f" ({shape})" * bool(shape)] = None
+    return [f"{_listed(list(names))}: {summary}" for summary, names in parts.items()]
+
+
+def _listed(names: list[str]) -> str:
+    more = len(names) - _MOST_NAMED
+    return ", ".join(names[:_MOST_NAMED]) + f" and {more} more" * (more > 0)
