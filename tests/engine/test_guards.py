@@ -356,8 +356,8 @@ def rare_branch_that_reads_a_value(x):
     agent = Holder(updates=0, log=[])
 
     def function():
-        if agent.updates % 50 == 0:
-            agent.log.append(x.sum().item())
+        if agent.updates % 11 == 0:
+            agent.log.append(x.sum().item() + agent.updates)
         agent.updates += 1
         return x * 2
 

@@ -173,6 +173,36 @@ def test_ordinary_torch_stays_native(make):
     assert (step.engine, messages) == ("native", [])
 
 
+@pytest.mark.parametrize("shape", [(2, 4), (2, 17), (3, 40), (64, 20)])
+@pytest.mark.parametrize("move", [torch.Tensor.copy_, torch.Tensor.add_])
+def test_a_history_that_shifts_over_itself_keeps_each_item_once(shape, move):
+    histories, newest = [torch.zeros(shape), torch.zeros(shape)], torch.zeros(())
+
+    def push(history):
+        move(history[:, :-1], history[:, 1:])
+        history[:, -1] = newest
+
+    step = record(lambda: push(histories[0]))
+    for call in range(1, 25):
+        newest.fill_(call)
+        step()
+        push(histories[1])
+    assert step.engine == "native"
+    assert torch.equal(*histories)
+
+
+@pytest.mark.parametrize("scalar", [-1, 511, torch.tensor(-1)])
+@pytest.mark.parametrize("compare", [torch.eq, torch.lt])
+def test_a_scalar_wraps_to_fit_a_narrow_integer(scalar, compare):
+    codes = torch.zeros(2, dtype=torch.uint8)
+    step = record(lambda: compare(codes, scalar))
+    for _ in range(3):
+        step()
+    codes[0] = 255
+    assert step().tolist() == compare(codes, scalar).tolist()
+    assert step.engine == "native"
+
+
 def test_an_operation_without_a_kernel_is_called_in_torch():
     step, _ = compare(lambda x: lambda: (x * 2).cumsum(0).sort(1).values + 1)
     assert step.engine == "native"

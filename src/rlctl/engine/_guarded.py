@@ -62,7 +62,8 @@ class Guarded(Recorded[Result]):
         return case.replay() if self._calls < self._next_trace else self._confirm(case)
 
     def _fitting_case(self) -> Case | None:
-        return next((case for case in self._cases if case.fits()), None)
+        fitting = [case for case in self._cases if case.fits()]
+        return next((case for case in fitting if case.tape), fitting[0] if fitting else None)
 
     def _prefer(self, case: Case) -> None:
         self._cases = [case, *(other for other in self._cases if other is not case)][:_MOST_CASES]

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from rlctl._core import ABSENT, all_hold, look
+from rlctl._core import ABSENT, all_hold, look, same
 from rlctl.engine import _torch_internals as internals
 from rlctl.engine._guards._checks import Check, Kind, Origin, checker, formula, stays_in_place
 from rlctl.engine._guards._follower import follow
@@ -76,21 +76,20 @@ class WatchedCall:
         self._watch = watch = Watch()
         self._modes = _modes(recorder.device)
         self.trace = recorder.run(lambda: follow(function, watch))
-        self._writes = watch.writes()
-        self.obstacle = self.trace.obstacle or watch.obstacle or self._lasting_change()
+        self.obstacle = self.trace.obstacle or watch.obstacle
         # Whether a call in another state may not meet the obstacle.
-        self.may_differ = any(
-            check.kind is Kind.FORMULA and check.holder is not isinstance
-            for check in watch.checks.values()
-        )
-        if self.obstacle is None:
-            try:
+        self.may_differ = any(check.kind is Kind.FORMULA for check in watch.checks.values())
+        try:
+            if self.obstacle is None:
+                self._writes = watch.writes()
+                self.obstacle = watch.obstacle or self._lasting_change()
+            if self.obstacle is None:
                 self._make_templates()
-            except ObstacleError as error:
-                self.obstacle, self.may_differ = str(error), True  # it may be setting things up
-        self._stale = {
-            id(check.expected) for check in watch.checks.values() if self._is_stale(check)
-        }
+                self._stale = {id(c.expected) for c in watch.checks.values() if self._is_stale(c)}
+        except ObstacleError as error:
+            self.obstacle, self.may_differ = str(error), True  # it may be setting things up
+        except Exception as error:  # a fault here must not become one of the user's function
+            self.obstacle = f"following it failed ({error!r})"
 
     def _lasting_change(self) -> str | None:
         layouts = [check for known in self._watch.tensors for check in known.layout]
@@ -123,8 +122,10 @@ class WatchedCall:
         _undo(self.trace, [write.place for write in self._writes])
 
     def eager_case(self, function: Callable[[], Any]) -> Case:
-        """For the calls that would go the same way as far as the obstacle."""
-        return Case(self._checks_in_python(), function, obstacle=self.obstacle)
+        """For calls that take the same branches. Eager torch is always right, so that will do."""
+        plain = (True, False, None, ABSENT, ())
+        checks = [c for c in self._watch.checks.values() if any(same(c.expected, x) for x in plain)]
+        return Case(tuple(checks), function, obstacle=self.obstacle)
 
     def case(self, tape: Tape) -> Case:
         self._templates.place_tensors(tape.tensor_at)
@@ -170,7 +171,7 @@ class WatchedCall:
             and gradient is not None
             and not self.trace.uses(gradient)
             and look(check) is not gradient
-            and (self.obstacle is not None or id(gradient) not in self._templates.holds)
+            and id(gradient) not in self._templates.holds
         )
 
     def _checks_of_tensors(self, tape: Tape) -> list[Check]:
