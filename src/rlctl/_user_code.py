@@ -15,6 +15,7 @@ from types import ModuleType
 from typing import Any
 
 from rlctl._errors import InputError, suggest
+from rlctl._installed import is_installed
 from rlctl._trust import require_trusted
 
 UNNAMED = "<python "
@@ -34,16 +35,19 @@ def looks_loadable(text: str) -> bool:
 def _starts_with_module(text: str) -> bool:
     """A module is imported before what follows its colon is read, so that may be anything.
 
-    Python's own do not count, as in http://host. Nothing is imported to find out.
+    A bare installed package does not count, as in redis://host or cuda:0, since the folder's
+    author did not write it. Nothing is imported to find out.
     """
     place, colon, _ = text.partition(":")
     parts, folders = place.split("."), [*sys.path, os.getcwd()]
-    if not colon or not all(map(str.isidentifier, parts)) or parts[0] in sys.stdlib_module_names:
+    if not colon or not all(map(str.isidentifier, parts)) or place in sys.stdlib_module_names:
         return False
     for part in parts:
         spec = PathFinder.find_spec(part, folders)
-        if spec is None or spec.origin:  # A bare folder has no code, but a module in it may.
-            return spec is not None
+        if spec is None:
+            return False
+        if spec.origin:  # A bare folder has no code, but a module in it may.
+            return len(parts) > 1 or not is_installed(spec.origin)
         folders = [os.path.join(folder, part) for folder in folders]
     return False
 

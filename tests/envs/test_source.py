@@ -160,6 +160,8 @@ def test_an_argument_is_code_if_it_starts_with_a_module_that_exists(tmp_path, mo
     (tmp_path / "folder/inner/stranger.py").write_text("raise SystemExit")
     code = ["folder.inner.stranger:1", "gymnasium.absent:-", "absent.PY: 1"]
     plain = ["folder:1", "folder.inner:1", "folder.absent:1", "localhost:80", "http://host/", "a:"]
+    code.append("folder.inner.stranger://host")
+    plain += ["gymnasium://host/0", "numpy:8813"]
     assert EnvSource("CartPole-v1", {"texts": plain + code}).code == code
 
 

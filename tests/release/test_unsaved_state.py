@@ -116,3 +116,18 @@ def test_networks_that_an_agent_saved_itself_are_not_missed():
     with edited_state(f"{RUN}/last") as state:
         state["agents"][""]["mine"] = state["agents"][""].pop("heads")[0]
     torch.testing.assert_close(weights_of(rlctl.load(RUN, "last", agent=Careful)), trained)
+
+
+class WithMore(user_code.Plain):
+    """The release left out a number that had become a tuple, as if it had never been there."""
+
+    def __init__(self, task, settings):
+        super().__init__(task, settings)
+        self.previous, self.view = 0, self.policy().network.state_dict()
+
+
+@pytest.mark.filterwarnings("error::rlctl.RlctlWarning")
+def test_a_plain_value_that_is_absent_is_named_and_the_run_goes_on():
+    rlctl.load("runs/own-agent", agent=WithMore)  # with no word of the view
+    with pytest.warns(rlctl.RlctlWarning, match="does not hold the agent's previous"):
+        assert rlctl.resume("runs/own-agent", 63, agent=WithMore, trust_code=True).steps == 63

@@ -2,8 +2,11 @@
 
 import copy
 import enum
+import importlib
 import itertools
+import logging
 import random
+import sys
 import threading
 import warnings
 from collections import Counter, OrderedDict, defaultdict, deque, namedtuple
@@ -72,6 +75,20 @@ class Wrapped:
 
     def __getattr__(self, name):
         return getattr(vars(self).get("inner", object), name)
+
+
+class Terse:
+    total = 0
+
+    def state_dict(self):
+        return [self.total]
+
+    def load_state_dict(self, state):
+        (self.total,) = state
+
+
+class Dotted(dict):
+    __getattr__ = dict.__getitem__
 
 
 def trained(network, optimizer=None):
@@ -219,6 +236,9 @@ THINGS = {
         lambda a: Meter(),
         lambda a, n: (count(a.thing, "total"), doubled(a.thing.buffer, n)),
     ),
+    "saves a list": (lambda a: {"x": Terse()}, lambda a, n: count(a.thing["x"], "total")),
+    "dotted": (lambda a: (Dotted(n=0),), lambda a, n: add_to(a.thing[0], "n")),
+    "logger": (lambda a: logging.LoggerAdapter(logging.root), lambda a, n: a.thing),
     "scheduler": (scheduled, use_scheduled),
     "swapped": (swappable, swapped),
     "pointer": (
@@ -280,6 +300,8 @@ def test_a_replay_of_more_arrays_than_a_file_can_name_comes_back(tmp_path):
         (lambda a: itertools.count(), r"thing \(a count\)"),
         (lambda a: {"draws": (n for n in [1])}, r"thing\['draws'\] \(a generator\)"),
         (lambda a: SimpleNamespace(n=0, event=threading.Event()), r"thing.event \(a Event\)"),
+        (lambda a: {"x": torch.zeros(1, device="meta")}, r"thing\['x'\] \(a Tensor\)"),
+        (lambda a: {"x": np.zeros(1, "O,f4")}, r"thing\['x'\] \(a ndarray\)"),
         (lambda a: a.adam(nn.Linear(1, 1).parameters()).minimize, "optimizer"),
     ],
 )
@@ -312,3 +334,40 @@ def test_a_state_cannot_make_an_object_of_a_librarys_class(name):
     with pytest.warns(rlctl.RlctlWarning, match="does not hold the agent's thing"):
         second.load_state_dict(state)
     assert second.thing == []
+
+
+@pytest.fixture
+def module_with_a_class(tmp_path, monkeypatch):
+    def make(name):
+        (tmp_path / f"{name}.py").write_text("class Namesake: pass")
+        monkeypatch.syspath_prepend(tmp_path)
+        monkeypatch.setitem(sys.modules, name, None)
+        del sys.modules[name]
+        return importlib.import_module(name)
+
+    return make
+
+
+def test_a_library_outside_site_packages_is_a_library_too(module_with_a_class, tmp_path):
+    (tmp_path / "elsewhere-1.0.dist-info").mkdir()
+    first, second = keeping(lambda a: [])(), keeping(lambda a: [])()
+    first.thing.append(module_with_a_class("elsewhere").Namesake())
+    with pytest.warns(rlctl.RlctlWarning, match="does not hold the agent's thing"):
+        second.load_state_dict(first.state_dict())
+    assert second.thing == []
+
+
+def test_classes_of_one_name_are_told_apart(module_with_a_class):
+    classes = [module_with_a_class(name).Namesake for name in ("ours", "theirs")]
+    first, second = keeping(lambda a: [])(), keeping(lambda a: [])()
+    first.thing += [cls() for cls in classes]
+    second.load_state_dict(first.state_dict())
+    assert list(map(type, second.thing)) == classes
+
+
+@pytest.mark.filterwarnings("error::rlctl.RlctlWarning")
+def test_a_network_that_a_program_attaches_to_both_agents_comes_back():
+    first, second = keeping(lambda a: None)(), keeping(lambda a: None)()
+    first.head, second.head = nn.Linear(1, 1), nn.Linear(1, 1)
+    second.load_state_dict(first.state_dict())
+    assert second.head.bias == first.head.bias

@@ -78,8 +78,9 @@ class Agent(ABC):
         )
         self._pending: dict[int, tuple[Any, Any]] = {}
         self._rates: dict[Adam, float] = {}
-        self._check_shape = shape_check(task.observation_space)
-        self._run_clock = task.clock if our_value(settings, "schedule_by") == "run" else None
+        # Two underscores, since a user's subclass may have these names for itself.
+        self.__check_shape = shape_check(task.observation_space)
+        self.__run_clock = task.clock if our_value(settings, "schedule_by") == "run" else None
 
     @abstractmethod
     def choose(self, mask: Any, stream: int) -> Any:
@@ -114,7 +115,7 @@ class Agent(ABC):
 
     def act(self, obs: Any, action_mask: Any = None, stream: int = 0) -> Any:
         """An exploring action, as the environment takes it. `stream` numbers the environment."""
-        self._check_shape(obs, "obs")
+        self.__check_shape(obs, "obs")
         mask = self.actions._listed(action_mask) if self.masked else None  # type: ignore[operator]
         if mask is not None and not np.count_nonzero(mask):
             raise InputError(NONE_LEGAL)
@@ -142,8 +143,9 @@ class Agent(ABC):
         """What followed the last `act`. `action_mask` is that of `next_obs`."""
         if stream not in self._pending:
             raise InputError("observe() reports what followed an action. Call act() first.")
-        self._check_shape(next_obs, "next_obs")
-        next_mask = self._next_mask(action_mask) if self.masked else None
+        if self.learning and next_obs is not None:  # whether None will do is up to `remember`
+            self.__check_shape(next_obs, "next_obs")
+        next_mask = self.__next_mask(action_mask) if self.masked else None
         action, mask = self._pending.pop(stream)
         if self.learning:
             obs = self._seen[stream].value
@@ -155,7 +157,7 @@ class Agent(ABC):
             self.in_episode[stream] = False
             self.episodes += self.learning
 
-    def _next_mask(self, mask: Any) -> Any:
+    def __next_mask(self, mask: Any) -> Any:
         """At an episode's end none may be legal, and a target needs one to take its maximum."""
         actions: Any = self.actions
         flags = actions._listed(mask)
@@ -163,7 +165,7 @@ class Agent(ABC):
 
     def _schedule_step(self) -> int:
         """How far its schedules are. One of a team may take part in few of the run's steps."""
-        return self.steps if self._run_clock is None else max(self.steps, self._run_clock.steps)
+        return self.steps if self.__run_clock is None else max(self.steps, self.__run_clock.steps)
 
     def network(self, outputs: int, **changes: Any) -> nn.Module:
         """From features to `outputs` numbers, as the settings say: `hidden=...` overrides one."""

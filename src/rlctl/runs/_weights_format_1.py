@@ -10,7 +10,7 @@ from typing import Any
 
 from rlctl._errors import InputError, RlctlWarning
 from rlctl.agents._agent import Agent
-from rlctl.agents._state import Part, Reads, held_by, root_of
+from rlctl.agents._state import Part, Reads, held_by, root_of, span
 from rlctl.agents._team import Team
 from rlctl.runs._checkpoint import read_checkpoint
 
@@ -59,7 +59,9 @@ def _gaps(agent: Agent, saved: Mapping[str, Any]) -> list[Part]:
     held = held_by([p for p in parts if p.name in attributes or root_of(p.name) in covered])
     # A network's tensor that is neither a parameter nor a buffer is a constant.
     held |= held_by([p for p in parts if root_of(p.name) in attributes and not p.learns])
-    return [part for part in parts if not held_by([part]) <= held]
+    # A view, as in a network's `state_dict`, comes back with what it shows.
+    loaded = {span(data) for part in parts for data in part.data().values() if id(data) in held}
+    return [part for part in parts if not set(map(span, part.data().values())) <= loaded]
 
 
 def _is_in_policy(part: Part, agent: Agent) -> bool:

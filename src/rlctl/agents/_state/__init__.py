@@ -3,7 +3,7 @@
 from rlctl.agents._state._keeper import Keeper
 from rlctl.agents._state._kinds import BUFFERS
 from rlctl.agents._state._nodes import LAYOUT, MisfitError, is_tagged, require_keys, root_of
-from rlctl.agents._state._reads import Reads
+from rlctl.agents._state._reads import Reads, span
 from rlctl.agents._state._weights import Part, held_by, networks_of
 
 __all__ = [
@@ -18,4 +18,5 @@ __all__ = [
     "networks_of",
     "require_keys",
     "root_of",
+    "span",
 ]

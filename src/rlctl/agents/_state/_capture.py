@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from rlctl.agents._as_before import is_ours
-from rlctl.agents._state._classes import FACTORIES, can_make, is_open, name_of_class
+from rlctl.agents._state._classes import FACTORIES, can_make, home_of, is_open, name_of_class
 from rlctl.agents._state._generators import generator_state
 from rlctl.agents._state._kinds import (
     COLLECTIONS,
@@ -25,6 +25,7 @@ from rlctl.agents._state._nodes import (
     CLASS,
     LEFT_OUT,
     SAME,
+    WHOLE,
     all_plain,
     attribute_path,
     is_left_out,
@@ -60,13 +61,13 @@ class Capture:
     def _node(self, value: Any, path: str, is_copy: bool = False) -> Any:
         """`is_copy` is for what a `state_dict` gave, where data has no identity to keep."""
         kind = kind_of(value)
-        if kind is Kind.PLAIN:
+        if kind is Kind.PLAIN or (type(value) is tuple and all_plain(value)):
             return value
         if kind is Kind.FIXED:
             return LEFT_OUT
         if kind is Kind.MEMBER:
             member = value.value if isinstance(value, enum.Flag) else value.name
-            return {CLASS: name_of_class(type(value)), "member": member}
+            return {CLASS: name_of_class(type(value)), "member": member, **home_of(type(value))}
         is_closed = kind is Kind.HOLDER and not is_open(type(value), type(self._agent))
         if kind is Kind.UNSAVABLE or is_closed or self._depth == _DEEPEST:
             self.unsaved[path] = f"a {type(value).__name__}"
@@ -117,6 +118,7 @@ class Capture:
         self.notes[path]["class"] = name_of_class(type(value))
         if kind is Kind.GENERATOR:
             return generator_state(value)
+        self.notes[path] |= home_of(type(value)) if kind is Kind.BUFFER else {}
         node = value if kind is Kind.BUFFER else self._state_of(value, path)
         for way, owner, attributes in additions_to(value):
             if owner is value or self._paths.setdefault(id(owner), path + way) == path + way:
@@ -126,12 +128,13 @@ class Capture:
 
     def _state_of(self, value: Any, path: str) -> Any:
         try:
-            state = dict(value.state_dict())
+            state = value.state_dict()
         except Exception:
             if not self._is_first or is_ours(type(value)):
                 raise
             return {}  # the user's own may have no state until it is first used
-        return self._holder(state, path, is_copy=True)
+        table = dict(state) if isinstance(state, Mapping) else {WHOLE: state}
+        return self._holder(table, path, is_copy=True)
 
     def _attributes(self, attributes: Mapping[str, Any], path: str) -> dict[str, Any]:
         return {n: self._node(part, attribute_path(path, n)) for n, part in attributes.items()}
@@ -151,7 +154,7 @@ class Capture:
             fields["factory"] = value.default_factory.__name__  # type: ignore[union-attr]
         if attributes := self._attributes(attributes_of(value), path):
             fields["attributes"] = attributes
-        return {CLASS: name_of_class(cls), **fields}
+        return {CLASS: name_of_class(cls), **home_of(cls), **fields}
 
     def _items(self, value: Any, path: str, is_copy: bool) -> dict[str, Any]:
         if not isinstance(value, _DATA):

@@ -1,6 +1,7 @@
 """Finds the class of a saved object among those that exist. A checkpoint imports nothing."""
 
 import enum
+import os
 import types
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Iterator
@@ -8,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from rlctl.agents._state._kinds import BUFFERS, COLLECTIONS, is_a_librarys
+from rlctl.agents._state._kinds import BUFFERS, COLLECTIONS, file_of, is_a_librarys
 
 FACTORIES: dict[str, Any] = {cls.__name__: cls for cls in (int, float, bool, list, set, dict)}
 _CONTAINERS = (*COLLECTIONS, Counter, OrderedDict, defaultdict, types.SimpleNamespace, np.ndarray)
@@ -17,6 +18,11 @@ _CONTAINERS = (*COLLECTIONS, Counter, OrderedDict, defaultdict, types.SimpleName
 def name_of_class(cls: type) -> str:
     """Without its module, whose name depends on how a user's file was loaded."""
     return cls.__qualname__
+
+
+def home_of(cls: type) -> dict[str, str]:
+    """The field of a node that tells its class from another of the same name."""
+    return {} if cls in _CONTAINERS else {"file": os.path.basename(file_of(cls))}
 
 
 def is_open(cls: type, agent: type) -> bool:
@@ -35,11 +41,11 @@ def can_make(cls: type, agent: type) -> bool:
     return is_open(cls, agent) and not hasattr(cls, "__del__")
 
 
-def find_class(name: str, agent: type) -> type | None:
-    """Of several with that name: the one beside the agent, or else the one defined last."""
+def find_class(name: str, file: str | None, agent: type) -> type | None:
+    """Of several with that name: one from that `file`, one beside the agent, the latest."""
     found = [c for c in _all_classes() if name_of_class(c) == name and can_make(c, agent)]
     homes = {base.__module__ for base in agent.__mro__[:-1]}
-    found.sort(key=lambda cls: (cls.__module__ in homes, cls in _CONTAINERS))
+    found.sort(key=lambda cls: (home_of(cls).get("file") == file, cls.__module__ in homes))
     return found[-1] if found else None
 
 

@@ -31,6 +31,7 @@ class Keeper:
         self._unsaved |= capture.unsaved
         layout = {
             "format": _migrations.FORMAT,
+            "built": dict(self._built.outline.digests),
             "changes": self._built.outline.changes_in(capture.nodes),
             "notes": {path: note for path, note in capture.notes.items() if note},
             "unsaved": [path for path in _first_of_each(capture.unsaved) if self._is_late(path)],
@@ -44,13 +45,22 @@ class Keeper:
         """Refuses a state that lacks a part or has an unknown one."""
         nodes = _migrations.upgraded(state, agent, self._built)
         layout = nodes.pop(LAYOUT)
+        afresh: list[str] = []
         if self.is_overridden:
             absent = [name for name in self._built.names if name not in nodes]
             lost = [n for n in absent if any(is_within(path, n) for path in self._built.savers)]
         else:
-            self._built.outline.require_fit(nodes, layout["changes"])
+            afresh, removed = self._built.differences(layout["built"], nodes)
+            self._built.outline.require_fit(nodes, layout["changes"], but=afresh + removed)
+            nodes = {name: node for name, node in nodes.items() if name not in afresh}
             lost = list(layout["unsaved"])
-        lost += Restore(agent, self._built.objects, nodes, layout["notes"]).lost
+        restore = Restore(agent, self._built.objects, nodes, layout["notes"])
+        lost = [path for path in lost if not restore.has_restored(path)] + restore.lost
+        if afresh:
+            _warn(
+                f"The agent's __init__ made {', '.join(afresh)} otherwise, or not at all, when "
+                "the state was saved. That will start as __init__ leaves it now."
+            )
         if lost:
             unless = ", unless its own load_state_dict sees to that" * self.is_overridden
             _warn(

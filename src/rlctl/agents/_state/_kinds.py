@@ -4,12 +4,11 @@ import enum
 import functools
 import logging
 import re
-import site
 import sys
-import sysconfig
 import types
 from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import PurePath
 from typing import Any
 
@@ -18,6 +17,7 @@ import torch
 from gymnasium import Space
 from torch import nn
 
+from rlctl._installed import is_installed
 from rlctl.agents._as_before import is_ours
 from rlctl.agents._settings import AgentSettings
 from rlctl.agents._state._generators import is_generator
@@ -29,12 +29,12 @@ COLLECTIONS = (list, tuple, deque, set, frozenset, dict)
 _FIXED = (
     *(type, types.ModuleType, functools.partial, AgentSettings, Space, PurePath, logging.Logger),
     *(torch.device, torch.dtype, np.dtype, np.random.SeedSequence, range, slice, re.Pattern),
+    *(logging.LoggerAdapter, logging.Handler),
 )
 # What the base classes are given, or hold only from one call to the next.
-_NOT_STATE = {"task", "settings", "device", "_run_clock", "_keeper"}
-_NOT_STATE |= {"_seen", "_pending", "_extras", "_rates"}
+_NOT_STATE = {"task", "settings", "device", "_keeper"}
+_NOT_STATE |= {"_seen", "_pending", "_extras", "_rates", "_Agent__run_clock"}
 _EVERY_MODULES = set(vars(nn.Module()))
-_LIBRARIES = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
 
 
 class Kind(enum.Enum):
@@ -52,11 +52,21 @@ class Kind(enum.Enum):
 
 def kind_of(value: Any) -> Kind:
     kind = _kind_of_class(type(value))  # type: ignore[arg-type]
-    if kind is Kind.TENSOR and (value.layout != torch.strided or value.is_quantized):
+    if kind is Kind.TENSOR and not _is_dense(value):
         return Kind.UNSAVABLE
-    if kind is Kind.HOLDER and callable(getattr(value, "load_state_dict", None)):
-        return Kind.STATEFUL if hasattr(value, "state_dict") else kind  # as by `__getattr__`
-    return Kind.HOLDER if kind is Kind.ARRAY and value.dtype == object else kind
+    if kind is Kind.ARRAY and value.dtype.hasobject:
+        return Kind.HOLDER if value.dtype == object else Kind.UNSAVABLE
+    return Kind.STATEFUL if kind is Kind.HOLDER and _saves_through_another(value) else kind
+
+
+def _is_dense(tensor: torch.Tensor) -> bool:
+    return tensor.layout == torch.strided and not (tensor.is_quantized or tensor.is_meta)
+
+
+def _saves_through_another(value: Any) -> bool:
+    with suppress(AttributeError, KeyError):  # the `__getattr__` of a dict often raises the second
+        return callable(value.load_state_dict) and callable(value.state_dict)
+    return False
 
 
 @functools.lru_cache(maxsize=1024)
@@ -97,12 +107,13 @@ def _is_written_in_python(cls: type) -> bool:
 def is_a_librarys(cls: type) -> bool:
     if is_ours(cls) or cls.__module__ in sys.builtin_module_names:
         return True
-    return _is_installed(getattr(sys.modules.get(cls.__module__), "__file__", None) or "")
+    file = file_of(cls)
+    return bool(file) and is_installed(file)
 
 
-@functools.cache
-def _is_installed(file: str) -> bool:
-    return any(PurePath(file).is_relative_to(place) for place in _LIBRARIES)
+def file_of(cls: type) -> str:
+    """Empty for a class of a notebook, or of Python itself."""
+    return getattr(sys.modules.get(cls.__module__), "__file__", None) or ""
 
 
 def attributes_of(value: Any) -> dict[str, Any]:

@@ -39,14 +39,18 @@ def upgraded(state: Mapping[str, Any], agent: Any, built: Built) -> State:
         raise MisfitError("it was written by a newer rlctl")
     for format in range(max(layout["format"], 1), FORMAT):
         state = STEPS[format](state, agent, built)
-    require_keys(state[LAYOUT], ("format", "changes", "notes", "unsaved"), LAYOUT)
+    require_keys(state[LAYOUT], ("format", "built", "changes", "notes", "unsaved"), LAYOUT)
     return state
 
 
 def _from_format_1(state: State, agent: Any, built: Built) -> State:
     """It has no record of how the agent had changed, so whatever an agent can do passes."""
     state = _with_rewards_as_they_were(state, agent)
-    absent = [name for name in built.names if name not in state and not _was_saved(name, agent)]
+    # A number that had become a tuple or a dict was left out, so any plain value may be absent.
+    absent = [name for name in built.names if name not in state]
+    absent = [
+        name for name in absent if built.can_start_afresh(name) or not _was_saved(name, agent)
+    ]
     exact = [p for p, x in built.objects.items() if isinstance(x, nn.Module) or is_ours(type(x))]
 
     def passes(path: str, found: str | None) -> bool:
@@ -65,7 +69,8 @@ def _from_format_1(state: State, agent: Any, built: Built) -> State:
         path: {"class": ""} for path in tables if not isinstance(built.objects.get(path), dict)
     }
     unsaved = [name for name in absent if not _is_a_networks_constant(name, built)]
-    return state | {LAYOUT: {"format": 2, "changes": changes, "notes": notes, "unsaved": unsaved}}
+    layout = {"built": built.outline.digests, "changes": changes, "notes": notes}
+    return state | {LAYOUT: {"format": 2, **layout, "unsaved": unsaved}}
 
 
 def _with_rewards_as_they_were(state: State, agent: Any) -> State:

@@ -11,6 +11,7 @@ LAYOUT = "__layout__"  # the entry of a state that says how to read the others
 CLASS = "__class__"  # an object of that class, with its "keys", "items" and "attributes"
 SAME = "__same__"  # the object at that earlier path
 LEFT_OUT = {CLASS: None}
+WHOLE = "__state__"  # the one key of a table that stands for a `state_dict` which is no table
 
 
 class MisfitError(InputError):

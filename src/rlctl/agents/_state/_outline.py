@@ -1,5 +1,6 @@
 """The shape of a state without its values, by which a state that does not fit is refused."""
 
+import zlib
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -34,13 +35,19 @@ class Outline:
     def __init__(self, nodes: Mapping[str, Any], foreign: Collection[str]) -> None:
         self.parts: dict[str, str] = {}
         self._opened = set(foreign)
-        waiting = list(nodes.items())
+        self.digests = {name: self._add(name, node, foreign) for name, node in nodes.items()}
+
+    def _add(self, name: str, top: Any, foreign: Collection[str]) -> int:
+        """Returns a digest of that entry's outline."""
+        parts, waiting = {}, [(name, top)]
         while waiting:
             path, node = waiting.pop()
-            self.parts[path] = describe(node)
+            parts[path] = describe(node)
             if path not in foreign and (inner := _children(node, path)):
                 self._opened.add(path)
                 waiting += inner.items()
+        self.parts |= parts
+        return zlib.crc32(repr(sorted(parts.items())).encode())
 
     def changes_in(self, nodes: Mapping[str, Any]) -> Changes:
         found, waiting = {}, list(nodes.items())
@@ -48,15 +55,16 @@ class Outline:
             path, node = waiting.pop()
             found[path] = describe(node)
             waiting += _children(node, path).items() if path in self._opened else ()
-        paths = sorted(found.keys() | self.parts.keys())
-        return {path: found.get(path) for path in paths if found.get(path) != self.parts.get(path)}
+        paths = sorted({path for path, _ in found.items() ^ self.parts.items()})
+        return {path: found.get(path) for path in paths}
 
-    def require_fit(self, nodes: Mapping[str, Any], recorded: Changes) -> None:
+    def require_fit(self, nodes: Mapping[str, Any], recorded: Changes, but: list[str]) -> None:
+        """All `but` those entries must be as built, apart from the `recorded` changes."""
         found, expected = self.parts | self.changes_in(nodes), self.parts | recorded
         reasons: dict[str, str] = {}
-        for path in sorted(found.keys() | expected.keys()):
+        for path in sorted({path for path, _ in found.items() ^ expected.items()}):
             there, wanted = found.get(path), expected.get(path)
-            if there != wanted and not any(is_within(path, outer) for outer in reasons):
+            if there != wanted and not any(is_within(path, outer) for outer in (*but, *reasons)):
                 reasons[path] = explain(path, there, wanted)
                 if len(reasons) == 4:
                     break

@@ -39,10 +39,11 @@ class Reads:
         # A policy may not work until its agent has learned. Evaluation reports a real fault.
         with suppress(Exception), _Watch(self._data):
             try_out(make, [inputs.obs], agent.device)
+        self._spans = set(map(span, self._data))
 
     def include(self, data: Data) -> bool:
-        start, end = _span(data)
-        return any(a < end and start < b for a, b in map(_span, self._data))
+        start, end = span(data)
+        return any(a < end and start < b for a, b in self._spans)
 
 
 class _Watch(TorchFunctionMode):
@@ -59,7 +60,7 @@ class _Watch(TorchFunctionMode):
         return function(*args, **(kwargs or {}))
 
 
-def _span(data: Data) -> tuple[int, int]:
+def span(data: Data) -> tuple[int, int]:
     """The addresses between which its memory lies."""
     if isinstance(data, np.ndarray):
         return np.lib.array_utils.byte_bounds(data)

@@ -25,6 +25,7 @@ from rlctl.agents._state._kinds import (
 from rlctl.agents._state._nodes import (
     CLASS,
     SAME,
+    WHOLE,
     MisfitError,
     all_plain,
     attribute_path,
@@ -56,12 +57,15 @@ class Restore:
         self._built_ids = set(map(id, built.values()))
         self._restored: dict[str, Any] = {"": agent}
         self._filled: set[int] = set()
-        self._classes: dict[str, type | None] = {}
+        self._classes: dict[tuple[str, str | None], type | None] = {}
         self._by_owner: dict[str, dict[str, Any]] = defaultdict(dict)
         for path, node in nodes.items():
             owner, _, name = path.rpartition(".")
             self._by_owner[owner][name] = node
         self._attributes(agent, self._by_owner[""], "")
+
+    def has_restored(self, path: str) -> bool:
+        return path in self._restored
 
     def _attributes(self, owner: Any, nodes: Mapping[str, Any], path: str) -> None:
         current = attributes_of(owner)
@@ -126,7 +130,7 @@ class Restore:
         """The user's own class stays, and takes over the saved contents."""
         fits = isinstance(live, BUFFERS) and live._kind == saved._kind
         if not fits or note.get("class", saved._kind) not in map(name_of_class, type(live).__mro__):
-            cls = self._class(note["class"]) if "class" in note else type(saved)
+            cls = self._class(note["class"], note) if "class" in note else type(saved)
             if not issubclass(cls, BUFFERS):
                 raise _NoCounterpartError
             live = object.__new__(cls)
@@ -146,7 +150,8 @@ class Restore:
             if kind is Kind.GENERATOR:
                 set_generator_state(live, node)
             else:
-                live.load_state_dict(self._holder(node, self._inner(path), path, is_copy=True))
+                state = self._holder(node, self._inner(path), path, is_copy=True)
+                live.load_state_dict(state.get(WHOLE, state))
         except (LookupError, RuntimeError, TypeError, ValueError) as error:
             raise MisfitError(f"for its {path}, {_reason(error)}") from error
         return self._with_additions(live, path)
@@ -165,17 +170,18 @@ class Restore:
             self._attributes(owner, self._by_owner[path + way], path + way)
         return value
 
-    def _class(self, name: str) -> Any:
-        if name not in self._classes:
-            self._classes[name] = find_class(name, type(self._agent))
-        if self._classes[name] is None:
+    def _class(self, name: str, fields: Mapping[str, Any]) -> Any:
+        key = name, fields.get("file")
+        if key not in self._classes:
+            self._classes[key] = find_class(*key, type(self._agent))
+        if self._classes[key] is None:
             raise _NoCounterpartError
-        return self._classes[name]
+        return self._classes[key]
 
     def _holder(self, node: Any, live: Any, path: str, is_copy: bool) -> Any:
         fields = node if is_tagged(node) else {}
         fits = name_of_class(type(live)) == fields.get(CLASS, type(node).__name__)
-        cls: Any = type(live) if fits else self._class(node[CLASS]) if fields else type(node)
+        cls: Any = type(live) if fits else self._class(node[CLASS], node) if fields else type(node)
         if issubclass(cls, enum.Enum):
             return cls(node["member"]) if issubclass(cls, enum.Flag) else cls[node["member"]]
         attributes, lost = fields.get("attributes", {}), len(self.lost)

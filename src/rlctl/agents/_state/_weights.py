@@ -1,6 +1,6 @@
 """Finds the networks, tensors and arrays of an agent that make its policy, wherever they are."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,7 +18,7 @@ from rlctl.agents._state._kinds import (
     kept_by,
     kind_of,
 )
-from rlctl.agents._state._nodes import MisfitError, attribute_path, item_path, root_of
+from rlctl.agents._state._nodes import MisfitError, all_plain, attribute_path, item_path, root_of
 from rlctl.agents._state._outline import describe, explain
 from rlctl.agents._state._reads import Reads
 from rlctl.networks._normalizer import Normalizer
@@ -75,13 +75,15 @@ class Weights:
     """
 
     def __init__(self, agent: Any) -> None:
-        self._ways = {path for part in _walk(agent) for path in (*part.outer, part.name)}
+        self._ways = _ways_to(_walk(agent))
         self._names: set[str] | None = None
 
     def parts(self, agent: Any) -> list[Part]:
         found = list(_walk(agent, self._ways))
         if self._names is None:
             self._names = _chosen(agent, found)
+            found = [part for part in found if part.name in self._names]
+            self._ways = _ways_to(found)
         found += [Part(POLICY, agent.policy())] if POLICY in self._names else []
         return [part for part in found if part.name in self._names]
 
@@ -102,6 +104,10 @@ class Weights:
 def networks_of(agent: Any) -> list[Part]:
     """All that it has now, for an agent that is still being built."""
     return [part for part in _walk(agent) if isinstance(part.value, nn.Module)]
+
+
+def _ways_to(parts: Iterable[Part]) -> set[str]:
+    return {path for part in parts for path in (*part.outer, part.name)}
 
 
 def _chosen(agent: Any, candidates: list[Part]) -> set[str]:
@@ -171,6 +177,6 @@ def _inside(value: Any, path: str) -> Iterator[tuple[str, Any]]:
         kind is Kind.STATEFUL and not (is_ours(type(value)) or isinstance(value, _OPTIMIZERS))
     ):
         for index, (key, item) in enumerate(entries_of(value)):
-            if not isinstance(item, PLAIN):
+            if not (isinstance(item, PLAIN) or (type(item) in (list, tuple) and all_plain(item))):
                 yield item_path(path, key, index), item
         yield from ((attribute_path(path, n), part) for n, part in attributes_of(value).items())
