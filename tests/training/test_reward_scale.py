@@ -4,6 +4,7 @@ import copy
 import tomllib
 from dataclasses import dataclass
 
+import gymnasium
 import pytest
 import torch
 
@@ -13,6 +14,10 @@ from rlctl.agents._state import LAYOUT
 from rlctl.runs._config import resolve
 from tests.agents.worlds import agent_for, drive, noise_for, parameters
 from tests.training.short_runs import rows, train
+from tests.training.toys import Walk
+
+LANDER = {"agent": "expected-sarsa", "env": "LunarLander-v3"}
+WRAPPED = {"wrappers": ["gymnasium.wrappers:RecordEpisodeStatistics"]}
 
 
 class Own(DQN):
@@ -38,12 +43,17 @@ def scale_of(run):
         ({"agent": "dqn", "network": torch.nn.Linear}, "auto"),
         ({"agent": "udrl", "network": torch.nn.Linear}, 1),
         ({"agent": "expected-sarsa", "objective": print}, 1),
+        (LANDER, 0.1),
+        (LANDER | WRAPPED, "auto"),
+        (LANDER | WRAPPED | {"preset": "LunarLander-v3"}, 0.1),
+        (LANDER | WRAPPED | {"objective": print}, 0.1),
+        (LANDER | WRAPPED | {"reward_scale": 2}, 2),
         ({"agent": Own}, 1),
         ({"agent": Asking}, "auto"),
         ({"agent": Own, "reward_scale": "Auto"}, "auto"),
     ],
 )
-def test_the_users_own_code_gets_it_only_by_asking(settings, scale):
+def test_who_gets_it(settings, scale):
     assert resolve([settings]).agent.reward_scale == scale
 
 
@@ -70,6 +80,20 @@ def test_init_from_keeps_a_fixed_scale_unless_told(agent, before, tmp_path):
     auto = train(tmp_path / "b", agent, init_from=fixed, reward_scale="auto")
     assert scale_of(auto) == scale_of(train(tmp_path / "c", agent, init_from=auto.path)) == "auto"
     assert scale_of(train(tmp_path / "d", agent, init_from=auto.path, reward_scale=2)) == 2
+
+
+def test_an_exported_udrl_takes_commands_in_the_users_units(tmp_path):
+    def exported(unit):
+        def env():
+            return gymnasium.wrappers.TransformReward(Walk(box=True), lambda r: r * unit)
+
+        run = train(tmp_path / str(unit), "udrl", env=env)
+        return torch.jit.load(rlctl.export(run.path, tmp_path / f"{unit}.pt"))
+
+    small, large = exported(1), exported(1024)
+    obs, asked, horizon = torch.ones(1, 2), torch.tensor([-3.0]), torch.tensor([5.0])
+    action = small(obs, asked, horizon)
+    assert large(obs, asked * 1024, horizon) == action != large(obs, asked, horizon)
 
 
 def test_udrls_returns_are_multiplied_by_a_number(tmp_path):

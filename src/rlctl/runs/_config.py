@@ -97,6 +97,9 @@ def resolve(layers: Sequence[Layer], presets: bool = True, defaults: Layer | Non
         predated += predated_by(layer, schema)
     for layer in (_checked(preset, schema, agent), chosen):
         values = merged(_without_followers(values, list(values), layer, schema), layer)
+    is_pinned = "reward_scale" in preset and "reward_scale" not in chosen
+    if is_pinned and values["wrappers"] and values["preset"] is True:
+        values |= _for_other_units(schema, kind, values, predated)
     before = values_as_before(schema, kind, values, predated)
     values |= {name: value for name, value in before.items() if name not in chosen}
     for name, setting in schema.items():
@@ -111,6 +114,15 @@ def resolve(layers: Sequence[Layer], presets: bool = True, defaults: Layer | Non
 
     run = build(RunSettings, values | _in_place_of_the_users(schema))
     return Config(kind, run, build(kind.Settings, values), preset_name, frozenset(chosen))
+
+
+def _for_other_units(
+    schema: dict[str, Setting], kind: type[Agent], values: Layer, predated: Collection[str]
+) -> dict[str, Any]:
+    """A wrapper may change the units that a preset's fixed reward_scale was chosen for."""
+    default = {"reward_scale": schema["reward_scale"].default}
+    is_as_before = "reward_scale" in values_as_before(schema, kind, {**values, **default}, predated)
+    return {} if is_as_before else default
 
 
 def repeats(layer: Layer, schema: dict[str, Setting]) -> list[str]:
