@@ -87,5 +87,5 @@ class ReplayAgent(Agent):
         self.gauges.check(self.steps)
 
     def run_update(self) -> None:
-        """The place for a branch between recorded functions, which cannot be inside one."""
+        """One update. A subclass adds here what is not recorded, such as drawing noise."""
         self._learn()
