@@ -1,6 +1,5 @@
 """Whatever Python state a function depends on, each call gives eager's result."""
 
-import collections
 import copy
 import dataclasses
 import functools
@@ -12,7 +11,6 @@ import random
 import sys
 import time
 import types
-import warnings
 import weakref
 
 import numpy as np
@@ -25,8 +23,16 @@ from rlctl import RlctlWarning
 from rlctl.engine import Adam, _guarded, _torch_internals, record
 from rlctl.engine._engine import Engine
 from rlctl.engine._guards import _checks
+from tests.engine.scenarios import (
+    Holder,
+    assert_as_eager,
+    assert_eager_because,
+    assert_recorded,
+    at,
+    frozen,
+    play,
+)
 
-CALLS = 130
 SCALE = 1.0
 RECORDED, EAGER = [], []
 
@@ -42,52 +48,6 @@ def runs_eagerly(*words):
         return scenario
 
     return add
-
-
-def frozen(value):
-    if isinstance(value, torch.Tensor):
-        return value.detach().clone()
-    if isinstance(value, list | tuple | collections.deque):
-        return [frozen(item) for item in value]
-    return {k: frozen(v) for k, v in value.items()} if isinstance(value, dict) else value
-
-
-def play(scenario, engine):
-    """A scenario gives the function, and what happens after each call: that is seen too."""
-    torch.manual_seed(0)
-    random.seed(0)
-    np.random.seed(0)
-    x, inputs = torch.zeros(4, 3), torch.Generator().manual_seed(1)
-    function, between = scenario(x)
-    step, seen = record(function, engine=engine), []
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        for call in range(1, CALLS + 1):
-            x.normal_(generator=inputs)
-            result = step()
-            seen.append(frozen(result) if between is None else frozen(between(call, result)))
-    return step, seen, [str(w.message) for w in caught if w.category is RlctlWarning]
-
-
-def assert_as_eager(scenario):
-    step, seen, messages = play(scenario, "native")
-    torch.testing.assert_close(seen, play(scenario, "eager")[1], rtol=2e-4, atol=2e-5)
-    return step, messages
-
-
-def at(when, action):
-    def between(call, result):
-        result = frozen(result)
-        if call == when:
-            action()
-        return result
-
-    return between
-
-
-class Holder:
-    def __init__(self, **attributes):
-        vars(self).update(attributes)
 
 
 # Numbers that change now and then, wherever they are kept.
@@ -819,19 +779,12 @@ unseen("new_array", lambda x: lambda: torch.from_numpy(np.ones(3)).add_(x[0]), "
 
 @pytest.mark.parametrize("scenario", RECORDED, ids=lambda scenario: scenario.__name__)
 def test_it_stays_recorded(scenario):
-    step, messages = assert_as_eager(scenario)
-    assert (step.engine, messages) == ("native", [])
-    assert step._tapes
+    assert_recorded(scenario)
 
 
 @pytest.mark.parametrize(("scenario", "words"), EAGER)
 def test_it_runs_eagerly_and_gives_the_true_reason(scenario, words):
-    step, (message,) = assert_as_eager(scenario)
-    assert step.engine == "eager"
-    assert step.fallback_reason in message
-    assert "doubt" not in message
-    for word in (*words, "test_guards.py, line "):
-        assert word in step.fallback_reason
+    assert_eager_because(scenario, *words, "test_guards.py, line ")
 
 
 def test_the_line_is_the_one_that_reads_the_value():

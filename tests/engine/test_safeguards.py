@@ -96,8 +96,6 @@ def numpy_noise(x):
         (numpy_noise, "noise (test_safeguards.py, line"),
         (counting(lambda x, n: x * 0.99**n), "calls[0]"),
         (counting(lambda x, n: x * torch.tensor(float(n))), "calls[0]"),
-        (counting(lambda x, n: x + 1 if n % 2 else x * 2), "calls[0]"),
-        (counting(lambda x, n: x[n % 6] + 0), "calls[0]"),
     ],
 )
 def test_what_cannot_be_replayed_runs_eagerly_and_says_why(make, reason):
@@ -161,6 +159,8 @@ def literal_that_is_changed(x):
         lambda x: lambda: x.double().cumsum(0).to(torch.bfloat16).float(),
         lambda x: lambda: x.masked_fill(x > 0, float("nan")).nan_to_num(),
         lambda x: lambda: x[:0].sum() + x,
+        counting(lambda x, n: x + 1 if n % 2 else x * 2),
+        counting(lambda x, n: x[n % 6] + 0),
         own_generator,
         masked_assignment,
         literal_that_is_changed,

@@ -16,6 +16,10 @@ _LONGEST_GAP = 32_768  # calls between two traces
 _ADVICE = "Keep what changes in a tensor that stays in place, and change its contents."
 
 
+def _never() -> bool:
+    return False
+
+
 class Allowance:
     """Lets something happen `burst` times in a row, and once in `every` calls in the long run."""
 
@@ -38,8 +42,9 @@ class Guarded(Recorded[Result]):
     def __init__(self, function: Callable[[], Result], engine: str, device: torch.device) -> None:
         super().__init__(function, engine, device)
         self._cases: list[Case] = []  # the one that fitted last comes first
-        self._fits: Callable[[], bool] = bool  # whether that one does, and has a tape
+        self._fits: Callable[[], bool] = _never  # whether that one does, and has a tape
         self._last_confirmed = 0  # the last call that a trace has vouched for
+        self._last_obstacle = -1  # the last call whose trace met one
         # A trace costs as much as some dozens of eager calls.
         self._new_cases, self._eager_calls = Allowance(10, 100), Allowance(2, 10)
         self._changes: Counter[str] = Counter()
@@ -53,6 +58,9 @@ class Guarded(Recorded[Result]):
         if self.engine == "eager":
             return self._function()
         case = self._fitting_case()
+        if case and case.obstacle and self._last_obstacle == self._calls - 1:
+            self._cases.remove(case)  # that call may have been setting things up
+            return self._add_case()
         if case is None:
             return self._add_case() if self._may_add_a_case() else self._function()
         if case.obstacle:
@@ -77,10 +85,13 @@ class Guarded(Recorded[Result]):
             self._changes = Counter({text: n * 0.7 for text, n in self._changes.items()})
             self._changes.update(dict.fromkeys(self._cases[0].changes(), 1))
         self._cases = [case for case in self._cases if not case.tape or case.tape.is_intact]
-        self._fits = bool
+        self._fits = _never
         if self._new_cases.allows(self._calls):
             return True
-        self._fall_back(self._changes.most_common(1)[0][0], _ADVICE)
+        reason = max(
+            self._changes, key=self._changes.__getitem__, default="its state keeps changing"
+        )
+        self._fall_back(reason, _ADVICE)
         return False
 
     def _count_eager_call(self, obstacle: str) -> None:
@@ -96,13 +107,19 @@ class Guarded(Recorded[Result]):
         if (recorder := self._recorder()) is None:
             return self._function()
         call = WatchedCall(self._function, recorder)
-        tape = self._tape_for(call)
-        if tape is None:
-            return self._go_on_without_tape(call)
+        if call.obstacle:
+            self._go_on_without_tape(call.eager_case(self._call_eagerly), call.obstacle)
+            return call.trace.result
+        try:
+            tape = self._tape_for(call)
+        except ObstacleError as error:
+            self._fall_back(str(error))
+            return call.trace.result
         call.undo()
         self._prefer(call.case(tape))
         self._next_trace = max(self._next_trace, self._calls + 1)
-        self._last_confirmed += self._last_confirmed == self._calls - 1
+        if self._last_confirmed == self._calls - 1:
+            self._last_confirmed = self._calls
         return self._replay()
 
     def _confirm(self, case: Case) -> Result:
@@ -113,31 +130,21 @@ class Guarded(Recorded[Result]):
             self._next_trace = self._calls + min(15 * self._calls, _LONGEST_GAP)
             return case.replay()
         if self._calls == 2:  # the first call may set up what no check sees: a library's cache
-            self._cases, self._fits, self._last_confirmed = [], bool, self._calls
+            self._cases, self._fits, self._last_confirmed = [], _never, self._calls
         else:
             self._fall_back_in_doubt(trial.trace, last_replayed=self._calls - 1)
         return trial.trace.result
 
-    def _tape_for(self, call: WatchedCall) -> Tape | None:
-        if call.obstacle:
-            return None
-        for tape in self._tapes:
-            if tape.serves(call.trace):
-                return tape
-        try:
-            return Tape(call.trace, self.engine, thorough=True)
-        except ObstacleError as error:
-            call.obstacle, call.may_differ = str(error), False
-            return None
+    def _tape_for(self, call: WatchedCall) -> Tape:
+        older = next(filter(call.can_use, self._tapes), None)
+        return older or Tape(call.trace, self.engine, thorough=True)
 
-    def _go_on_without_tape(self, call: WatchedCall) -> Result:
-        assert call.obstacle is not None
-        if call.may_differ:
-            self._prefer(call.eager_case(self._call_eagerly))
-            self._count_eager_call(call.obstacle)
-        else:
-            self._fall_back(call.obstacle)
-        return call.trace.result
+    def _go_on_without_tape(self, case: Case, obstacle: str) -> None:
+        if not case.checks:  # no branch led to it
+            return self._fall_back(obstacle)
+        self._last_obstacle = self._calls
+        self._prefer(case)
+        self._count_eager_call(obstacle)
 
     def _audit(self) -> None:
         case = self._fitting_case() if self._calls > self._last_confirmed else None
@@ -154,4 +161,4 @@ class Guarded(Recorded[Result]):
 
     def run_eagerly(self, reason: str) -> None:
         super().run_eagerly(reason)
-        self._cases, self._fits, self._replay = [], bool, self._function
+        self._cases, self._fits, self._replay = [], _never, self._function

@@ -29,11 +29,14 @@ def is_standard(module: str | None) -> bool:
     return (module or "").partition(".")[0] in sys.stdlib_module_names
 
 
+def is_users(module: str | None) -> bool:
+    return not is_library(module) and not is_standard(module)
+
+
 def users_line(frame: FrameType | None) -> str:
     """Such as "agent.py, line 31", for the innermost frame that is the user's."""
     while frame is not None:
-        module = frame.f_globals.get("__name__")
-        if not is_library(module) and not is_standard(module):
+        if is_users(frame.f_globals.get("__name__")):
             return f"{os.path.basename(frame.f_code.co_filename)}, line {frame.f_lineno}"
         frame = frame.f_back
     return ""

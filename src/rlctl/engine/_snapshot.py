@@ -45,8 +45,14 @@ class Snapshot:
         entry = self._storages.get(internals.identity(storage))
         return entry[1] if entry else None
 
+    def overlaps(self, start: int, end: int) -> bool:
+        """Whether it has a copy of any memory between these addresses."""
+        storages = (storage for storage, _ in self._storages.values())
+        return any(start - s.nbytes() < s.data_ptr() < end for s in storages)
+
     def restore(self) -> None:
-        for storage, copy in self._storages.values():
+        # Two storages may be the same NumPy array, and then the earlier copy is the right one.
+        for storage, copy in reversed(self._storages.values()):
             storage.copy_(copy)
         for generator, state in self._generators.values():
             generator.set_state(state)

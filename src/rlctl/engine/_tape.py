@@ -32,6 +32,7 @@ class Tape:
         self._operations = trace.operations
         # Only these outlive a run: its inputs, and what it keeps.
         self.storages = trace.storages
+        self.outputs = [s for n, s in self.storages.items() if trace.memories[n].made_inside]
         self._addresses = _addresses(self.storages)
         self._inputs = _input_addresses(trace)
 

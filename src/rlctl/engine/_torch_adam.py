@@ -11,6 +11,8 @@ from torch.optim.optimizer import (
     register_optimizer_step_pre_hook,
 )
 
+_MOMENTS = ("exp_avg", "exp_avg_sq", "max_exp_avg_sq")
+
 
 @contextmanager
 def fused_adam() -> Iterator[None]:
@@ -21,7 +23,7 @@ def fused_adam() -> Iterator[None]:
     def switch(optimizer: torch.optim.Optimizer, *_: Any) -> None:
         if isinstance(optimizer, torch.optim.Adam) and threading.get_ident() == thread:
             for group in optimizer.param_groups:
-                if not group["fused"] and _can_fuse(group, optimizer.state):
+                if not group.get("fused", True) and _can_fuse(group, optimizer.state):
                     switched.append((group, group["fused"]))
                     group["fused"] = True
 
@@ -40,20 +42,26 @@ def fused_adam() -> Iterator[None]:
 def _can_fuse(group: dict[str, Any], states: dict[torch.Tensor, Any]) -> bool:
     """The fused step walks memory blindly, so all that it walks must be laid out alike."""
     for parameter in group["params"]:
-        if parameter.grad is None:
-            continue
-        state = states.get(parameter, {})
-        moments = [value for name, value in state.items() if name != "step"]
+        state = dict(states.get(parameter, {}))
+        if state and not _is_step_count(state.pop("step", None), parameter):
+            return False
         if not parameter.is_floating_point() or not _is_dense(parameter):
             return False
-        if any(_layout(tensor) != _layout(parameter) for tensor in (parameter.grad, *moments)):
+        walked = [parameter.grad, *map(state.get, _MOMENTS)]
+        if any(_layout(x) != _layout(parameter) for x in walked if isinstance(x, torch.Tensor)):
             return False
-        if state and state["step"].device != parameter.device:
-            return False
-    return not group["differentiable"]
+    return not group.get("differentiable")
+
+
+def _is_step_count(step: Any, parameter: torch.Tensor) -> bool:
+    """Whether the fused step can count in it. An old checkpoint or a subclass may hold others."""
+    wanted = (torch.float32, parameter.device)
+    return isinstance(step, torch.Tensor) and (step.dtype, step.device) == wanted
 
 
 def _is_dense(tensor: torch.Tensor) -> bool:
+    if tensor.is_sparse:
+        return False
     order = sorted(range(tensor.dim()), key=tensor.stride, reverse=True)
     return tensor.detach().permute(order).is_contiguous()
 

@@ -11,6 +11,8 @@ Handler = Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]
 
 # The attributes in which a tensor keeps its hooks, if it has any.
 TENSOR_HOOKS = ("_backward_hooks", "_post_accumulate_grad_hooks")
+# The functions that a module's call and `torch.no_grad` go through.
+PASS_ARGUMENTS_ON = ("_wrapped_call_impl", "decorate_context")
 
 
 def intercept_operations(handler: Handler) -> Any:
@@ -72,6 +74,10 @@ def written_arguments(operation: Any) -> tuple[tuple[int, str], ...]:
 def identity(holder: torch.Tensor | torch.UntypedStorage | torch.Generator) -> int:
     """The address of its C++ object, the same for every Python object that stands for that."""
     return int(holder._cdata)  # type: ignore[union-attr]
+
+
+def is_view(tensor: torch.Tensor) -> bool:
+    return tensor._base is not None
 
 
 def reserve_identity(storage: torch.UntypedStorage) -> object:

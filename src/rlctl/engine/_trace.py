@@ -74,6 +74,7 @@ class Trace:
     numbers: dict[int, int] = field(default_factory=dict)  # of the memories, by their identity
     before: Snapshot = field(default_factory=Snapshot)  # of all that the function changed
     arrays: dict[int, str] = field(default_factory=dict)  # NumPy's, by address, with the line
+    differentiated: list[Any] = field(default_factory=list)  # autograd's nodes that it began at
     result: Any = None
     obstacle: str | None = None  # why it cannot be replayed
     reserved: list[Any] = field(default_factory=list)  # keeps those identities from being reused
@@ -83,19 +84,26 @@ class Trace:
         """The memories that are not scratch."""
         return {n: m.storage for n, m in enumerate(self.memories) if m.storage is not None}
 
+    @property
+    def draws(self) -> bool:
+        """Whether it draws random numbers."""
+        seeded = torch.Tag.nondeterministic_seeded
+        return any(step.target and seeded in step.target.tags for step in self.operations)
+
     def uses(self, tensor: Tensor) -> bool:
-        return _identity(tensor) in self.numbers
+        return memory_of(tensor) in self.numbers
 
     def keep(self, tensor: Tensor) -> View | None:
         """Have each replay write this tensor, if the call made it."""
-        number = self.numbers.get(_identity(tensor))
+        number = self.numbers.get(memory_of(tensor))
         if number is None or not self.memories[number].made_inside:
             return None
         self.memories[number].storage = tensor.untyped_storage()
         return _view(number, tensor)
 
 
-def _identity(tensor: Tensor) -> int:
+def memory_of(tensor: Tensor) -> int:
+    """The same for all views of one storage."""
     return internals.identity(tensor.untyped_storage()) if tensor.layout is torch.strided else 0
 
 
@@ -111,22 +119,27 @@ class _ValueReads(TorchFunctionMode):
         {"tolist", "numpy", "__array__", "__dlpack__", "__repr__", "apply_", "map_", "map2_"}
         | {"__float__", "__int__", "__index__", "__complex__"}
     )
+    # These read sizes straight from the memory of a tensor that comes after the first.
+    _READS_SIZES = ("tensor_split", "_pack_padded_sequence", "_pad_packed_sequence", "ctc_loss")
 
-    def __init__(self, obstruct: Callable[[str, str], None]) -> None:
+    def __init__(self, trace: Trace, obstruct: Callable[[str, str], None]) -> None:
         super().__init__()
-        self._obstruct = obstruct
+        self._trace, self._obstruct = trace, obstruct
         self.lists_tensors = False  # whether the running function was given a list of tensors
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        name = getattr(func, "__name__", "")
+        name, given = getattr(func, "__name__", ""), (*args, *kwargs.values())
         if name in self._READS:
             self._obstruct(_READS_VALUES, name)
         elif name == "__set__" and getattr(func.__self__, "__name__", "") == "data":
             self._obstruct("it assigns to a tensor's .data", "")
+        elif name in self._READS_SIZES and any(isinstance(x, Tensor) for x in given[1:]):
+            self._obstruct("a shape in it depends on the data", name.lstrip("_"))
+        elif name in ("backward", "grad"):
+            self._trace.differentiated += [root.grad_fn for root in leaves(given[:1], Tensor)]
         elif name == "one_hot":
             return _one_hot(*args, **kwargs)
-        given = (*args, *kwargs.values())
         if name in ("__getitem__", "__setitem__") and type(args[1]) is tuple:
             given = args[1]
         lists = [value for value in given if isinstance(value, list | tuple)]
@@ -148,7 +161,8 @@ class Recorder:
         internals.require_all()
         self.device = device
         self._trace = Trace()
-        self._reads = _ValueReads(self._obstruct)
+        self.before_operation: Callable[[str], None] | None = None  # is given its name
+        self._reads = _ValueReads(self._trace, self._obstruct)
         self._interceptor = internals.intercept_operations(self._perform)
 
     def run(self, function: Callable[[], Any]) -> Trace:
@@ -188,10 +202,21 @@ class Recorder:
         return None
 
     def _perform(self, target: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if target.is_view and internals.operation_name(target) != "aten::lift_fresh":
+        name = internals.operation_name(target).removeprefix("aten::")
+        if target.is_view and name != "lift_fresh":
             return target(*args, **kwargs)  # costs nothing at replay: a View says it all
+        if name in ("rand_like", "randn_like") and not self._trace.uses(like := args[0]):
+            # Only its shape counts, so the tape need not depend on that very tensor.
+            layout, kind = (like.shape, like.stride()), {"dtype": like.dtype, "device": like.device}
+            args = (self._perform(torch.ops.aten.empty_strided.default, layout, kind), *args[1:])
+        if self.before_operation:
+            self._guarded(self.before_operation, name)
         inputs = self._guarded(self._note_inputs, target, args, kwargs)
-        result = target(*args, **kwargs)
+        try:
+            result = target(*args, **kwargs)
+        except Exception:
+            self._obstruct("it handles an error that depends on the data", name)
+            raise
         self._guarded(self._note_result, target, inputs, result)
         return result
 

@@ -1,22 +1,35 @@
 """One way that a call can go: the state that leads to it, and how to do it again."""
 
 import operator
+import sys
+from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
 import torch
+from numpy.lib.array_utils import byte_bounds
 from torch import Tensor
 
 from rlctl._core import ABSENT, all_hold, look, same
 from rlctl.engine import _torch_internals as internals
-from rlctl.engine._guards._checks import Check, Kind, Origin, checker, formula, stays_in_place
+from rlctl.engine._guards._checks import (
+    Check,
+    Kind,
+    Origin,
+    checker,
+    formula,
+    operands,
+    stays_in_place,
+)
 from rlctl.engine._guards._follower import follow
+from rlctl.engine._guards._handlers import can_fail, is_handled
 from rlctl.engine._guards._templates import Made, Templates
 from rlctl.engine._guards._watch import Watch, tensor_attribute
+from rlctl.engine._libraries import users_line
 from rlctl.engine._snapshot import as_tensor
 from rlctl.engine._tape import Tape
-from rlctl.engine._trace import ObstacleError, Recorder, Trace
+from rlctl.engine._trace import ObstacleError, Recorder, Trace, memory_of
 
 
 class Trial(NamedTuple):
@@ -60,6 +73,7 @@ class Case:
 def _modes(device: torch.device) -> list[Check]:
     modes: dict[str, Callable[[], Any]] = {
         "torch's gradient mode": torch.is_grad_enabled,
+        "torch's inference mode": torch.is_inference_mode_enabled,
         "torch's autocast mode": internals.autocast_query(),
         "torch's default dtype": torch.get_default_dtype,
     }
@@ -75,38 +89,56 @@ class WatchedCall:
     def __init__(self, function: Callable[[], Any], recorder: Recorder) -> None:
         self._watch = watch = Watch()
         self._modes = _modes(recorder.device)
-        self.trace = recorder.run(lambda: follow(function, watch))
+        self._caller: Any = sys._getframe()
+        recorder.before_operation = self._before_operation
+        try:
+            self.trace = recorder.run(lambda: follow(function, watch))
+        finally:
+            recorder.before_operation = self._caller = None
         self.obstacle = self.trace.obstacle or watch.obstacle
-        # Whether a call in another state may not meet the obstacle.
-        self.may_differ = any(check.kind is Kind.FORMULA for check in watch.checks.values())
         try:
             if self.obstacle is None:
                 self._writes = watch.writes()
                 self.obstacle = watch.obstacle or self._lasting_change()
             if self.obstacle is None:
                 self._make_templates()
-                self._stale = {id(c.expected) for c in watch.checks.values() if self._is_stale(c)}
+                self._stale = self._stale_tensors()
         except ObstacleError as error:
-            self.obstacle, self.may_differ = str(error), True  # it may be setting things up
+            self.obstacle = str(error)
         except Exception as error:  # a fault here must not become one of the user's function
             self.obstacle = f"following it failed ({error!r})"
 
+    def _before_operation(self, name: str) -> None:
+        if can_fail(name):
+            self._watch.may_fail_from_here()
+            if is_handled(sys._getframe(), self._caller):
+                where = f"{name}; {users_line(sys._getframe())}"
+                self._watch.obstruct(f"it handles an error that depends on the data ({where})")
+
     def _lasting_change(self) -> str | None:
-        layouts = [check for known in self._watch.tensors for check in known.layout]
-        for check in (*self._modes, *layouts):
+        watch, trace = self._watch, self.trace
+        layouts = [check for known in watch.tensors for check in known.layout]
+        for check in (*self._modes, *watch.unchanged, *layouts):
             if not all_hold((check,)):
                 return f"it changes {check.origin}"
-        shared = {array.__array_interface__["data"][0] for array in self._watch.arrays}
-        for address, line in self.trace.arrays.items():
-            if address not in shared:
+        shared = [byte_bounds(array) for array in watch.arrays]
+        for address, line in trace.arrays.items():
+            if not any(start <= address <= end for start, end in shared):
                 return f"it computes with NumPy, which a tape cannot repeat ({line})"
+        for array, origin in watch.read_arrays.values():
+            if trace.before.overlaps(*byte_bounds(array)):
+                return f"it reads {origin}, which it also changes through a tensor"
+        if watch.saves_generator and trace.draws:
+            return f"it draws random numbers beside a checkpoint ({watch.saves_generator})"
         return None
 
     def _make_templates(self) -> None:
         self._templates = templates = Templates(self._watch, self.trace)
         self._assignments, result = [], self.trace.result
         try:
-            for place, value, number in self._writes:
+            for place, value, number, _ in sorted(
+                self._writes, key=lambda w: _is_gradient(w.place)
+            ):
                 where = str(place.origin)
                 if number is None:
                     # A `.grad` stays the tape's own, so that adding to it finds a known tensor.
@@ -121,20 +153,32 @@ class WatchedCall:
     def undo(self) -> None:
         _undo(self.trace, [write.place for write in self._writes])
 
+    def can_use(self, tape: Tape) -> bool:
+        """Whether an older tape does this call, and overwrites nothing that the call hands on."""
+        written = {internals.identity(storage) for storage in tape.outputs}
+        return tape.serves(self.trace) and written.isdisjoint(self._templates.holds)
+
     def eager_case(self, function: Callable[[], Any]) -> Case:
         """For calls that take the same branches. Eager torch is always right, so that will do."""
-        plain = (True, False, None, ABSENT, ())
-        checks = [c for c in self._watch.checks.values() if any(same(c.expected, x) for x in plain)]
-        return Case(tuple(checks), function, obstacle=self.obstacle)
+        checks = [c for c in self._watch.checks.values() if _decides_a_branch(c.expected)]
+        caches = [c for c in self._watch.unchanged if c.kind is Kind.MEMBERS]
+        return Case((*checks, *caches), function, obstacle=self.obstacle)
 
     def case(self, tape: Tape) -> Case:
-        self._templates.place_tensors(tape.tensor_at)
-        checks = (*self._checks_in_python(), *self._checks_of_tensors(tape))
+        checks = [*self._checks_in_python(), *self._checks_of_tensors(tape)]
+        origin = Origin("that it returns or assigns")
+        for tensor in self._templates.place_tensors(tape.tensor_at):
+            checks += stays_in_place(tensor, origin)
+            checks.append(tensor_attribute(tensor, "requires_grad", Origin("its result")).as_now())
         places = tuple(write.place for write in self._writes)
-        return Case(checks, self._replayer(tape.run), tape, places)
+        replay, lock = self._replayer(tape.run), self._watch.lock
+        return Case(
+            tuple(checks), partial(_holding, lock, replay) if lock else replay, tape, places
+        )
 
     def _replayer(self, run: Callable[[], None]) -> Callable[[], Any]:
         numbers = [(w.place.assign, w.formula) for w in self._writes if w.formula is not None]
+        early = [(w.place.assign, w.formula) for w in self._writes if w.formula and w.early]
         assignments, result = self._assignments, self._result
         constant = result({}) if self._result_is_constant else ABSENT
 
@@ -143,10 +187,14 @@ class WatchedCall:
             return constant
 
         def replay() -> Any:
-            run()
-            # All numbers are computed from the state before the call.
-            for assign, value in [(assign, look(number)) for assign, number in numbers]:
-                assign(value)
+            counted = early
+            try:
+                run()
+                counted = numbers
+            finally:
+                # All numbers are computed from the state before the call.
+                for assign, value in [(assign, look(number)) for assign, number in counted]:
+                    assign(value)
             made: Made = {}
             for assign, template in assignments:
                 assign(template(made))
@@ -154,25 +202,35 @@ class WatchedCall:
 
         return replay if self._writes or constant is ABSENT else replay_tape
 
-    def _checks_in_python(self) -> tuple[Check, ...]:
-        checks = [
-            formula(operator.is_, check, None).expecting(False)
-            if _is_gradient(check) and id(check.expected) in self._stale
-            else check
-            for check in self._watch.checks.values()
-        ]
-        return (*self._modes, *checks)
+    def _checks_in_python(self) -> list[Check]:
+        found, checks = self._watch.checks, [*self._modes, *self._watch.unchanged]
+        for check in found.values():
+            if id(check.expected) not in self._stale:
+                if check.kind is not Kind.FORMULA or any(
+                    x.place not in found for x in operands(check)
+                ):
+                    checks.append(check)
+            elif _is_gradient(check):
+                checks.append(formula(operator.is_, check, None).expecting(False))
+            else:
+                checks.append(formula(_is_like, check, check.expected).expecting(True))
+        return checks
 
-    def _is_stale(self, check: Check) -> bool:
-        """Whether it is a `.grad` that the call only drops, so that any tensor would do."""
-        gradient = check.expected
-        return (
-            _is_gradient(check)
-            and gradient is not None
-            and not self.trace.uses(gradient)
-            and look(check) is not gradient
-            and id(gradient) not in self._templates.holds
-        )
+    def _stale_tensors(self) -> set[int]:
+        """The ids of those that the call only replaces, so that any like them would do."""
+        checks, places = self._watch.checks.values(), defaultdict(list)
+        for check in checks:
+            if isinstance(check.expected, Tensor):
+                places[id(check.expected)].append(check)
+        examined = {id(x) for check in checks for x in (check.holder, check.key)}
+        return {
+            key
+            for key, found in places.items()
+            if key not in examined and key not in self._watch.compared
+            if not self.trace.uses(tensor := found[0].expected)
+            if memory_of(tensor) not in self._templates.holds
+            if all(look(check) is not tensor for check in found)
+        }
 
     def _checks_of_tensors(self, tape: Tape) -> list[Check]:
         watch, checks = self._watch, []
@@ -202,6 +260,22 @@ class WatchedCall:
                 if isinstance(hooks.expected, dict):
                     checks.append(Check(Kind.MEMBERS, hooks.expected, origin=origin).as_now())
         return checks
+
+
+def _decides_a_branch(value: Any) -> bool:
+    return value is ABSENT or value is None or type(value) in (bool, str) or same(value, ())
+
+
+def _holding(lock: Any, replay: Callable[[], Any]) -> Any:
+    with lock:
+        return replay()
+
+
+def _is_like(found: Any, tensor: Tensor) -> bool:
+    return type(found) is type(tensor) and _facts(found) == _facts(tensor)
+
+
+_facts = operator.attrgetter("shape", "dtype", "device", "requires_grad")
 
 
 def _is_gradient(place: Check) -> bool:

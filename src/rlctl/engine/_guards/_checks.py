@@ -1,12 +1,17 @@
 """The checks that run before a replay. C++ performs them."""
 
+import ctypes
+import gc
 import operator
+import re
+import weakref
 from collections import OrderedDict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from enum import IntEnum
 from functools import partial
 from typing import Any, NamedTuple
 
+from numpy.typing import NDArray
 from torch import Tensor
 
 from rlctl._core import ABSENT, look, same, stamped
@@ -27,6 +32,9 @@ _LAYOUT = (
     *((Kind.METHOD, "data_ptr"), (Kind.METHOD, "stride")),
     *((Kind.ATTRIBUTE, "shape"), (Kind.ATTRIBUTE, "dtype")),
 )
+_CLASSES: weakref.WeakValueDictionary[int, type] = weakref.WeakValueDictionary()  # by their dicts
+# How libraries get at what the user knows as an attribute.
+_DETOURS = (r"vars\((.*)\)\['(\w+)'\]", r"()\._(?:modules|parameters|buffers)\['(\w+)'\]")
 
 
 class Origin(NamedTuple):
@@ -36,7 +44,11 @@ class Origin(NamedTuple):
     line: str = ""
 
     def __str__(self) -> str:
-        return f"{self.name} ({self.line})" if self.line else self.name
+        name = self.name
+        for detour in _DETOURS:
+            name = re.sub(detour, r"\1.\2", name)
+        name = re.sub(r"\.(\d+)\b", r"[\1]", name)
+        return f"{name} ({self.line})" if self.line else name
 
 
 class Check(NamedTuple):
@@ -81,12 +93,21 @@ class Check(NamedTuple):
     def assign(self, value: Any) -> None:
         """Put `value` there. ABSENT deletes."""
         kind, holder, key = self[:3]
+        if id(holder) in _CLASSES:
+            kind, holder = Kind.ATTRIBUTE, _CLASSES[id(holder)]
         if kind is Kind.MEMBERS:
             _refill(holder, value)
         elif value is not ABSENT:
             (setattr if kind is Kind.ATTRIBUTE else operator.setitem)(holder, key, value)
         elif look(self) is not ABSENT:
             (delattr if kind is Kind.ATTRIBUTE else operator.delitem)(holder, key)
+
+
+def dict_of_class(kind: type) -> dict[str, Any]:
+    """What the class itself defines. It is only read: `Check.assign` goes through the class."""
+    (table,) = gc.get_referents(vars(kind))
+    _CLASSES[id(table)] = kind
+    return table  # type: ignore[no-any-return]
 
 
 def name_of_member(name: str, holder: Any, members: tuple[Any, ...], at: int) -> str:
@@ -112,6 +133,24 @@ def stays_in_place(tensor: Tensor, origin: Origin) -> list[Check]:
     """Checks that the tensor still is the same view of the same memory."""
     origin = origin._replace(name=f"the memory of the tensor {origin.name}")
     return [Check(kind, tensor, name, None, origin).as_now() for kind, name in _LAYOUT]
+
+
+def array_stays_in_place(array: NDArray[Any], origin: Origin) -> list[Check]:
+    origin = origin._replace(name=f"the memory of the NumPy array {origin.name}")
+    # In NumPy's ABI the address comes first. Its Python names for it take a microsecond.
+    address = ctypes.c_void_p.from_address(id(array) + object.__basicsize__)
+    places = [(array, "shape"), (array, "strides"), (array, "dtype"), (address, "value")]
+    return [Check(Kind.ATTRIBUTE, *place, origin=origin).as_now() for place in places]
+
+
+def operands(number: Check) -> Iterator[Check]:
+    """The places that a number is computed from."""
+    if number.kind is not Kind.FORMULA:
+        yield number
+        return
+    for operand in number.key:
+        if isinstance(operand, Check):
+            yield from operands(operand)
 
 
 def checker(checks: Iterable[Check]) -> Callable[[], bool]:

@@ -25,7 +25,7 @@ def follow(function: Callable[[], Any], watch: Watch) -> Any:
     finally:
         undisturbed = sys.gettrace() is follower
         sys.settrace(previous)
-        watch.line, follower.root = str, None
+        watch.frame = follower.root = None
         if not undisturbed:
             watch.obstruct("a debugger took over while it was traced")
 
@@ -45,9 +45,12 @@ class Follower:
         library = is_library(module) or (is_standard(module) and (not parent or parent.library))
         wanted: object
         if library:
-            wanted = (parent or frame.f_back is self.root) and code.co_name not in _RECORDER
+            called = not parent.foresees if parent else frame.f_back is self.root
+            wanted = called and code.co_name not in _RECORDER
         else:
             wanted = parent or not self._is_importing(frame)
+        if code.co_name == "__torch_function__":
+            self.watch.lent.clear()
         if not wanted or _imports(frame):
             return None
         if library and code.co_name in _AUTOGRAD:

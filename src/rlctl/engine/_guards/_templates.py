@@ -3,13 +3,16 @@
 import types
 from collections import OrderedDict, deque
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 from torch import Tensor
 
 from rlctl.engine._guards._nature import Nature, nature_of, own_attributes
-from rlctl.engine._guards._watch import Watch
-from rlctl.engine._trace import ObstacleError, Trace, View
+from rlctl.engine._guards._watch import Watch, leaves_behind
+from rlctl.engine._snapshot import as_tensor
+from rlctl.engine._torch_internals import is_view
+from rlctl.engine._trace import ObstacleError, Trace, View, memory_of
 
 # Each is given what has been made so far in this replay, so that one object stays one.
 Made = dict[int, Any]
@@ -23,36 +26,47 @@ class Templates:
         self._watch, self._trace = watch, trace
         self._views: list[View] = []
         self._tensors: list[Tensor] = []
-        self._made: dict[tuple[int, bool], Template] = {}
+        self._made: dict[int, Template] = {}
         self._open: set[int] = set()
-        self.holds: set[int] = set()  # the ids of the tensors that templates give as they are
+        self._alive: list[Any] = []  # keeps their ids from being used again
+        self._copied: set[int] = set()  # the memories that are copied at each replay
+        self._given: list[int] = []  # the positions of the tape's own tensors that are given out
+        self._aliases: list[Tensor] = []
+        self.holds: set[int] = set()  # the older memories that templates give out as they are
 
-    def place_tensors(self, tensor_at: Callable[[View], Tensor]) -> None:
+    def place_tensors(self, tensor_at: Callable[[View], Tensor]) -> list[Tensor]:
+        """Gives the tensors that are made once, and handed out at each replay."""
         self._tensors[:] = map(tensor_at, self._views)
+        return [*self._aliases, *(self._tensors[at] for at in self._given)]
 
     def is_constant(self, value: Any) -> bool:
         """Whether a result can be made once for all replays."""
-        if isinstance(value, tuple):
-            return all(map(self.is_constant, value))
-        return isinstance(value, Tensor) or not self._watch.is_new(value)
+        if not self._watch.is_new(value):
+            return True
+        if isinstance(value, Tensor):
+            return self._trace.numbers.get(memory_of(value)) not in self._copied
+        return isinstance(value, tuple) and all(map(self.is_constant, value))
 
     def of(self, value: Any, copies: bool) -> Template:
-        """With `copies`, new tensors are copies, which the tape's next run leaves alone."""
+        """With `copies`, new tensors are copies, which the tape's next run leaves alone.
+
+        Ask for those first: whatever else shares their memory then shares the copy.
+        """
         if not self._watch.is_new(value):
-            self.holds.add(id(value))
+            self.holds.update([memory_of(value)] if isinstance(value, Tensor) else [])
             return lambda made: value
-        key = (id(value), copies)
-        if key not in self._made:
+        if id(value) not in self._made:
             if id(value) in self._open:
                 raise ObstacleError(f"a new {type(value).__name__} that holds itself")
             self._open.add(id(value))
-            self._made[key] = _once(len(self._made), self._new(value, copies))
+            self._made[id(value)] = _once(id(value), self._new(value, copies))
             self._open.remove(id(value))
-        return self._made[key]
+            self._alive.append(value)
+        return self._made[id(value)]
 
     def _new(self, value: Any, copies: bool) -> Template:
         kind = type(value)
-        if kind is Tensor and not (value.requires_grad and value.is_leaf):
+        if kind is Tensor:
             return self._tensor(value, copies)
         if kind in (dict, OrderedDict):
             pairs = [(self.of(k, copies), self.of(v, copies)) for k, v in value.items()]
@@ -67,14 +81,43 @@ class Templates:
         raise ObstacleError(f"a new {kind.__name__}, which cannot be made again")
 
     def _tensor(self, tensor: Tensor, copies: bool) -> Template:
-        if copies and tensor.requires_grad and not self._watch.differentiates:
-            raise ObstacleError("a tensor whose backward pass is still to come")
+        if copies and self._awaits_backward(tensor):
+            raise ObstacleError(
+                "a tensor whose backward pass is still to come, or that needs .detach()"
+            )
         view, tensors, at = self._trace.keep(tensor), self._tensors, len(self._views)
         if view is None:  # a view of an input
-            alias = tensor.detach()
+            if tensor.requires_grad and tensor.is_leaf and not is_view(tensor):
+                raise ObstacleError("a new tensor that requires gradients")
+            self._aliases.append(alias := tensor.detach())
+            self.holds.add(memory_of(alias))
             return lambda made: alias
+        if tensor.requires_grad and tensor.is_leaf:
+            raise ObstacleError("a new tensor that requires gradients")
         self._views.append(view)
-        return (lambda made: tensors[at].clone()) if copies else (lambda made: tensors[at])
+        if not copies and view.memory not in self._copied:
+            self._given.append(at)
+            return lambda made: tensors[at]
+        self._copied.add(view.memory)
+        return self._copy(view, at)
+
+    def _copy(self, view: View, at: int) -> Template:
+        tensors, views = self._tensors, self._views
+        is_alone = cache(lambda: sum(other.memory == view.memory for other in views) == 1)
+        memory = _once(-1 - view.memory, lambda made: tensors[at].untyped_storage().clone())
+
+        def copy(made: Made) -> Tensor:
+            if is_alone():
+                return tensors[at].clone()
+            whole = as_tensor(memory(made), view.dtype)
+            return whole.as_strided(view.shape, view.strides, view.offset)
+
+        return copy
+
+    def _awaits_backward(self, tensor: Tensor) -> bool:
+        """Whether it comes from parameters that no backward pass of the call has reached."""
+        sources = set(leaves_behind([tensor.grad_fn]))
+        return bool(sources) and sources.isdisjoint(leaves_behind(self._trace.differentiated))
 
     def _instance(self, value: Any, copies: bool) -> Template:
         kind, state = type(value), dict(own_attributes(value) or {})

@@ -5,10 +5,11 @@ import gc
 import types
 import weakref
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from torch import Tensor
 
 from rlctl._core import ABSENT, look, same
@@ -16,11 +17,24 @@ from rlctl.engine._guards._checks import (
     Check,
     Kind,
     Origin,
+    array_stays_in_place,
+    dict_of_class,
     formula,
     name_of_member,
+    operands,
     stays_in_place,
 )
-from rlctl.engine._guards._nature import Nature, nature_of, own_attributes
+from rlctl.engine._guards._nature import (
+    CACHE,
+    LOCKS,
+    WINDOWS,
+    Nature,
+    nature_of,
+    own_attributes,
+    users_classes,
+)
+from rlctl.engine._libraries import users_line
+from rlctl.engine._torch_internals import TENSOR_HOOKS
 
 UNKNOWN: Any = object()
 NUMBERS = (bool, int, float)
@@ -44,6 +58,7 @@ class Write(NamedTuple):
     place: Check
     value: Any
     formula: Check | None = None
+    early: bool = False  # whether it comes before any operation that can fail
 
 
 class KnownTensor(NamedTuple):
@@ -56,19 +71,29 @@ class Watch:
     """An object is *known* once the function has reached it from what was there before the call.
 
     It has *escaped* once it went where the follower cannot see: into a call, say. From then on,
-    any value of unknown origin may be that object.
+    any value of unknown origin may be that object. An array that escapes is *read*, and its
+    contents are checked, unless it is sure to turn up in a variable before anything uses it.
     """
 
     def __init__(self) -> None:
-        self.line: Callable[[], str] = str  # gives the user's line that is running
+        self.frame: types.FrameType | None = None  # the one that is running
+        self.in_library = False  # whether that is a library's
         self.obstacle: str | None = None
         self.differentiates = False
+        self.saves_generator = ""  # the line at which torch's checkpointing does
         self.checks: dict[Any, Check] = {}
+        self.unchanged: list[Check] = []  # checks on what a replay could not change
         self.tensors: list[KnownTensor] = []
-        self.arrays: list[np.ndarray[Any, Any]] = []
+        self.compared: set[int] = set()  # the ids of the tensors whose identity it tests
+        self.arrays: list[NDArray[Any]] = []
+        self.read_arrays: dict[int, tuple[NDArray[Any], Origin]] = {}
+        self.unread: list[Seen] = []  # arrays
+        self.lent: list[Seen] = []  # arrays that escape unless the running instruction is torch's
+        self.lock: Any = None  # the one that it takes
         self.escaped: list[Seen] = []  # those that have attributes
-        self._known: dict[int, Any] = {}
-        self._escaped: set[int] = set()
+        self._known: dict[int, Seen] = {}
+        self._escaped: dict[int, bool] = {}  # whether the arrays in each are still unread
+        self._early: dict[Any, tuple[Check, Seen]] | None = None
         self._before: dict[Any, Check] = {}  # each place as it was when first touched
         self._copies: dict[int, tuple[dict[Any, Any], dict[Any, Any], Origin]] = {}
         self._stored: dict[Any, tuple[Check, Seen]] = {}
@@ -77,20 +102,45 @@ class Watch:
     def obstruct(self, reason: str) -> None:
         self.obstacle = self.obstacle or reason
 
+    def line(self) -> str:
+        return users_line(self.frame)
+
     def origin(self, name: str) -> Origin:
         return Origin(name, self.line())
 
     def knows(self, value: Any) -> bool:
         return id(value) in self._known
 
+    def name_of(self, value: Any, default: str) -> str:
+        """The name by which the function first came to it."""
+        return self._known[id(value)].name if self.knows(value) else default
+
     def meet(self, value: Any, name: str) -> None:
-        if id(value) in self._known or (nature := nature_of(value)) is Nature.FIXED:
+        if id(value) in self._known:
             return
-        self._known[id(value)] = value
+        nature, kind = nature_of(value), type(value)
+        # An enumeration's member, say, can have attributes of the user's.
+        users_instance = own_attributes(value) is not None and users_classes(kind)
+        if nature is Nature.FIXED and not users_instance:
+            return
+        self._known[id(value)] = Seen(value, name)
+        if users_instance:
+            origin = self.origin(f"the class of {name}")
+            self.read(Check(Kind.ATTRIBUTE, value, "__class__", None, origin))
         if nature is Nature.TENSOR:
             self._meet_tensor(value, self.origin(name))
         elif nature is Nature.ARRAY:
             self.arrays.append(value)
+            self.unchanged += array_stays_in_place(value, self.origin(name))
+        elif issubclass(kind, type):
+            self._meet_class(value)
+        elif kind is CACHE:
+            self._meet_cache(value, name)
+        elif kind in WINDOWS:
+            self.meet(gc.get_referents(value)[0], name)
+        elif kind in (staticmethod, classmethod, property):
+            for function in filter(callable, gc.get_referents(value)):
+                self.meet(function, name)
         elif isinstance(value, types.FunctionType):
             self._meet_function(value, name)
         elif isinstance(value, types.MethodType):
@@ -102,16 +152,39 @@ class Watch:
         elif isinstance(value, weakref.ref):
             self.take_in(value(), name)
 
-    def take_in(self, value: Any, name: str) -> None:
+    def take_in(self, value: Any, name: str, unread: bool = False) -> None:
         """Meet a value that goes straight on to where the follower cannot see."""
         self.meet(value, name)
-        self.escape(Seen(value, name))
+        self.escape(Seen(value, name), unread)
 
     def _meet_tensor(self, tensor: Tensor, origin: Origin) -> None:
         self.tensors.append(KnownTensor(tensor, origin, stays_in_place(tensor, origin)))
         # Autograd reads and changes these in C++.
         for attribute in ("grad", "requires_grad") if tensor.is_leaf else ():
             self.before(tensor_attribute(tensor, attribute, origin))
+        for leaf in leaves_behind([tensor.grad_fn]):
+            self.meet(leaf, f"the base of {origin.name}")
+        for hooks in (getattr(tensor, name) for name in TENSOR_HOOKS):
+            self.take_in(hooks, f"the hooks of {origin.name}")
+
+    def _meet_class(self, kind: type) -> None:
+        """Python calls special methods with no instruction that loads them."""
+        for base in users_classes(kind):
+            table = dict_of_class(base)
+            special = [name for name, x in table.items() if name[:2] == "__" and callable(x)]
+            for name in ("__call__", *special):
+                origin = self.origin(f"{base.__name__}.{name}")
+                self.read(Check(Kind.ITEM, table, name, None, origin))
+
+    def _meet_cache(self, function: Any, name: str) -> None:
+        parts = [x for x in gc.get_referents(function) if x is not vars(function)]
+        table = [part for part in parts if type(part) is dict][-1]
+        name = f"the cache of {name}"
+        self.unchanged.append(Check(Kind.MEMBERS, table, origin=self.origin(name)).as_now())
+        bounded = function.cache_info().maxsize is not None  # then its table holds only links
+        for part in parts if bounded else (function.__wrapped__, *table.values()):
+            if part is not table and not isinstance(part, type):
+                self.take_in(part, name)
 
     def _meet_function(self, function: types.FunctionType, name: str) -> None:
         cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
@@ -171,6 +244,10 @@ class Watch:
             self.before(place)
             self._stored[place.place] = place, value
 
+    def may_fail_from_here(self) -> None:
+        if self._early is None:
+            self._early = dict(self._stored)
+
     def _formula_in(self, key: Any, value: Any) -> Check | None:
         stored = self._stored[key][1]
         if same(value, stored.value):
@@ -183,7 +260,14 @@ class Watch:
         if seen.formula is not None:
             self.checks.setdefault(seen.formula.place, seen.formula.expecting(seen.value))
 
-    def escape(self, seen: Seen) -> None:
+    def settle_type(self, seen: Seen) -> None:
+        """Note that it depends only on there being such a number."""
+        if type(seen.value) is bool:
+            self.settle(seen)
+        elif seen.formula is not None:
+            self.settle(Seen(True, formula=formula(isinstance, seen.formula, type(seen.value))))
+
+    def escape(self, seen: Seen, unread: bool = False) -> None:
         self.settle(seen)
         value, name = seen.value, seen.name
         if type(value) is types.BuiltinMethodType and value.__module__ is None:
@@ -192,16 +276,20 @@ class Watch:
                 self.meet(owner, name)
             if nature_of(owner) is not Nature.OBJECT or not self.knows(value):
                 value = owner
-        if id(value) not in self._known or id(value) in self._escaped:
+        elif type(value) in WINDOWS:
+            value = gc.get_referents(value)[0]
+        if issubclass(type(value), np.ndarray):
+            return self._escape_array(Seen(value, name), unread)
+        if id(value) not in self._known:
+            return self._escape_arguments(value, name, unread)
+        if self._escaped.get(id(value)) in (False, unread):
             return
-        self._escaped.add(id(value))
+        self._escaped[id(value)] = unread
         nature = nature_of(value)
         if nature is Nature.OPAQUE:
             self.obstruct(f"it uses {self.origin(name)}, {_opaque(value)}")
-        elif nature is Nature.ARRAY:
-            self._escape_array(value, self.origin(name))
         elif nature is Nature.CONTAINER:
-            self.sweep(value, name)
+            self._sweep(value, name, unread)
         if isinstance(value, types.MethodType):
             if not isinstance(value.__func__, types.FunctionType):
                 self.escape(Seen(value.__self__, name))
@@ -217,26 +305,40 @@ class Watch:
             if nature_of(kind) is Nature.OBJECT:
                 self.take_in(kind, kind.__name__)
 
-    def _escape_array(self, array: np.ndarray[Any, Any], origin: Origin) -> None:
-        if array.nbytes > _LARGEST_ARRAY or array.dtype.hasobject:
-            return self.obstruct(f"it computes with the NumPy array {origin}")
-        origin = origin._replace(name=f"the NumPy array {origin.name}")
-        content = self.before(Check(Kind.CALL, array.tobytes, None, None, origin))
-        self.checks[content.place] = content
+    def _escape_arguments(self, packed: Any, name: str, unread: bool) -> None:
+        """The user's `*args`, `**kwargs` and new tuples hold values that have not escaped yet."""
+        if not self.in_library and type(packed) in (tuple, dict):
+            for part in packed.values() if type(packed) is dict else packed:
+                if type(part) is not dict or self.knows(part):
+                    self.escape(Seen(part, self.name_of(part, name)), unread)
 
-    def sweep(self, holder: Any, name: str) -> None:
+    def _escape_array(self, seen: Seen, unread: bool) -> None:
+        """It may be a new view of a known one."""
+        if unread:
+            return self.unread.append(seen)
+        for array in self.arrays:
+            if id(array) in self.read_arrays or not np.may_share_memory(array, seen.value):
+                continue
+            origin = self.origin(f"the NumPy array {self.name_of(array, seen.name)}")
+            if array.nbytes > _LARGEST_ARRAY or array.dtype.hasobject:
+                return self.obstruct(f"it computes with {origin}")
+            self.read_arrays[id(array)] = array, origin
+            content = self.before(Check(Kind.CALL, array.tobytes, None, None, origin))
+            self.checks[content.place] = content
+
+    def _sweep(self, holder: Any, name: str, unread: bool) -> None:
         """Note that the function may read, or change, all that a container holds."""
         place = Check(Kind.MEMBERS, holder, None, None, self.origin(name))
-        if place.place in self.checks:
-            return
         if len(holder) > _MOST_MEMBERS:
             return self.obstruct(f"it uses {place.origin}, which has too many items to check")
-        members = self._members_before(place)
+        place = self._before.get(place.place) or place.expecting(self._members_before(place))
         if not isinstance(holder, tuple | frozenset):
-            self.checks[place.place] = self._before[place.place] = place.expecting(members)
-        for at, member in enumerate(members):
-            if nature_of(member) is not Nature.FIXED:
-                self.take_in(member, name_of_member(name, holder, members, at))
+            self.checks[place.place] = self._before[place.place] = place
+        for at, member in enumerate(place.expected):
+            if type(member) in LOCKS:
+                self.meet(member, name)
+            elif type(member) not in (*NUMBERS, str):
+                self.take_in(member, name_of_member(name, holder, place.expected, at), unread)
 
     def _members_before(self, place: Check) -> tuple[Any, ...]:
         holder = place.holder
@@ -265,10 +367,11 @@ class Watch:
             if id(place.holder) in swept and place.kind is Kind.ITEM:
                 self.settle(Seen(value, formula=number))
             elif number is not None:
-                for operand in _operands(number):
+                for operand in operands(number):
                     kind = type(self.before(operand).expected)
                     self.settle(Seen(True, formula=formula(isinstance, operand, kind)))
-                writes.append(Write(before, value, number))
+                early = self._early is None or self._early.get(key) is self._stored[key]
+                writes.append(Write(before, value, number, early))
             elif same(value, before.expected):
                 self.checks.setdefault(place.place, before)
             elif place.kind is Kind.CALL:
@@ -307,13 +410,15 @@ def nested_code(code: types.CodeType) -> Iterator[types.CodeType]:
             yield from nested_code(constant)
 
 
-def _operands(number: Check) -> Iterator[Check]:
-    if number.kind is not Kind.FORMULA:
-        yield number
-        return
-    for operand in number.key:
-        if isinstance(operand, Check):
-            yield from _operands(operand)
+def leaves_behind(nodes: Iterable[Any]) -> Iterator[Tensor]:
+    """The tensors that a backward pass from these nodes of autograd would reach."""
+    waiting, visited = list(nodes), {None}
+    while waiting:
+        if (node := waiting.pop()) not in visited:
+            visited.add(node)
+            waiting += [earlier for earlier, _ in node.next_functions]
+            if hasattr(node, "variable"):
+                yield node.variable
 
 
 def _opaque(value: Any) -> str:
