@@ -46,6 +46,11 @@ def test_a_result_that_the_caller_changes(change, compute):
     assert_recorded(scenario)
 
 
+@eager("the tensor that it hands out (test_guarded_tensors.py, line")
+def test_a_result_that_the_caller_changes_at_each_call(x):
+    return lambda: x[:1] * 2, lambda call, result: result.squeeze_(0)
+
+
 @recorded
 def test_a_gradient_whose_data_is_replaced(x):
     weight = torch.ones(3, requires_grad=True)
@@ -152,6 +157,21 @@ def test_noise_that_is_drawn_anew(as_buffer, draw):
         return lambda: layer(x), between
 
     assert_recorded(scenario)
+
+
+@recorded
+def test_figures_that_are_updated_together(x):
+    figures = {"fresh": True}
+
+    def function():
+        figures.update(mean=x.mean(), fresh=True)
+        figures.update({"sum": x.sum()})
+
+    def between(call, result):
+        seen, figures["fresh"] = dict(figures), call % 3 > 0
+        return seen
+
+    return function, between
 
 
 def test_a_replaced_tensor_whose_identity_counts():

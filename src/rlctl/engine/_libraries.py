@@ -29,6 +29,7 @@ def is_standard(module: str | None) -> bool:
     return (module or "").partition(".")[0] in sys.stdlib_module_names
 
 
+@cache
 def is_users(module: str | None) -> bool:
     return not is_library(module) and not is_standard(module)
 

@@ -144,7 +144,7 @@ class WatchedCall:
                     # A `.grad` stays the tape's own, so that adding to it finds a known tensor.
                     template = templates.of(value, copies=not _is_gradient(place))
                     self._assignments.append((place.assign, template))
-            where = "its result"
+            where = str(Origin("its result", self._watch.last_line))
             self._result = templates.of(result, copies=False)
             self._result_is_constant = templates.is_constant(result)
         except ObstacleError as error:
@@ -166,10 +166,14 @@ class WatchedCall:
 
     def case(self, tape: Tape) -> Case:
         checks = [*self._checks_in_python(), *self._checks_of_tensors(tape)]
-        origin = Origin("that it returns or assigns")
+        origin = Origin("that it hands out", self._watch.last_line)
         for tensor in self._templates.place_tensors(tape.tensor_at):
             checks += stays_in_place(tensor, origin)
-            checks.append(tensor_attribute(tensor, "requires_grad", Origin("its result")).as_now())
+            checks.append(
+                tensor_attribute(
+                    tensor, "requires_grad", origin._replace(name="its result")
+                ).as_now()
+            )
         places = tuple(write.place for write in self._writes)
         replay, lock = self._replayer(tape.run), self._watch.lock
         return Case(
@@ -243,7 +247,8 @@ class WatchedCall:
                     checks += self._checks_for_autograd(tensor, origin)
         for number, storage in tape.storages.items():
             if number not in covered:
-                checks += stays_in_place(as_tensor(storage), Origin("that it uses or returns"))
+                origin = Origin("that it uses or returns", watch.last_line)
+                checks += stays_in_place(as_tensor(storage), origin)
         return checks
 
     def _checks_for_autograd(self, tensor: Tensor, origin: Origin) -> list[Check]:

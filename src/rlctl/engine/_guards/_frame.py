@@ -114,6 +114,10 @@ class Frame:
     def _return_value(self, _: Any) -> None:
         if self._is_awaited:
             self._result = self._pop()
+            if not self.library and self._parent and self._parent.library:
+                self._watch.escape(self._result)  # only the user's frames look into a new tuple
+        if not self.library:
+            self._watch.last_line = self._line()
         self._lose_track()
 
     def _return(self, result: Any) -> None:
@@ -486,6 +490,9 @@ class Frame:
         elif function is str and type(first.value) is int:
             watch.settle(first)
             result = Seen(str(first.value))
+        elif of_a_dict and function.__name__ == "update" and watch.knows(function.__self__):
+            watch.may_update(function.__self__, callee.name)
+            result, rest = Seen(), arguments
         elif of_a_dict and function.__name__ == "get":
             place = self._lookup.item_place(Seen(function.__self__, callee.name), first, "get")
             result = watch.read(place) if place else Seen()
@@ -563,6 +570,8 @@ def _step(instruction: dis.Instruction) -> Step | None:
     if name == "BINARY_OP":
         symbol = instruction.argrepr.removesuffix("=")
         return (Frame._load_item if symbol == "[]" else Frame._compute), symbol
+    if name in ("BUILD_MAP", "BUILD_CONST_KEY_MAP"):
+        return Frame._replace, 2 * argument if name == "BUILD_MAP" else argument + 1
     if name == "UNPACK_EX":
         return Frame._unpack, None
     if name == "DELETE_GLOBAL":

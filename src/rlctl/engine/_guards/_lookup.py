@@ -148,7 +148,7 @@ class Lookup:
             self._watch.meet(field := found.__get__(instance.value), name)
             return Seen(field, name)
         of_a_dict = kind is types.MethodDescriptorType and isinstance(instance.value, dict)
-        if of_a_dict and found.__name__ in ("get", "items", "values"):
+        if of_a_dict and found.__name__ in ("get", "items", "values", "update"):
             return Seen(found.__get__(instance.value), instance.name)
         if kind is not types.FunctionType or isinstance(instance.value, dict | list):
             self._watch.escape(instance)

@@ -78,6 +78,7 @@ class Watch:
     def __init__(self) -> None:
         self.frame: types.FrameType | None = None  # the one that is running
         self.in_library = False  # whether that is a library's
+        self.last_line = ""  # the user's that returned last
         self.obstacle: str | None = None
         self.differentiates = False
         self.saves_generator = ""  # the line at which torch's checkpointing does
@@ -243,6 +244,13 @@ class Watch:
         if place is not None:
             self.before(place)
             self._stored[place.place] = place, value
+
+    def may_update(self, holder: dict[Any, Any], name: str) -> None:
+        """Note that any item may be assigned. Those that change are found afterwards."""
+        for key in self._copy_of(holder, self.origin(name)):
+            self.settle(
+                self.read(Check(Kind.ITEM, holder, key, None, self.origin(f"{name}[{key!r}]")))
+            )
 
     def may_fail_from_here(self) -> None:
         if self._early is None:
