@@ -377,10 +377,15 @@ def test_an_obstacle_that_is_met_once(x):
     def function():
         if len(agent.seen) < 2:
             agent.seen.append(x.sum().item())
-        return layer(x) * agent.seen[1]
+        return x * agent.seen[1]
 
-    layer = nn.LazyLinear(2)
     return function, None
+
+
+@recorded
+def test_a_layer_that_sets_itself_up(x):
+    layer = nn.LazyLinear(2)
+    return lambda: layer(x), None
 
 
 # Reasons.

@@ -9,6 +9,7 @@ import functools
 import os
 import warnings
 
+import numpy as np
 import torch
 from hypothesis import HealthCheck, event, given, settings
 from hypothesis import strategies as st
@@ -57,6 +58,7 @@ class Learner:
         self.optimizer = OPTIMIZERS[optimizer](self.network.parameters())
         self.x, self.codes = torch.zeros(5, 3), torch.zeros(5, dtype=torch.uint8)
         self.hidden, self.history = torch.zeros(5, 2), torch.zeros(5, 20)
+        self.row, self.noise, self.figures = np.zeros((2, 3), np.float32), torch.zeros(2), {}
         self.calls = self.updates = 0
         self.coefficient, self.rate, self.saved = 1.0, 0.01, None
         self.inside = [(getattr(self, name), n) for name, n in habits.items() if name in INSIDE]
@@ -80,6 +82,7 @@ class Learner:
 
     def between(self):
         self.calls += 1
+        self.row[:] = self.x[:2].numpy()
         if self.steps_outside and self.calls % self.habits.get("accumulate", 1) == 0:
             self.optimizer.step()
             self.optimizer.zero_grad()
@@ -96,7 +99,7 @@ class Learner:
         moments = [x for part in moments for x in (part if isinstance(part, list) else [part])]
         parameters = [*self.network.parameters(), *self.target.parameters()]
         gradients = [p.grad for p in parameters if p.grad is not None]
-        return [*parameters, *gradients, *moments, self.hidden, self.history]
+        return [*parameters, *gradients, *moments, self.hidden, self.history, self.noise]
 
     # Within the recorded function.
 
@@ -127,6 +130,18 @@ class Learner:
 
     def wrapped_comparison(self, _):
         return self.codes == -1
+
+    def array_as_input(self, every):
+        count = self.updates
+        return torch.as_tensor(self.row[int(count % every == 0)]) * 2
+
+    def new_noise(self, every):
+        if self.updates % every == 0:
+            self.noise = torch.randn_like(self.noise)
+
+    def update_figures(self, _):
+        self.figures.update(mean=self.x.mean())
+        return self.figures["mean"]
 
     # Between calls.
 
@@ -173,6 +188,7 @@ class Learner:
 INSIDE = (
     *("sync_by_own_count", "sync_by_outer_count", "late_start", "set_rate_inside", "rare_log"),
     *("shift_history", "tensor_of_tensors", "wrapped_comparison"),
+    *("array_as_input", "new_noise", "update_figures"),
 )
 PERIODIC = (
     *("step_rate", "step_coefficient", "share_memory", "share_state", "shrink"),

@@ -88,10 +88,8 @@ class Guarded(Recorded[Result]):
         self._fits = _never
         if self._new_cases.allows(self._calls):
             return True
-        reason = max(
-            self._changes, key=self._changes.__getitem__, default="its state keeps changing"
-        )
-        self._fall_back(reason, _ADVICE)
+        reasons = [text for text, _ in self._changes.most_common(1)] or ["its state keeps changing"]
+        self._fall_back(reasons[0], _ADVICE)
         return False
 
     def _count_eager_call(self, obstacle: str) -> None:
@@ -139,8 +137,8 @@ class Guarded(Recorded[Result]):
         older = next(filter(call.can_use, self._tapes), None)
         return older or Tape(call.trace, self.engine, thorough=True)
 
-    def _go_on_without_tape(self, case: Case, obstacle: str) -> None:
-        if not case.checks:  # no branch led to it
+    def _go_on_without_tape(self, case: Case | None, obstacle: str) -> None:
+        if case is None:
             return self._fall_back(obstacle)
         self._last_obstacle = self._calls
         self._prefer(case)

@@ -158,10 +158,13 @@ class WatchedCall:
         written = {internals.identity(storage) for storage in tape.outputs}
         return tape.serves(self.trace) and written.isdisjoint(self._templates.holds)
 
-    def eager_case(self, function: Callable[[], Any]) -> Case:
-        """For calls that take the same branches. Eager torch is always right, so that will do."""
+    def eager_case(self, function: Callable[[], Any]) -> Case | None:
+        """For calls that take the same branches. None if every call would meet the obstacle."""
+        # Eager torch is always right, so these checks need not be complete.
         checks = [c for c in self._watch.checks.values() if _decides_a_branch(c.expected)]
         caches = [c for c in self._watch.unchanged if c.kind is Kind.MEMBERS]
+        if not (checks or caches or self._watch.branches):
+            return None
         return Case((*checks, *caches), function, obstacle=self.obstacle)
 
     def case(self, tape: Tape) -> Case:

@@ -19,31 +19,14 @@ import torch
 
 from rlctl._core import ABSENT, same
 from rlctl.engine._guards._arrays import array_call, shares_an_array
-from rlctl.engine._guards._checks import Check, Kind, formula
+from rlctl.engine._guards._checks import Check, Kind
+from rlctl.engine._guards._formulas import OPERATORS, combined
 from rlctl.engine._guards._lookup import Computed, Lookup, Use, on_class
 from rlctl.engine._guards._nature import LOCKS, OUTWARD_BUILTINS
 from rlctl.engine._guards._watch import NUMBERS, UNKNOWN, Seen, Watch
 from rlctl.engine._libraries import is_users
 from rlctl.engine._torch_internals import PASS_ARGUMENTS_ON
 
-_OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
-    "+": operator.add,
-    "-": operator.sub,
-    "*": operator.mul,
-    "/": operator.truediv,
-    "//": operator.floordiv,
-    "%": operator.mod,
-    "&": operator.and_,
-    "^": operator.xor,
-    "==": operator.eq,
-    "!=": operator.ne,
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
-}
-_DIVISIONS = (operator.truediv, operator.floordiv, operator.mod)
-_DEEPEST_FORMULA = 6
 _REFLECTIVE = frozenset(
     map(id, (getattr, hasattr, setattr, delattr, vars, operator.attrgetter, operator.methodcaller))
 ) | {id(object.__getattribute__)}
@@ -92,12 +75,8 @@ class Frame:
                     self._lose_track()
             elif event == "exception":
                 self._lose_track()
-                if (
-                    isinstance(error := result[1], AttributeError)
-                    and not self.library
-                    and error.name
-                ):
-                    self._lookup.attribute(Seen(), error.name, Use.PROBE)
+                if isinstance(result[1], AttributeError) and not self.library:
+                    self._lookup.attribute(Seen(), result[1].name or "", Use.PROBE)
         except Exception as error:  # a fault here must not become one of the user's function
             watch.obstruct(f"following it failed ({error!r})")
         return self
@@ -188,8 +167,9 @@ class Frame:
         self._stack.append(Seen())
         self._unseen = names[1]
 
-    def _set_local_aside(self, name: str) -> None:
-        self._watch.settle(self._numbers.get(name, Seen()))
+    def _use_local_unseen(self, names: str | tuple[str, ...]) -> None:
+        for name in (names,) if isinstance(names, str) else names:
+            self._watch.settle(self._numbers.pop(name, Seen()))
         self._lose_track()
 
     def _cells(self, name: str) -> list[Check]:
@@ -336,10 +316,10 @@ class Frame:
 
     def _compute(self, symbol: str) -> None:
         right, left = self._pop(), self._pop()
-        function = _OPERATORS.get(symbol)
+        function = OPERATORS.get(symbol)
         if function and type(left.value) in NUMBERS and type(right.value) in NUMBERS:
             try:
-                return self._push(self._combined(function, left, right))
+                return self._push(combined(self._watch, function, left, right))
             except (ArithmeticError, TypeError):
                 pass  # the function is about to raise it
         self._stack += [left, right]
@@ -359,29 +339,18 @@ class Frame:
         if len(parts) == count and all(type(part) in (str, int) for part in parts):
             self._stack[-1] = Seen("".join(map(str, parts)))
 
-    def _combined(self, function: Callable[[Any, Any], Any], left: Seen, right: Seen) -> Seen:
-        value = function(left.value, right.value)
-        if left.formula is None and right.formula is None:
-            return Seen(value)
-        if function in _DIVISIONS:
-            self._watch.settle(self._combined(operator.ne, right, Seen(0)))
-        operands = [x.value if x.formula is None else x.formula for x in (left, right)]
-        seen = Seen(value, left.name, formula(function, *operands))
-        if _depth(seen.formula) <= _DEEPEST_FORMULA:
-            return seen
-        self._watch.settle(seen)
-        return Seen(value)
-
     def _test_truth(self, leaves_answer: bool) -> None:
         tested = self._pop()
+        self._watch.branches |= not self.library
         if tested.formula is not None and type(tested.value) is not bool:
-            tested = self._combined(operator.ne, tested, Seen(0))
+            tested = combined(self._watch, operator.ne, tested, Seen(0))
         self._watch.escape(tested)
         if leaves_answer:
             self._stack.append(Seen())
 
     def _test_identity(self, count: int) -> None:
         tested = [self._pop() for _ in range(count)]
+        self._watch.branches |= not self.library
         with_none = count == 1 or any(seen.value is None for seen in tested)
         for seen in tested:
             self._watch.settle_type(seen) if with_none else self._watch.settle(seen)
@@ -512,12 +481,6 @@ class Frame:
             return None
 
 
-def _depth(number: Any) -> int:
-    if isinstance(number, Check) and number.kind is Kind.FORMULA:
-        return 1 + max(map(_depth, number.key))
-    return 0
-
-
 Step = tuple[Callable[[Frame, Any], None], Any]
 
 _BY_NAME: dict[str, Callable[[Frame, Any], None]] = {
@@ -527,7 +490,6 @@ _BY_NAME: dict[str, Callable[[Frame, Any], None]] = {
     **dict.fromkeys(("LOAD_FAST", "LOAD_FAST_CHECK", "LOAD_FAST_LOAD_FAST"), Frame._load_local),
     **dict.fromkeys(("LOAD_FAST_BORROW", "LOAD_FAST_BORROW_LOAD_FAST_BORROW"), Frame._load_local),
     **dict.fromkeys(("STORE_FAST", "STORE_FAST_STORE_FAST"), Frame._store_local),
-    "LOAD_FAST_AND_CLEAR": Frame._set_local_aside,
     "LOAD_ATTR": Frame._load_attribute,
     "LOAD_METHOD": Frame._load_method,
     "LOAD_SUPER_ATTR": Frame._load_from_super,
@@ -567,6 +529,8 @@ def _step(instruction: dis.Instruction) -> Step | None:
         name = "LOAD_METHOD"
     if name in _BY_NAME:
         return _BY_NAME[name], argument
+    if instruction.opcode in dis.haslocal:
+        return Frame._use_local_unseen, argument
     if name == "BINARY_OP":
         symbol = instruction.argrepr.removesuffix("=")
         return (Frame._load_item if symbol == "[]" else Frame._compute), symbol

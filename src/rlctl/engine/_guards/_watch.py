@@ -81,6 +81,7 @@ class Watch:
         self.last_line = ""  # the user's that returned last
         self.obstacle: str | None = None
         self.differentiates = False
+        self.branches = False  # whether the user's code tests any condition
         self.saves_generator = ""  # the line at which torch's checkpointing does
         self.checks: dict[Any, Check] = {}
         self.unchanged: list[Check] = []  # checks on what a replay could not change
