@@ -66,7 +66,8 @@ class Learner:
     def update(self):
         self.updates += 1
         prediction = self.network(self.x)
-        wanted = self.target(self.x) + self.hidden + self.x[:, :2]
+        # Both follow the prediction. With a gain above 1 it would diverge, and rounding with it.
+        wanted = 0.4 * (self.target(self.x) + self.hidden) + self.x[:, :2]
         loss = self.coefficient * (prediction - wanted).square().mean()
         extras = [habit(number) for habit, number in self.inside]
         if isinstance(self.optimizer, Adam):
