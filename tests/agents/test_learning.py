@@ -61,6 +61,7 @@ def test_actions_are_scaled_once_in_each_dimension(name, bounds):
 def test_udrl_obeys_its_command(command_input):
     settings = {
         "command_input": command_input,
+        "keep_share": 1,
         "return_scale": 1,
         "horizon_scale": 1,
         "normalize_obs": False,

@@ -133,7 +133,7 @@ def test_udrl_cross_entropy():
 
 
 def test_udrl_commands_come_from_the_best_episodes_and_count_down():
-    agent = agent_for("udrl", noise_for("udrl"), best_episodes=2, warmup_episodes=99)
+    agent = agent_for("udrl", noise_for("udrl"), best_episodes=2, warmup_episodes=99, optimism=0)
     obs = OBS[0].numpy()
     for rewards in ([1], [5, 5], [5] * 4):
         for i, reward in enumerate(rewards):

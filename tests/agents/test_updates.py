@@ -72,12 +72,14 @@ def test_sac_weighs_value_against_entropy():
     assert found["temperature_optimizer"] == pytest.approx(math.log(0.5) * (entropy + 3))
 
 
-def test_udrl_fits_a_gaussian_by_its_likelihood():
-    agent = agent_for("udrl", noise_for("sac"))
+@pytest.mark.parametrize("min_log_std", [-2, -4])
+def test_udrl_fits_a_gaussian_by_its_likelihood(min_log_std):
+    agent = agent_for("udrl", noise_for("sac"), min_log_std=min_log_std)
     constant(agent.body, math.atanh(0.5), 0, 0, 0)
     action = torch.tensor([[0.4, 0.3], [0.9, -0.2]])
     sample = {"obs": OBS, "return_to_go": torch.ones(2), "horizon": torch.ones(2), "action": action}
-    density = torch.distributions.Normal(torch.tensor([0.5, 0]), math.exp(-2)).log_prob(action)
+    deviation = math.exp(min_log_std / 2)
+    density = torch.distributions.Normal(torch.tensor([0.5, 0]), deviation).log_prob(action)
     wanted = -density.sum(dim=1).mean() - math.log(2 * math.pi)
     assert agent.loss(sample).item() == pytest.approx(wanted.item(), rel=1e-5)
 

@@ -13,6 +13,8 @@ from rlctl.networks._spaces import leaf_spaces, map_space, pick
 
 # A longer episode is stored in pieces, which keeps memory bounded where episodes never end.
 LONGEST_EPISODE = 100_000
+_RIVALS = 50  # the latest episodes, among which a new one is ranked
+_LARGEST = float(np.finfo(np.float32).max)
 
 
 class Draft:
@@ -62,20 +64,34 @@ class Episodes:
         step = spaces.Tuple([observation_space, action_space, spaces.Box(-np.inf, np.inf, ())])
         self.drafts = [Draft(step) for _ in range(agent.task.streams)]
         self.returns = Returns() if settings.reward_scale == "auto" else None
+        self._latest: list[float] = []  # the rivals' returns
         names = ["obs", "action", "horizon", "return_to_go"]
         self.staged = Staged(agent, self.buffer.empty_batch(settings.batch_size), names)
 
-    def add(self, obs: Any, action: Any, reward: float, ended: bool, stream: int) -> bool:
-        """Returns whether that completed an episode."""
+    def add(
+        self, obs: Any, action: Any, reward: float, ended: bool, stream: int, is_choosy: bool
+    ) -> bool:
+        """Returns whether that completed an episode. If `is_choosy`, a poor one is dropped."""
         draft = self.drafts[stream]
         draft.append(obs, action, reward)
         complete = ended or draft.length == LONGEST_EPISODE
         if complete:
             observations, actions, rewards = draft.take()
-            self.buffer.add(observations, actions, rewards)
+            total = float(rewards.sum(dtype=float))
+            self._latest = [*self._latest[1 - _RIVALS :], total]
+            if not (is_choosy and self._is_poor(total)):
+                self.buffer.add(observations, actions, rewards)
             if self.returns:
-                self.returns.add(float(rewards.sum(dtype=float)), float(rewards[-1]), len(rewards))
+                self.returns.add(total, float(rewards[-1]), len(rewards))
         return complete
+
+    def _is_poor(self, total: float) -> bool:
+        """A tie counts against an episode, or equal failures would push out the rare successes."""
+        if not abs(total) <= _LARGEST:
+            return False  # for the buffer to refuse
+        as_good = sum(rival >= total for rival in self._latest)
+        is_outranked = as_good > self._settings.keep_share * len(self._latest)
+        return is_outranked and total < self.buffer.best(1)[0].max(initial=-np.inf)
 
     def sample(self, temperature: float) -> None:
         settings = self._settings
@@ -88,11 +104,14 @@ class Episodes:
     def state_dict(self) -> dict[str, Any]:
         drafts = [draft.state_dict() for draft in self.drafts]
         scale = {"reward_scale": self.returns.state_dict()} if self.returns else {}
-        return {"buffer": self.buffer, "drafts": drafts, **scale}
+        latest = {"latest": np.array(self._latest)} if self._settings.keep_share < 1 else {}
+        return {"buffer": self.buffer, "drafts": drafts, **scale, **latest}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.buffer = state["buffer"]
         if self.returns:
             self.returns.load_state_dict(state["reward_scale"])
+        if self._settings.keep_share < 1:
+            self._latest = state["latest"].tolist()
         for draft, saved in zip(self.drafts, state["drafts"], strict=True):
             draft.load_state_dict(saved)

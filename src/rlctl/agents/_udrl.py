@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from gymnasium import spaces
@@ -11,7 +10,7 @@ from torch import Tensor, nn
 
 from rlctl.agents._actions import ActionList, ActionRange, legal
 from rlctl.agents._agent import Agent, Task
-from rlctl.agents._as_before import Added
+from rlctl.agents._as_before import Added, Changed
 from rlctl.agents._command_scale import UNCHANGED, rescaled
 from rlctl.agents._episodes import Episodes
 from rlctl.agents._policy import Policy, after_step, with_gumbel_noise
@@ -31,14 +30,38 @@ class UDRLSettings(ActionListSettings, AgentSettings):
     )
     return_scale: float = setting(0.02, "The desired return is then multiplied by this", above=0)
     horizon_scale: float = setting(0.01, "And the horizon by this", low=0)
-    max_episodes: int = setting(500, "Episodes kept", low=1, high=2**31)
-    evict: str = setting("worst", "The episode that makes room", choices=("worst", "oldest"))
+    max_episodes: int = setting(100, "Episodes kept", low=1, high=2**31, as_before=Changed(500))
+    evict: str = setting(
+        "oldest",
+        "The episode that makes room",
+        choices=("worst", "oldest"),
+        as_before=Changed("worst"),
+    )
+    keep_share: float = setting(
+        0.4,
+        "An episode is kept if it is in this top share of the latest ones",
+        above=0,
+        high=1,
+        as_before=Added(1.0),
+    )
     best_episodes: int = setting(10, "Commands come from so many of the best", low=1)
+    optimism: float = setting(
+        1.0,
+        "Commands go beyond the best episodes by up to this times their lead over the average",
+        low=0,
+        as_before=Added(0.0),
+    )
+    min_log_std: float = setting(
+        -2.0, "For Box actions: the log of the least deviation", below=0, as_before=Added(-4.0)
+    )
     warmup_episodes: int = setting(30, "Episodes of random actions at the start", low=1)
     round_episodes: int = setting(15, "Episodes between rounds of updates", low=1)
     updates: int = setting(100, "Updates in a round", low=1)
     sample_by: str = setting(
-        "uniform", "How episodes are drawn", choices=("uniform", "length", "return")
+        "length",
+        "How episodes are drawn",
+        choices=("uniform", "length", "return"),
+        as_before=Changed("uniform"),
     )
     sample_temperature: float = setting(100.0, "Of the softmax, when drawn by return", above=0)
     horizon_spread: float = setting(1.0, "Explore horizons this many times as long or short", low=1)
@@ -59,6 +82,7 @@ class Behaviour(nn.Module):
         self.register_buffer("terms", getattr(agent, "command_terms", None), persistent=False)
         self._return_scale = agent.settings.return_scale * agent.fixed_scale
         self._horizon_scale = agent.settings.horizon_scale
+        self._min_log_std = agent.settings.min_log_std
         self._size = agent.actions.size if isinstance(agent.actions, ActionRange) else 0
 
     def outputs(self, obs: Tensor, desired_return: Tensor, horizon: Tensor) -> Tensor:
@@ -69,8 +93,9 @@ class Behaviour(nn.Module):
         return self.body(obs, torch.cat(command, dim=1))
 
     def gaussian(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
-        """The mean and the log of the deviation, which stays between e^-4 and 1."""
-        return outputs[:, : self._size].tanh(), -4 * outputs[:, self._size :].sigmoid()
+        """The mean and the log of the deviation, which stays between `min_log_std` and 0."""
+        mean, spread = outputs[:, : self._size], outputs[:, self._size :]
+        return mean.tanh(), self._min_log_std * spread.sigmoid()
 
     def forward(self, obs: Tensor, desired_return: Tensor, horizon: Tensor) -> Tensor:
         outputs = self.outputs(obs, desired_return, horizon)
@@ -122,14 +147,29 @@ class UDRL(Agent):
         return 1.0 if isinstance(scale := self.settings.reward_scale, str) else scale
 
     def start_episode(self, stream: int) -> None:
-        """Ask for the best episodes' mean length, and up to a deviation above their mean return."""
+        """Ask for more than the best episodes reached, by an amount that is drawn anew."""
         self.memory.drafts[stream].length = 0
         if len(self.memory.buffer):
-            returns, lengths = self.memory.buffer.best(self.settings.best_episodes)
-            desired = returns.mean() + self.random.random() * returns.std()
+            daring = self.random.random()
+            desired, horizon = self.beyond_best(daring)
+            desired += daring * self.memory.buffer.best(self.settings.best_episodes)[0].std()
             spread = self.settings.horizon_spread
             factor = spread ** self.random.uniform(-1, 1) if spread > 1 else 1
-            self.commands[stream] = [float(desired), max(factor * float(lengths.mean()), 1)]
+            self.commands[stream] = [float(desired), max(factor * horizon, 1)]
+
+    def beyond_best(self, daring: float) -> tuple[float, float]:
+        """The best episodes' mean return and length, moved on in the way that they stand out.
+
+        The horizon has to move too: where reward comes with time, a policy that is asked for the
+        length of past episodes obeys, and fails on schedule.
+        """
+        returns, lengths = self.memory.buffer.best(self.settings.best_episodes)
+        desired, horizon = returns.mean(), lengths.mean()
+        if reach := daring * self.settings.optimism:
+            returns, lengths = self.memory.buffer.best(len(self.memory.buffer))
+            desired += reach * (desired - returns.mean())
+            horizon += reach * (horizon - lengths.mean())
+        return float(desired), max(float(horizon), 1)
 
     def draw_action(self, obs: Tensor, mask: Tensor | None) -> Tensor:
         outputs = self.behaviour.outputs(obs, *self._command.tensor)
@@ -169,7 +209,8 @@ class UDRL(Agent):
         truncated: bool,
         stream: int,
     ) -> None:
-        if self.memory.add(obs, action, reward, terminated or truncated, stream):
+        is_choosy = self.completed >= self.settings.warmup_episodes
+        if self.memory.add(obs, action, reward, terminated or truncated, stream, is_choosy):
             self.completed += 1
             since = self.completed - self.settings.warmup_episodes
             self.rounds_due += since >= 0 and since % self.settings.round_episodes == 0
@@ -188,8 +229,7 @@ class UDRL(Agent):
             self._learn()
         self.updates += count
         self.gauges.check(self.steps)
-        returns, lengths = self.memory.buffer.best(self.settings.best_episodes)
-        self.goal.copy_(torch.from_numpy(np.array([returns.mean(), lengths.mean()])))
+        self.goal.copy_(torch.tensor(self.beyond_best(daring=0.5)))
 
     def loss(self, batch: dict[str, Tensor]) -> Tensor:
         """-log pi(a | s, the return that really followed, the steps that it took)."""
