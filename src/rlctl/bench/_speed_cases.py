@@ -69,7 +69,9 @@ CASES = {
         "CartPole-v1",
         _PLAIN
         | {"steps": 30_000, "hidden": [64, 64], "batch_size": 256}
-        | {"best_episodes": 25, "round_episodes": 15, "updates": 100},
+        | {"best_episodes": 25, "round_episodes": 15, "updates": 100}
+        | {"max_episodes": 500, "evict": "worst", "keep_share": 1, "sample_by": "uniform"}
+        | {"optimism": 0},
     ),
     "expected-sarsa-8": Case(
         "expected-sarsa",
