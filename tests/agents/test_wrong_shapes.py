@@ -32,8 +32,9 @@ def test_a_wrong_observation_is_refused_and_changes_nothing(name, space, obs, me
         agent.act(obs)
     assert agent.normalizer.state_dict()["count"] == 0
     agent.act(GOOD[id(space)])
-    with pytest.raises(rlctl.InputError, match=f"next_{message}"):
-        agent.observe(1.0, obs, False, False)
+    if obs is not None:  # which an agent that never reads next_obs may be given
+        with pytest.raises(rlctl.InputError, match=f"next_{message}"):
+            agent.observe(1.0, obs, False, False)
     agent.observe(1.0, GOOD[id(space)], False, False)
     assert agent.steps == 1
 

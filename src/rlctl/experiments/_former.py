@@ -24,6 +24,12 @@ def todays_defaults(agent: str) -> dict[str, Any]:
     return as_stored(config, names)
 
 
+def without_code(defaults: Mapping[str, Any], agent: str) -> dict[str, Any]:
+    """No default ever named code, so a sweep.json that says one did is not believed."""
+    schema = resolve([{"agent": agent}]).schema
+    return {n: x for n, x in defaults.items() if not (n in schema and _may_be_code(schema[n], x))}
+
+
 def kept_by_runs(jobs: Iterable[Job]) -> dict[str, dict[str, Any]]:
     """By environment, what its first run has and a new one would lack, such as an old preset."""
     found: dict[str, dict[str, Any]] = {}

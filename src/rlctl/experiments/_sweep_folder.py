@@ -12,6 +12,7 @@ from typing import Any
 
 from rlctl._errors import InputError
 from rlctl.experiments._design import Design, env_folder
+from rlctl.experiments._former import without_code
 from rlctl.experiments._job import Job
 from rlctl.experiments._labels import fingerprint, folder_name, safe_name, value_text
 from rlctl.experiments._ranking import Candidate, Standing
@@ -80,7 +81,7 @@ class SweepFolder:
     @property
     def defaults(self) -> dict[str, Any]:
         """Those that the sweep began with. The first release kept none, so all is as before."""
-        defaults: dict[str, Any] = self._stored["defaults"]
+        defaults = without_code(self._stored["defaults"], self._design.agent)
         try:
             resolve([{"agent": self._design.agent}], defaults=defaults)
         except InputError as error:
