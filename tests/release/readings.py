@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import safetensors.numpy
+import torch
 
 import rlctl
 from rlctl import buffers
@@ -113,6 +114,11 @@ def own_loop(state=None):
     agent = rlctl.make_agent("ddpg", *spaces, **REPLAY, reward_scale=1.0)
     if state:
         agent.load_state_dict(state)
+    actions = drive(agent, env)
+    return agent.state_dict(), actions
+
+
+def drive(agent, env):
     obs, actions = env.reset(seed=0)[0], []
     for _ in range(40):
         actions.append(agent.act(obs))
@@ -121,7 +127,22 @@ def own_loop(state=None):
         agent.update()
         if terminated or truncated:
             obs, _ = env.reset()
-    return agent.state_dict(), plain(actions)
+    return plain(actions)
+
+
+def with_defaults(name):
+    """An agent for a user's loop that is given little but its sizes, and its environment."""
+    env = Drift(box=name in ("ddpg", "td3", "sac", "udrl"))
+    soon = {"warmup_episodes": 2, "round_episodes": 1} if name == "udrl" else {"learning_starts": 9}
+    settings = {"hidden": [6], "batch_size": 8, "updates": 2, "lr": 0.01, **soon}
+    return rlctl.make_agent(name, env.observation_space, env.action_space, **settings), env
+
+
+def greedy_actions(agent):
+    policy, obs = agent.policy(), torch.tensor(OBSERVATIONS, dtype=torch.float32)
+    command = [torch.full((len(obs),), 7.0) for _ in policy.inputs]  # only udrl takes one
+    with torch.no_grad():
+        return policy(obs, *command).tolist()
 
 
 def grid_sweep(seeds):

@@ -77,7 +77,7 @@ def test_so_is_a_schedule_that_takes_another_share(monkeypatch):
 def test_each_value_is_one_that_its_setting_takes_and_is_kept_for_code(monkeypatch):
     upgrade(monkeypatch)
     settings = [each for schema in interface.schemas().values() for each in schema.values()]
-    code = {"agent", *(each.name for each in settings if each.rule.code)}
+    code = {"agent", "make_agent", *(each.name for each in settings if each.rule.code)}
     for each in settings:
         if before := each.rule.as_before:
             if isinstance(before, Added):

@@ -125,6 +125,16 @@ def write_own_loop():
     expect("own-loop", actions=readings.own_loop(state)[1])
 
 
+def write_loops_with_defaults(target):
+    Path("loops").mkdir()
+    for name in ("dqn", "expected-sarsa", "action-q", "udrl", "ddpg", "td3", "sac"):
+        agent, env = readings.with_defaults(name)
+        readings.drive(agent, env)
+        saved = {"state": agent.state_dict(), "weights": agent.weights()}
+        torch.save(saved | {"actions": readings.greedy_actions(agent)}, f"loops/{name}.pt")
+    pack(Path("loops"), target / "loops.tar.xz")
+
+
 def write_template():
     text = readings.command("config", "ddpg", "--env", ENV, "--set", "critic_lr=0.02")
     Path("kept/template.toml").write_text(text, "utf-8")
@@ -213,6 +223,7 @@ def main(source):
         write_sweeps()
         write_buffers()
         write_own_loop()
+        write_loops_with_defaults(target)
         write_template()
         write_policies()
         write_programs(source)

@@ -127,6 +127,21 @@ def test_init_from_must_fit(changes, message, straight, tmp_path):
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.parametrize(
+    ("agent", "networks"),
+    [
+        ("dqn", {"hidden": [5, 4], "layer_norm": True, "dueling": True, "frame_stack": 2}),
+        ("sac", {"actor_hidden": [5], "critic_hidden": [4, 3], "action_layer": 2}),
+        ("udrl", {"hidden": [5, 4], "command_input": "concat", "activation": "tanh"}),
+    ],
+)
+def test_init_from_takes_the_stored_runs_architecture(agent, networks, tmp_path):
+    origin = train(tmp_path / "origin", agent, **networks)
+    settings = {name: x for name, x in short(agent).items() if name != "hidden"}
+    run = rlctl.train(out=tmp_path / "run", init_from=origin.path, **settings)
+    assert networks.items() <= read_config(run.path / "config.toml").items()
+
+
 def test_a_fallback_is_kept_and_told_again(tmp_path):
     with pytest.warns(RlctlWarning, match="eager"):
         train(tmp_path / "straight", network=Peeking)

@@ -14,6 +14,7 @@ class AsBefore:
     """The value with which rlctl does what it did before, and the user's code that keeps it.
 
     `kept_for` has "agent", or settings such as "network", if the default changes what that gets.
+    It has "make_agent" if a state that a user's loop saved before would not fit the default.
     """
 
     value: Any

@@ -52,7 +52,10 @@ class UDRLSettings(ActionListSettings, AgentSettings):
         as_before=Added(0.0),
     )
     min_log_std: float = setting(
-        -2.0, "For Box actions: the log of the least deviation", below=0, as_before=Added(-4.0)
+        -2.0,
+        "For Box actions: the log of the least deviation",
+        below=0,
+        as_before=Added(-4.0, kept_for=("make_agent",)),
     )
     warmup_episodes: int = setting(30, "Episodes of random actions at the start", low=1)
     round_episodes: int = setting(15, "Episodes between rounds of updates", low=1)

@@ -15,6 +15,12 @@ def later_settings(schema: Schema) -> list[str]:
     return [name for name, setting in schema.items() if setting.rule.as_before]
 
 
+def kept_for_loops(schema: Schema) -> list[str]:
+    """Those that stay as before in `make_agent`, whose states may say nothing of their age."""
+    later = [(name, schema[name].rule.as_before) for name in later_settings(schema)]
+    return [name for name, before in later if before and "make_agent" in before.kept_for]
+
+
 def unstated(layer: Collection[str], schema: Schema) -> list[str]:
     """Those of rlctl's settings that the first release had, and that `layer` leaves out."""
     released = [

@@ -106,7 +106,7 @@ def make_agent(
     `settings` are those of `train`. `steps` sets the length of the schedules, and `num_envs` the
     number of streams. With `masked`, the action masks that you pass are honoured.
     """
-    config = resolve([settings, {"agent": agent}])
+    config = resolve([settings, {"agent": agent}], for_loop=True)
     # Such a loop loads states that say nothing of their age, so its networks change only if asked.
     treatments = () if "observations" in config.given else by_shape(observation_space)
     seats = {"": Seat(observation_space, action_space, masked, treatments)}

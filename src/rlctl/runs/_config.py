@@ -13,7 +13,13 @@ from rlctl._user_code import name_of
 from rlctl.agents._agent import Agent
 from rlctl.agents._as_before import Added
 from rlctl.envs import EnvSource
-from rlctl.runs._as_before import later_settings, predated_by, unstated, values_as_before
+from rlctl.runs._as_before import (
+    kept_for_loops,
+    later_settings,
+    predated_by,
+    unstated,
+    values_as_before,
+)
 from rlctl.runs._catalogue import AGENTS, agent_class, as_listed
 from rlctl.runs._presets import find_preset
 from rlctl.runs._schema import Setting, schema_of
@@ -66,7 +72,12 @@ class Config:
         return name_of(self.run.agent)
 
 
-def resolve(layers: Sequence[Layer], presets: bool = True, defaults: Layer | None = None) -> Config:
+def resolve(
+    layers: Sequence[Layer],
+    presets: bool = True,
+    defaults: Layer | None = None,
+    for_loop: bool = False,
+) -> Config:
     """Later layers win. `presets` is off for a stored config, which is complete already.
 
     `defaults` are those of an earlier version. A setting that is newer than they are, or than a
@@ -85,6 +96,8 @@ def resolve(layers: Sequence[Layer], presets: bool = True, defaults: Layer | Non
         preset_name, preset = find_preset(agent, choice, _env_keys(env))
 
     predated = [] if presets else later_settings(schema)
+    if for_loop:
+        predated += kept_for_loops(schema)
     if defaults is not None:
         predated += [name for name in later_settings(schema) if name not in defaults]
         schema |= {

@@ -53,17 +53,6 @@ def stored_config(
     return dataclasses.replace(config, untrusted=untrusted)
 
 
-def inherited_settings(config: Config, origin: RunFolder) -> dict[str, Any]:
-    """What a new run takes from the one whose weights it starts with, for them to keep their sense.
-
-    Networks that learned with a fixed reward_scale go on with it, unless the user says otherwise.
-    """
-    origin.seats  # noqa: B018 (checks the folder)
-    if config.values.get("reward_scale") != "auto" or "reward_scale" in config.given:
-        return {}
-    return {"reward_scale": read_config(origin.config_file).get("reward_scale", 1.0)}
-
-
 def _texts(settings: Mapping[str, Any]) -> frozenset[str]:
     return frozenset(map(absolute, leaves(settings, str)))
 

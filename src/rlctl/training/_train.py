@@ -20,7 +20,8 @@ from rlctl.runs._checkpoint import has_checkpoint, read_checkpoint, write_checkp
 from rlctl.runs._config import Config, resolve
 from rlctl.runs._config_text import config_text, read_config
 from rlctl.runs._folder import RunFolder
-from rlctl.runs._opening import inherited_settings, stored_config
+from rlctl.runs._inheriting import inherited_settings
+from rlctl.runs._opening import stored_config
 from rlctl.runs._seats import require_same_seats
 from rlctl.runs._settings_files import read_settings
 from rlctl.runs._treatments import treated_as_in, treated_seats

@@ -7,6 +7,7 @@ part into a state of the format before. A step may take the part from the agent,
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -45,7 +46,7 @@ def upgraded(state: Mapping[str, Any], agent: Any, built: Built) -> State:
 
 def _from_format_1(state: State, agent: Any, built: Built) -> State:
     """It has no record of how the agent had changed, so whatever an agent can do passes."""
-    state = _with_rewards_as_they_were(state, agent)
+    state = _with_no_rivals(_with_rewards_as_they_were(state, agent), agent)
     # A number that had become a tuple or a dict was left out, so any plain value may be absent.
     absent = [name for name in built.names if name not in state]
     absent = [
@@ -83,6 +84,14 @@ def _with_rewards_as_they_were(state: State, agent: Any) -> State:
         memory = state["memory"] | {"reward_scale": Returns.state_when_off()}
         return state | {"memory": memory, "command_terms": torch.tensor(UNCHANGED)}
     return state
+
+
+def _with_no_rivals(state: State, agent: Any) -> State:
+    """Likewise udrl now ranks an episode among the latest, which it did not note."""
+    is_udrl = is_ours(type(agent)) and isinstance(state.get("memory"), dict)
+    if not is_udrl or agent.settings.keep_share == 1:
+        return state
+    return state | {"memory": state["memory"] | {"latest": np.zeros(0)}}
 
 
 def _was_saved(name: str, agent: Any) -> bool:
