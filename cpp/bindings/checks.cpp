@@ -1,6 +1,10 @@
 #include "bindings/checks.h"
 
+#include <pybind11/stl.h>
+
+#include <cstdint>
 #include <cstring>
+#include <optional>
 
 #include "bindings/plain_function.h"
 
@@ -149,6 +153,14 @@ bool holds(const Check& check) {
   return same(look(check).ptr(), check.expected);
 }
 
+// Calls the C function at `address`, which returns one byte, and takes one or none.
+py::object byte_getter(std::uintptr_t address, std::optional<std::int8_t> argument) {
+  return plain_function<0>("get_byte", [address, argument](PyObject* const*) {
+    return py::int_(argument ? reinterpret_cast<std::int8_t (*)(std::int8_t)>(address)(*argument)
+                             : reinterpret_cast<std::int8_t (*)()>(address)());
+  });
+}
+
 }  // namespace
 
 bool all_hold(PyObject* checks) {
@@ -168,6 +180,7 @@ void bind_checks(py::module_& module) {
       "same", [](PyObject* const* given) { return py::bool_(same(given[0], given[1])); });
   module.attr("all_hold") = plain_function<1>(
       "all_hold", [](PyObject* const* given) { return py::bool_(all_hold(given[0])); });
+  module.def("byte_getter", byte_getter);
 }
 
 }  // namespace rlctl

@@ -107,7 +107,9 @@ def test_udrls_returns_are_multiplied_by_a_number(tmp_path):
 def test_a_state_of_the_first_release_goes_on_with_rewards_as_they_are(name):
     """Its program names no reward_scale, and so now builds an agent with "auto"."""
     env = noise_for(name)
-    before, now = agent_for(name, env, reward_scale=1), agent_for(name, env)
+    released = {"keep_share": 1} if name == "udrl" else {}
+    before = agent_for(name, env, reward_scale=1, **released)
+    now = agent_for(name, env, **released)
     drive(before, env, 40)
     state = copy.deepcopy(before.state_dict())
     with pytest.raises(rlctl.InputError, match=r"reward_scale|command_terms"):

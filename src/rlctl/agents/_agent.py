@@ -80,6 +80,7 @@ class Agent(ABC):
         self._rates: dict[Adam, float] = {}
         # Two underscores, since a user's subclass may have these names for itself.
         self.__check_shape = shape_check(task.observation_space)
+        self.__shape = task.observation_space.shape or (-1,)  # of an array that needs no check
         self.__run_clock = task.clock if our_value(settings, "schedule_by") == "run" else None
 
     @abstractmethod
@@ -115,7 +116,8 @@ class Agent(ABC):
 
     def act(self, obs: Any, action_mask: Any = None, stream: int = 0) -> Any:
         """An exploring action, as the environment takes it. `stream` numbers the environment."""
-        self.__check_shape(obs, "obs")
+        if getattr(obs, "shape", None) != self.__shape:
+            self.__check_shape(obs, "obs")
         mask = self.actions._listed(action_mask) if self.masked else None  # type: ignore[operator]
         if mask is not None and not np.count_nonzero(mask):
             raise InputError(NONE_LEGAL)
@@ -143,7 +145,12 @@ class Agent(ABC):
         """What followed the last `act`. `action_mask` is that of `next_obs`."""
         if stream not in self._pending:
             raise InputError("observe() reports what followed an action. Call act() first.")
-        if self.learning and next_obs is not None:  # whether None will do is up to `remember`
+        # Whether None will do is up to `remember`.
+        if (
+            getattr(next_obs, "shape", None) != self.__shape
+            and self.learning
+            and next_obs is not None
+        ):
             self.__check_shape(next_obs, "next_obs")
         next_mask = self.__next_mask(action_mask) if self.masked else None
         action, mask = self._pending.pop(stream)

@@ -1,12 +1,15 @@
 """Adam and target networks, in a form that every engine can record."""
 
 import copy
+import ctypes
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
 from torch.optim.adam import adam
+
+from rlctl.engine._trace import tracing
 
 Module = TypeVar("Module", bound=nn.Module)
 
@@ -37,7 +40,10 @@ class Adam:
 
     def set_lr(self, lr: float) -> None:
         """A rate that keeps changing is set between recorded steps, or the step runs eagerly."""
-        self._lr.fill_(lr)
+        if tracing.active or not self._lr.is_cpu:
+            self._lr.fill_(lr)
+        else:  # `fill_` would take a twentieth of a small agent's step
+            ctypes.c_float.from_address(self._lr.data_ptr()).value = lr
 
     def minimize(self, loss: Tensor) -> None:
         """Take one step down the gradient of `loss`. No `.grad` is read or written."""

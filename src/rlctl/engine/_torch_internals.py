@@ -13,6 +13,14 @@ Handler = Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]
 TENSOR_HOOKS = ("_backward_hooks", "_post_accumulate_grad_hooks")
 # The functions that a module's call and `torch.no_grad` go through.
 PASS_ARGUMENTS_ON = ("_wrapped_call_impl", "decorate_context")
+# The C++ functions that give the gradient mode, the inference mode, the default dtype and the CPU's
+# autocast mode, with any argument. A symbol spells out its arguments. Each returns one byte.
+MODE_SYMBOLS = (
+    ("_ZN3c108GradMode10is_enabledEv", None),
+    ("_ZN3c1013InferenceMode10is_enabledEv", None),
+    ("_ZN3c1031get_default_dtype_as_scalartypeEv", None),
+    ("_ZN2at8autocast19is_autocast_enabledEN3c1010DeviceTypeE", 0),
+)
 
 
 def intercept_operations(handler: Handler) -> Any:
@@ -95,6 +103,10 @@ def tensor_object_size() -> int:
 def autocast_query() -> Callable[[], bool]:
     """Says whether autocast is on for any device, in a fifth of the public function's time."""
     return torch._C._is_any_autocast_enabled
+
+
+def extension_path() -> str:
+    return torch._C.__file__
 
 
 def require_all() -> None:

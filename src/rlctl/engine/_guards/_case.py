@@ -29,6 +29,7 @@ from rlctl.engine._guards._watch import Watch, tensor_attribute
 from rlctl.engine._libraries import users_line
 from rlctl.engine._snapshot import as_tensor
 from rlctl.engine._tape import Tape
+from rlctl.engine._torch_modes import mode_queries
 from rlctl.engine._trace import ObstacleError, Recorder, Trace, memory_of
 
 
@@ -71,16 +72,8 @@ class Case:
 
 
 def _modes(device: torch.device) -> list[Check]:
-    modes: dict[str, Callable[[], Any]] = {
-        "torch's gradient mode": torch.is_grad_enabled,
-        "torch's inference mode": torch.is_inference_mode_enabled,
-        "torch's autocast mode": internals.autocast_query(),
-        "torch's default dtype": torch.get_default_dtype,
-    }
-    if internals.autocast_query()():
-        modes["torch's autocast device"] = partial(torch.is_autocast_enabled, device.type)
-        modes["torch's autocast dtype"] = partial(torch.get_autocast_dtype, device.type)
-    return [Check(Kind.CALL, ask, origin=Origin(name)).as_now() for name, ask in modes.items()]
+    queries = mode_queries(device).items()
+    return [Check(Kind.CALL, ask, origin=Origin(name)).as_now() for name, ask in queries]
 
 
 class WatchedCall:
@@ -188,6 +181,9 @@ class WatchedCall:
         early = [(w.place.assign, w.formula) for w in self._writes if w.formula and w.early]
         assignments, result = self._assignments, self._result
         constant = result({}) if self._result_is_constant else ABSENT
+
+        if constant is None and not self._writes:
+            return run
 
         def replay_tape() -> Any:
             run()
