@@ -2,9 +2,11 @@
 
 #include <pybind11/stl.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <cstring>
 #include <optional>
+#include <span>
 
 #include "bindings/plain_function.h"
 
@@ -153,6 +155,10 @@ bool holds(const Check& check) {
   return same(look(check).ptr(), check.expected);
 }
 
+std::span<PyObject*> items_of(PyObject* list_or_tuple) {
+  return {PySequence_Fast_ITEMS(list_or_tuple), static_cast<std::size_t>(Py_SIZE(list_or_tuple))};
+}
+
 // Calls the C function at `address`, which returns one byte, and takes one or none.
 py::object byte_getter(std::uintptr_t address, std::optional<std::int8_t> argument) {
   return plain_function<0>("get_byte", [address, argument](PyObject* const*) {
@@ -162,6 +168,44 @@ py::object byte_getter(std::uintptr_t address, std::optional<std::int8_t> argume
 }
 
 }  // namespace
+
+bool holds(PyObject* check) { return holds(Check(check)); }
+
+Glance::Glance(PyObject* row) : check(row) {
+  const Check parts(row);
+  holder_ = parts.holder;
+  expected_ = parts.expected;
+  if (parts.kind == Kind::call) {
+    if (PyLong_Check(expected_)) way_ = Way::call;
+  } else if (parts.kind == Kind::members) {
+    if (PyList_CheckExact(holder_) && PyTuple_Check(expected_)) way_ = Way::list;
+  } else if (parts.kind == Kind::item) {
+    if (PyTuple_CheckExact(holder_) && holds(parts)) way_ = Way::constant;
+  } else if (parts.kind == Kind::attribute && PyCell_Check(holder_)) {
+    way_ = Way::cell;
+  } else if (parts.kind == Kind::attribute && py::handle(parts.key).equal(py::str("__class__"))) {
+    way_ = Way::type;
+  }
+}
+
+bool Glance::finds_expected() const {
+  switch (way_) {
+    case Way::call:
+      return or_absent(PyObject_CallNoArgs(holder_)).ptr() == expected_;
+    case Way::list:
+      return Py_SIZE(holder_) == Py_SIZE(expected_) &&
+             std::ranges::equal(items_of(holder_), items_of(expected_));
+    case Way::constant:
+      return true;
+    case Way::cell:
+      return PyCell_GET(holder_) == expected_;
+    case Way::type:
+      return reinterpret_cast<PyObject*>(Py_TYPE(holder_)) == expected_;
+    case Way::none:
+      break;
+  }
+  return false;
+}
 
 bool all_hold(PyObject* checks) {
   if (!PyTuple_Check(checks)) throw py::type_error("the checks must be a tuple");

@@ -45,6 +45,35 @@ struct TensorFields {
   std::size_t object_words, impl, storage, impl_words, data, autograd, requires_grad;
 };
 
+// Stretches of memory of one length, and what they held.
+class Spans {
+ public:
+  explicit Spans(std::size_t words = 1) : words_(words) {}
+
+  void add(const Word* at) {
+    places_.push_back(at);
+    was_.insert(was_.end(), at, at + words_);
+  }
+
+  bool are_unchanged() const {
+    const Word* was = was_.data();
+    Word difference = 0;
+    if (words_ == 1) {
+      for (const Word* at : places_) difference |= *at ^ *was++;
+    } else {
+      for (const Word* at : places_) {
+        for (std::size_t i = 0; i < words_; ++i) difference |= at[i] ^ *was++;
+      }
+    }
+    return !difference;
+  }
+
+ private:
+  std::size_t words_;
+  std::vector<const Word*> places_;
+  std::vector<Word> was_;
+};
+
 class Stamps {
  public:
   // `groups` is a tuple of pairs: a dict, a tensor or None, and the checks that depend on it alone.
@@ -59,8 +88,8 @@ class Stamps {
 
   bool hold(PyObject* groups) {
     if (groups != source_) throw py::value_error("these stamps are of other checks");
-    for (const auto checks : unstamped_) {
-      if (!all_hold(checks)) return false;
+    for (const Glance& glance : glances_) {
+      if (!glance.finds_expected() && !holds(glance.check)) return false;
     }
     for (Version& version : versions_) {
       if (*version.at == version.was) [[likely]] {
@@ -84,10 +113,6 @@ class Stamps {
     Word was;
     PyObject* checks;
   };
-  struct Span {
-    const Word* at;
-    std::size_t words;
-  };
 
   // Nothing is known to hold yet, so each stamp starts out differing.
   void add_group(PyObject* holder, PyObject* checks) {
@@ -97,48 +122,43 @@ class Stamps {
     } else if (const Word* at = holder == Py_None ? nullptr : version_of(holder)) {
       versions_.push_back({at, *at - 1, checks});
     } else {
-      unstamped_.push_back(checks);
+      for (const py::handle check : py::handle(checks)) glances_.emplace_back(check.ptr());
     }
   }
 
-  // In order: each span holds the pointer that the next was found by, so none is read once freed.
+  // In order: each holds the pointers that the next was found by, so none is read once freed.
   bool tensors_are_unchanged() const {
-    const Word* was = words_.data();
-    for (const auto [at, words] : spans_) {
-      Word difference = 0;
-      for (std::size_t i = 0; i < words; ++i) difference |= at[i] ^ was[i];
-      if (difference) return false;
-      was += words;
-    }
-    return spans_.empty() == tensors_.empty();
+    return is_stamped_ && objects_.are_unchanged() && impls_.are_unchanged() &&
+           beyond_.are_unchanged();
   }
 
   void stamp_tensors() {
     constexpr std::size_t kHeader = sizeof(PyObject) / sizeof(Word);
     const auto follow = [](Word pointer) { return reinterpret_cast<const Word*>(pointer); };
-    spans_.clear();
-    words_.clear();
+    is_stamped_ = false;
+    objects_ = Spans(fields_.object_words - kHeader);
+    impls_ = Spans(fields_.impl_words - fields_.storage);
+    beyond_ = Spans();
     for (const Word* object : tensors_) {
       const Word* impl = follow(object[fields_.impl]);
-      add(object + kHeader, fields_.object_words - kHeader);
-      add(impl + fields_.storage, fields_.impl_words - fields_.storage);
-      if (const Word* storage = follow(impl[fields_.storage])) add(storage + fields_.data, 1);
-      if (const Word* meta = follow(impl[fields_.autograd])) add(meta + fields_.requires_grad, 1);
+      objects_.add(object + kHeader);
+      impls_.add(impl + fields_.storage);
+      if (const Word* storage = follow(impl[fields_.storage])) beyond_.add(storage + fields_.data);
+      if (const Word* meta = follow(impl[fields_.autograd])) {
+        beyond_.add(meta + fields_.requires_grad);
+      }
     }
-  }
-
-  void add(const Word* at, std::size_t words) {
-    spans_.push_back({at, words});
-    words_.insert(words_.end(), at, at + words);
+    is_stamped_ = true;
   }
 
   PyObject* source_;
   TensorFields fields_;
-  std::vector<PyObject*> unstamped_, tensor_checks_;
+  std::vector<Glance> glances_;
+  std::vector<PyObject*> tensor_checks_;
   std::vector<Version> versions_;
   std::vector<const Word*> tensors_;
-  std::vector<Span> spans_;
-  std::vector<Word> words_;
+  bool is_stamped_ = false;
+  Spans objects_, impls_, beyond_;
 };
 
 }  // namespace

@@ -74,9 +74,14 @@ py::object setter(py::array target) {
   }
   const bool one_row = target.ndim() > 0 && target.shape(0) == 1;
   const py::array model = one_row ? py::array(target[py::make_tuple(0, py::ellipsis())]) : target;
+  const bool widens = target.dtype().is(py::dtype::of<double>());
+  const py::array narrow = widens ? py::array(model.attr("astype")("float32")) : model;
   return plain_function<1>("set", [=, to = target.mutable_data()](PyObject* const* arguments) {
     if (is_like(arguments[0], model)) {
       std::memmove(to, py::reinterpret_borrow<py::array>(arguments[0]).data(), target.nbytes());
+    } else if (widens && is_like(arguments[0], narrow)) {
+      const auto* from = py::reinterpret_borrow<py::array>(arguments[0]).data();
+      std::copy_n(static_cast<const float*>(from), target.size(), static_cast<double*>(to));
     } else if (PyObject_SetItem(target.ptr(), Py_Ellipsis, arguments[0]) != 0) {
       throw py::error_already_set();
     }
@@ -126,9 +131,24 @@ py::object uniform_drawer(const py::object& generator) {
   });
 }
 
+// Once an object's `__dict__` has been asked for, Python takes over twice as long to get at its
+// attributes, for as long as that dict shares its keys with the class. Taking an item out ends the
+// sharing. Here no other thread can see that it is gone.
+py::object unshare_keys(PyObject* const* arguments) {
+  PyObject* dict = arguments[0];
+  if (PyDict_CheckExact(dict) && PyDict_GET_SIZE(dict) > 0 &&
+      reinterpret_cast<PyDictObject*>(dict)->ma_values) {
+    const py::tuple last = py::handle(dict).attr("popitem")();
+    py::handle{dict}[last[0]] = last[1];
+  }
+  return py::none();
+}
+
 }  // namespace
 
 void bind_values(py::module_& module) {
+  module.attr("unshare_keys") = plain_function<1>(
+      "unshare_keys", [](PyObject* const* arguments) { return unshare_keys(arguments); });
   module.attr("all_finite") = plain_function<1>("all_finite", [](PyObject* const* arguments) {
     return py::bool_(all_finite(py::array(py::reinterpret_borrow<py::object>(arguments[0]))));
   });

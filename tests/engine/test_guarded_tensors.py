@@ -8,7 +8,8 @@ from torch import nn
 from torch.nn.utils.rnn import pack_padded_sequence
 from torch.utils.checkpoint import checkpoint
 
-from rlctl.engine import record
+from rlctl import _core
+from rlctl.engine import _torch_internals, _torch_modes, record
 from tests.engine.scenarios import (
     Holder,
     assert_as_eager,
@@ -225,6 +226,43 @@ def test_inference_mode_is_checked():
         with torch.inference_mode(inferring), torch.no_grad():
             assert step().add_(1) == 2 + inferring
     assert step.engine == "native"
+
+
+@pytest.mark.parametrize("through_symbols", [True, False])
+def test_each_mode_of_torch_is_seen_with_or_without_its_symbols(through_symbols, monkeypatch):
+    if not through_symbols:
+        monkeypatch.setattr(_torch_internals, "MODE_SYMBOLS", [("no_such_symbol", None)])
+    monkeypatch.setattr(_torch_modes, "_fastest_queries", _torch_modes._fastest_queries.__wrapped__)
+    queries = _torch_modes.mode_queries(torch.device("cpu"))
+    usual = {name: ask() for name, ask in queries.items()}
+
+    def changed():
+        return {name.split()[1] for name, ask in queries.items() if ask() != usual[name]}
+
+    with torch.no_grad():
+        assert changed() == {"gradient"}
+    with torch.inference_mode():
+        assert changed() == {"gradient", "inference"}
+    with torch.autocast("cpu"):
+        assert changed() == {"autocast"}
+    torch.set_default_dtype(torch.float64)
+    try:
+        assert changed() == {"default"}
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
+def test_an_objects_attributes_stay_as_they_were_when_its_keys_are_unshared():
+    class Holder:
+        def __init__(self):
+            self.first, self.last = 1, []
+
+    holder = Holder()
+    attributes, last = vars(holder), holder.last
+    _core.unshare_keys(attributes)
+    holder.first = 2
+    assert vars(holder) is attributes and holder.last is last
+    assert list(attributes.items()) == [("first", 2), ("last", [])]
 
 
 def checkpointed(middle, reentrant):

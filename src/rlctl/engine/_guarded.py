@@ -9,7 +9,7 @@ from rlctl.engine._guards._case import Case, WatchedCall
 from rlctl.engine._recorded import Recorded, Result
 from rlctl.engine._tape import Tape
 from rlctl.engine._torch_adam import fused_adam
-from rlctl.engine._trace import ObstacleError, Recorder, Trace, tracing
+from rlctl.engine._trace import ObstacleError, Recorder, Trace, tracing, under_way
 
 _MOST_CASES = 12
 _LONGEST_GAP = 32_768  # calls between two traces
@@ -50,11 +50,12 @@ class Guarded(Recorded[Result]):
         self._changes: Counter[str] = Counter()
 
     def __call__(self) -> Result:
-        if tracing.active:  # within another recorded function, whose tape needs these operations
+        if under_way and tracing.active:  # the tape of an outer function needs these operations
             return self._function()
         self._calls += 1
         if self._calls < self._next_trace and self._fits():
-            return self._replay()
+            result = self._replay()
+            return self._result if result is None else result
         if self.engine == "eager":
             return self._function()
         case = self._fitting_case()
@@ -77,7 +78,7 @@ class Guarded(Recorded[Result]):
         self._cases = [case, *(other for other in self._cases if other is not case)][:_MOST_CASES]
         self._tapes = [case.tape for case in self._cases if case.tape]
         if case.tape:
-            self._fits, self._replay = case.fits, case.replay
+            self._fits, self._replay, self._result = case.fits, case.run, case.constant
 
     def _may_add_a_case(self) -> bool:
         if self._cases:
@@ -114,11 +115,11 @@ class Guarded(Recorded[Result]):
             self._fall_back(str(error))
             return call.trace.result
         call.undo()
-        self._prefer(call.case(tape))
+        self._prefer(case := call.case(tape))
         self._next_trace = max(self._next_trace, self._calls + 1)
         if self._last_confirmed == self._calls - 1:
             self._last_confirmed = self._calls
-        return self._replay()
+        return case.replay()
 
     def _confirm(self, case: Case) -> Result:
         trial = case.try_out(self._function, Recorder(self._device))

@@ -25,6 +25,7 @@ def is_library(module: str | None) -> bool:
     return package in _LIBRARIES and not (module or "").startswith(_EXCEPT)
 
 
+@cache
 def is_standard(module: str | None) -> bool:
     return (module or "").partition(".")[0] in sys.stdlib_module_names
 

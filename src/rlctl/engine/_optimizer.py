@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adam import adam
 
-from rlctl.engine._trace import tracing
+from rlctl.engine._trace import under_way
 
 Module = TypeVar("Module", bound=nn.Module)
 
@@ -40,7 +40,7 @@ class Adam:
 
     def set_lr(self, lr: float) -> None:
         """A rate that keeps changing is set between recorded steps, or the step runs eagerly."""
-        if tracing.active or not self._lr.is_cpu:
+        if under_way or not self._lr.is_cpu:
             self._lr.fill_(lr)
         else:  # `fill_` would take a twentieth of a small agent's step
             ctypes.c_float.from_address(self._lr.data_ptr()).value = lr

@@ -65,6 +65,7 @@ class _Tracing(threading.local):
 
 
 tracing = _Tracing()
+under_way: list[None] = []  # an item for each trace, in any thread: quicker to ask than `tracing`
 
 
 @dataclass
@@ -172,6 +173,7 @@ class Recorder:
         collecting, nested = gc.isenabled(), tracing.active
         gc.disable()
         tracing.active = True
+        under_way.append(None)
         try:
             with (
                 internals.unvalidated_distributions(),
@@ -182,6 +184,7 @@ class Recorder:
                 self._trace.result = function()
         finally:
             tracing.active = nested
+            under_way.pop()
             if collecting:
                 gc.enable()
         for tensor in leaves(self._trace.result, Tensor):

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from rlctl import _core
 from rlctl._errors import RlctlWarning
 from rlctl.networks._features import Features
 from rlctl.networks._moments import LARGEST, GuardedMoments, Moments
@@ -32,6 +33,9 @@ class Normalizer:
             ]
             for row in self._waiting
         ]
+        # Where the whole observation is one array, a row is filled in a third of the time.
+        is_whole = [path for path, _ in parts] == [()]
+        self._setters = [_core.setter(row[0][1]) for row in self._places if is_whole]
         self._moments = kind(sum(sizes))
         self._scales = np.zeros((2, sum(sizes)))
         self._copies = [
@@ -42,8 +46,11 @@ class Normalizer:
         self._waiting_count = 0
 
     def add(self, obs: Any) -> None:
-        for path, place in self._places[self._waiting_count]:
-            place[...] = pick(obs, path) if path else obs
+        if self._setters:
+            self._setters[self._waiting_count](obs)
+        else:
+            for path, place in self._places[self._waiting_count]:
+                place[...] = pick(obs, path)
         self._waiting_count = waiting = self._waiting_count + 1
         if waiting == _TOGETHER or waiting >= self._moments.count:
             self._fold()

@@ -17,6 +17,7 @@ import torch
 from gymnasium import Space
 from torch import nn
 
+from rlctl import _core
 from rlctl._installed import is_installed
 from rlctl.agents._as_before import is_ours
 from rlctl.agents._settings import AgentSettings
@@ -118,7 +119,8 @@ def file_of(cls: type) -> str:
 
 def attributes_of(value: Any) -> dict[str, Any]:
     """Those in slots too."""
-    found = dict(getattr(value, "__dict__", {}))
+    found = dict(attributes := getattr(value, "__dict__", {}))
+    _core.unshare_keys(attributes)
     for base in type(value).__mro__:
         for name, slot in vars(base).items() if "__slots__" in vars(base) else ():
             if isinstance(slot, types.MemberDescriptorType) and hasattr(value, name):

@@ -49,14 +49,19 @@ class Case:
     def __init__(
         self,
         checks: tuple[Check, ...],
-        replay: Callable[[], Any],
+        run: Callable[[], Any],
         tape: Tape | None = None,
         assigns_to: tuple[Check, ...] = (),
-        obstacle: str | None = None,  # why there is no tape: `replay` then calls the function
+        obstacle: str | None = None,  # why there is no tape: `run` then calls the function
+        constant: Any = None,  # the result, where `run` gives none
     ) -> None:
         self.checks, self.fits = checks, checker(checks)
-        self.replay, self.tape, self.obstacle = replay, tape, obstacle
+        self.run, self.constant, self.tape, self.obstacle = run, constant, tape, obstacle
         self._assigns_to = assigns_to
+
+    def replay(self) -> Any:
+        result = self.run()
+        return self.constant if result is None else result
 
     def try_out(self, function: Callable[[], Any], recorder: Recorder) -> "Trial":
         """Trace the function once more, with no one following its Python."""
@@ -171,23 +176,15 @@ class WatchedCall:
                 ).as_now()
             )
         places = tuple(write.place for write in self._writes)
-        replay, lock = self._replayer(tape.run), self._watch.lock
-        return Case(
-            tuple(checks), partial(_holding, lock, replay) if lock else replay, tape, places
-        )
+        run, lock = self._replayer(tape.run), self._watch.lock
+        constant = self._result({}) if self._result_is_constant else None
+        run = partial(_holding, lock, run) if lock else run
+        return Case(tuple(checks), run, tape, places, constant=constant)
 
     def _replayer(self, run: Callable[[], None]) -> Callable[[], Any]:
         numbers = [(w.place.assign, w.formula) for w in self._writes if w.formula is not None]
         early = [(w.place.assign, w.formula) for w in self._writes if w.formula and w.early]
-        assignments, result = self._assignments, self._result
-        constant = result({}) if self._result_is_constant else ABSENT
-
-        if constant is None and not self._writes:
-            return run
-
-        def replay_tape() -> Any:
-            run()
-            return constant
+        assignments, result, is_constant = self._assignments, self._result, self._result_is_constant
 
         def replay() -> Any:
             counted = early
@@ -201,9 +198,9 @@ class WatchedCall:
             made: Made = {}
             for assign, template in assignments:
                 assign(template(made))
-            return result(made) if constant is ABSENT else constant
+            return None if is_constant else result(made)
 
-        return replay if self._writes or constant is ABSENT else replay_tape
+        return replay if self._writes or not is_constant else run
 
     def _checks_in_python(self) -> list[Check]:
         found, checks = self._watch.checks, [*self._modes, *self._watch.unchanged]

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 from torch import Tensor
 
-from rlctl._core import ABSENT, look, same, stamped
+from rlctl._core import ABSENT, look, same, stamped, unshare_keys
 from rlctl.engine._torch_fields import MOST_DIMS, tensor_fields
 from rlctl.engine._torch_internals import TENSOR_HOOKS
 
@@ -157,6 +157,7 @@ def checker(checks: Iterable[Check]) -> Callable[[], bool]:
     """A function that says whether all hold. It skips those whose holder has not changed."""
     groups: dict[int, tuple[Any, list[Check]]] = {}
     for check in checks:
+        unshare_keys(check.holder)
         holder = check.holder if _has_stamp(check) else None
         groups.setdefault(id(holder), (holder, []))[1].append(check)
     grouped = tuple((holder, tuple(members)) for holder, members in groups.values())

@@ -42,6 +42,8 @@ class Follower:
         code, module = frame.f_code, frame.f_globals.get("__name__")
         parent = frame.f_back.f_trace if frame.f_back else None
         parent = parent if isinstance(parent, Frame) else None
+        if parent is None and _makes_a_named_tuple(code, module):
+            return None  # the recorder makes thousands
         library = is_library(module) or (is_standard(module) and (not parent or parent.library))
         wanted: object
         if library:
@@ -68,6 +70,10 @@ class Follower:
                 return True
             frame = frame.f_back
         return False
+
+
+def _makes_a_named_tuple(code: CodeType, module: str | None) -> bool:
+    return code.co_filename == "<string>" and (module or "").startswith("namedtuple_")
 
 
 def _imports(frame: FrameType) -> bool:
