@@ -44,6 +44,8 @@ class EpsilonGreedy:
             progress = episodes / settings.epsilon_episodes
         else:
             progress = steps / settings.epsilon_steps
+        if progress >= 1:  # most steps
+            return settings.epsilon_end
         return linear(settings.epsilon_start, settings.epsilon_end, progress)
 
     def reset(self, stream: int) -> None:

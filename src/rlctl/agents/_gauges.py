@@ -3,11 +3,13 @@
 import math
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from rlctl import _core
 from rlctl._errors import InputError, RunError
+from rlctl.engine._libraries import unfollowed
 from rlctl.engine._shared import Shared
 
 _MOST = 16
@@ -20,13 +22,18 @@ class Gauges:
 
     @torch.no_grad()
     def add(self, name: str, value: Tensor) -> None:
+        totals = self._totals.tensor[self._row(name)]
+        totals[0].add_(value.mean() if value.dim() else value)
+        totals[1].add_(1)
+
+    @unfollowed  # or each new name would cost a second trace
+    def _row(self, name: str) -> int:
+        """A name keeps its row for good, since tapes write to it."""
         if name not in self._names:
             if len(self._names) == _MOST:
                 raise InputError(f"An agent can report at most {_MOST} figures.")
             self._names.append(name)
-        totals = self._totals.tensor[self._names.index(name)]
-        totals[0].add_(value.mean() if value.dim() else value)
-        totals[1].add_(1)
+        return self._names.index(name)
 
     def check(self, step: int, wait: bool = False) -> None:
         """Stop at a NaN or infinity. Only with `wait` is a GPU's latest work looked at."""
@@ -53,5 +60,7 @@ class Gauges:
         return {"names": self._names, "totals": self._totals.get()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._names = list(state["names"])
-        self._totals.set(state["totals"])
+        totals = np.zeros_like(self._totals.array)
+        for name, saved in zip(state["names"], state["totals"], strict=False):
+            totals[self._row(name)] = saved
+        self._totals.set(totals)

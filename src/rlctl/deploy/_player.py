@@ -94,6 +94,8 @@ class Player:
         if command:
             self._command.set(((command[0],), (command[1],)))
         action = self._decide()
+        if type(action) is np.int64:  # the usual one, for which `item` takes five times as long
+            return int(action)
         return action.copy() if isinstance(action, np.ndarray) else action.item()
 
 

@@ -2,8 +2,10 @@
 
 import os
 import sys
+from collections.abc import Callable
 from functools import cache
-from types import FrameType
+from types import CodeType, FrameType
+from typing import Any, TypeVar
 
 # Packages whose functions depend on their arguments alone, so that their globals need no checks.
 _LIBRARIES = frozenset(
@@ -17,6 +19,14 @@ _EXCEPT = (
     *("numpy.random", "rlctl._core", "torch.serialization"),
     *("torch.utils.data", "torch.utils.tensorboard"),
 )
+UNFOLLOWED: set[CodeType] = set()
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def unfollowed(function: Function) -> Function:
+    """For one of ours that needs no checks: the same arguments always give the same result."""
+    UNFOLLOWED.add(function.__code__)
+    return function
 
 
 @cache

@@ -9,11 +9,13 @@ import torch
 from rlctl import _core
 from rlctl._errors import RlctlWarning
 from rlctl.networks._features import Features
-from rlctl.networks._moments import LARGEST, GuardedMoments, Moments
+from rlctl.networks._moments import LARGEST, Array, GuardedMoments, Moments
 from rlctl.networks._spaces import name_of_part, pick
 
 # Folding observations in together costs a tenth of folding them in one by one.
 _TOGETHER = 64
+# After so many, a few more hardly move the statistics, and four times as many can wait.
+_SETTLED = 4096
 # Until then, a reading may only seem wild because so little has been seen.
 _ENOUGH_TO_WARN = 512
 
@@ -21,11 +23,13 @@ _ENOUGH_TO_WARN = 512
 class Normalizer:
     """Keeps the statistics in float64, and writes them to the features that use them."""
 
+    _room = _TOGETHER
+
     def __init__(self, features: Features, kind: type[Moments] = Moments) -> None:
         parts = features.normalized_parts()
         sizes = [len(part.mean) for _, part in parts]
         spans = [slice(sum(sizes[:i]), sum(sizes[: i + 1])) for i in range(len(sizes))]
-        self._waiting = np.zeros((_TOGETHER, sum(sizes)))
+        self._waiting = np.zeros((self._room, sum(sizes)))
         self._places = [
             [
                 (path, row[span].reshape(pick(features.space, path).shape))
@@ -52,7 +56,8 @@ class Normalizer:
             for path, place in self._places[self._waiting_count]:
                 place[...] = pick(obs, path)
         self._waiting_count = waiting = self._waiting_count + 1
-        if waiting == _TOGETHER or waiting >= self._moments.count:
+        count = self._moments.count
+        if waiting == self._room or (count < _SETTLED and waiting >= min(count, _TOGETHER)):
             self._fold()
 
     def _fold(self) -> None:
@@ -79,6 +84,7 @@ class GuardedNormalizer(Normalizer):
     """Leaves wild readings out of the statistics, and says so once."""
 
     _moments: GuardedMoments
+    _room = 4 * _TOGETHER
 
     def __init__(self, features: Features) -> None:
         super().__init__(features, GuardedMoments)
@@ -89,15 +95,15 @@ class GuardedNormalizer(Normalizer):
         if waiting == _TOGETHER or self._moments.count:
             super()._fold()
             if not self._has_warned and self._moments.count >= _ENOUGH_TO_WARN:
-                self._warn_of_wild_reading()
+                self._warn_of_wild_reading(latest=self._waiting[waiting - 1])
         elif waiting.bit_count() == 1:
             # The first readings wait until there are enough of them to judge each by the others.
             for_now = Moments(self._waiting.shape[1])
             for_now.add(self._waiting[:waiting].clip(-LARGEST, LARGEST))
             self._publish(for_now)
 
-    def _warn_of_wild_reading(self) -> None:
-        if found := self._moments.wild_reading(latest=self._waiting[-1]):
+    def _warn_of_wild_reading(self, latest: Array) -> None:
+        if found := self._moments.wild_reading(latest):
             column, value = found
             self._has_warned = True
             warnings.warn(

@@ -8,7 +8,7 @@ from typing import Any
 from rlctl.engine._guards._frame import Frame
 from rlctl.engine._guards._lookup import Lookup
 from rlctl.engine._guards._watch import Watch, nested_code
-from rlctl.engine._libraries import is_library, is_standard
+from rlctl.engine._libraries import UNFOLLOWED, is_library, is_standard
 
 _RECORDER = ("__torch_function__", "__torch_dispatch__")
 _AUTOGRAD = ("backward", "grad")
@@ -48,7 +48,7 @@ class Follower:
         wanted: object
         if library:
             called = not parent.foresees if parent else frame.f_back is self.root
-            wanted = called and code.co_name not in _RECORDER
+            wanted = called and code.co_name not in _RECORDER and code not in UNFOLLOWED
         else:
             wanted = parent or not self._is_importing(frame)
         if code.co_name == "__torch_function__":
