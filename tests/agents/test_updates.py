@@ -72,6 +72,23 @@ def test_sac_weighs_value_against_entropy():
     assert found["temperature_optimizer"] == pytest.approx(math.log(0.5) * (entropy + 3))
 
 
+@pytest.mark.parametrize("every", [1, 3])
+def test_sacs_actor_and_temperature_move_at_every_so_many_updates(every):
+    env = noise_for("sac")
+    agent = agent_for("sac", env, actor_every=every)
+    drive(agent, env, 10 + 12)
+    optimizers = (agent.critic_optimizer, agent.actor_optimizer, agent.temperature_optimizer)
+    steps = [int(optimizer.state_dict()["steps"][0]) for optimizer in optimizers]
+    assert steps == [12, 12 // every, 12 // every]
+
+
+def test_sacs_first_policy_can_start_around_the_middle():
+    usual, small = (agent_for("sac", noise_for("sac"), actor_init=x) for x in (1, 0.01))
+    obs = torch.ones(1, 4)
+    assert torch.allclose(small.actor.body(obs), 0.01 * usual.actor.body(obs), atol=1e-7)
+    assert usual.actor.body(obs).abs().max() > 0.01
+
+
 @pytest.mark.parametrize("min_log_std", [-2, -4])
 def test_udrl_fits_a_gaussian_by_its_likelihood(min_log_std):
     agent = agent_for("udrl", noise_for("sac"), min_log_std=min_log_std)

@@ -8,6 +8,7 @@ from tests.release import interface, readings
 from tests.release.stored import RELEASE, differences, unpack
 
 AGENTS = ["dqn", "expected-sarsa", "action-q", "udrl", "ddpg", "td3", "sac"]
+pytestmark = pytest.mark.filterwarnings("error::rlctl.RlctlWarning")
 
 
 @pytest.mark.parametrize("part", ["state", "weights"])

@@ -33,6 +33,7 @@ CASES = {
     **{agent: short(agent) for agent in AGENTS},
     "replay variants": short("dqn", **EVERYTHING),
     "continuous variants": short("td3", **EVERYTHING, noise="ou", num_envs=2),
+    "sac with vectors": short("sac", **EVERYTHING, num_envs=2),
     "masks": short("dqn", **MASKED, frame_stack=2, epsilon_repeat=5),
     "udrl variants": short("udrl", **MASKED, frame_stack=2, normalize_obs=True, num_envs=2),
     "team": short("dqn", env=Relay, action_bins=3, learning_starts=8),

@@ -80,7 +80,6 @@ class Agent(ABC):
         self._rates: dict[Adam, float] = {}
         # Two underscores, since a user's subclass may have these names for itself.
         self.__check_shape = shape_check(task.observation_space)
-        self.__shape = task.observation_space.shape or (-1,)  # of an array that needs no check
         self.__run_clock = task.clock if our_value(settings, "schedule_by") == "run" else None
 
     @abstractmethod
@@ -116,7 +115,7 @@ class Agent(ABC):
 
     def act(self, obs: Any, action_mask: Any = None, stream: int = 0) -> Any:
         """An exploring action, as the environment takes it. `stream` numbers the environment."""
-        if getattr(obs, "shape", None) != self.__shape:
+        if getattr(obs, "shape", None) != self.inputs.shape:
             self.__check_shape(obs, "obs")
         mask = self.actions._listed(action_mask) if self.masked else None  # type: ignore[operator]
         if mask is not None and not np.count_nonzero(mask):
@@ -147,7 +146,7 @@ class Agent(ABC):
             raise InputError("observe() reports what followed an action. Call act() first.")
         # Whether None will do is up to `remember`.
         if (
-            getattr(next_obs, "shape", None) != self.__shape
+            getattr(next_obs, "shape", None) != self.inputs.shape
             and self.learning
             and next_obs is not None
         ):

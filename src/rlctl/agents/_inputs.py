@@ -66,6 +66,7 @@ class Inputs:
         self.stacks = [
             FrameStack(features.space, features.frames) for _ in range(streams * stacked)
         ]
+        self.shape = features.space.shape or (-1,)  # of an observation that needs no other check
         self.obs = self._slot.batch
         self.mask = self._mask.tensor if self._mask else None
 

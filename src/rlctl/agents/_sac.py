@@ -1,7 +1,9 @@
 """Soft actor-critic, with a learned temperature (Haarnoja et al., 2018)."""
 
 import math
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -10,20 +12,65 @@ from torch import Tensor, nn
 
 from rlctl.agents._actions import ActionRange
 from rlctl.agents._agent import Task
+from rlctl.agents._as_before import Added, Changed, our_value
 from rlctl.agents._critics import Critics
 from rlctl.agents._exploration import Normals
 from rlctl.agents._policy import Policy
 from rlctl.agents._replay import Batch
 from rlctl.agents._replay_agent import ReplayAgent
 from rlctl.agents._settings import ActorCriticSettings, setting
+from rlctl.agents._warm_up import WarmUp
 from rlctl.engine import blend, frozen_copy
+
+
+# These defaults were chosen together, so a user's own agent or loop keeps all that it had.
+_KEPT = ("agent", "make_agent")
+
+
+def _tenth_of_steps(settings: Mapping[str, Any]) -> int:
+    return min(max(int(settings["steps"]) // 10, 1000), 5000)
 
 
 @dataclass(frozen=True)
 class SACSettings(ActorCriticSettings):
-    temperature: float = setting(0.2, "The first weight of the entropy", above=0)
+    temperature: float = setting(
+        0.02, "The first weight of the entropy", above=0, as_before=Changed(0.2, _KEPT)
+    )
     learn_temperature: bool = setting(True, "Adjust it to hold the entropy at its target")
-    target_entropy: float = setting(-1.0, "That target, for each dimension of the action")
+    target_entropy: float = setting(
+        -0.5, "That target, for each dimension of the action", as_before=Changed(-1.0, _KEPT)
+    )
+    entropy_bonus: str = setting(
+        "centred",
+        "centred pays for entropy beyond that target, so that it is no prize for staying alive",
+        choices=("centred", "plain"),
+        as_before=Added("plain", _KEPT),
+    )
+    actor_every: int = setting(
+        2, "Updates of the critics for each one of the actor", low=1, as_before=Added(1, _KEPT)
+    )
+    actor_init: float = setting(
+        0.01,
+        "The first weights of the actor's last layer are multiplied by this",
+        above=0,
+        as_before=Added(1.0, (*_KEPT, "network")),
+    )
+    warmup_repeat: int = setting(
+        100,
+        "In a slow environment, a first random action is held for up to so many steps",
+        low=1,
+        as_before=Added(1, _KEPT),
+    )
+    learning_starts: int = setting(
+        1000,
+        "Steps of random actions before the first update",
+        low=0,
+        derive=_tenth_of_steps,
+        as_before=Changed(1000, _KEPT),
+    )
+    layer_norm: bool = setting(
+        True, "Normalise the critics' hidden layers", as_before=Changed(False, (*_KEPT, "network"))
+    )
     hidden: tuple[int, ...] = (128, 128)
     batch_size: int = 128
 
@@ -54,15 +101,29 @@ class GaussianActor(nn.Module):
         return raw.tanh(), (log_density - log_slope).sum(dim=1)
 
 
+@torch.no_grad()
+def _shrink_last_layer(body: nn.Module, factor: float) -> None:
+    """So that the first policy is the same everywhere: around the middle of the range."""
+    layers = [module for module in body.modules() if isinstance(module, nn.Linear)]
+    for parameter in layers[-1].parameters() if layers else ():
+        parameter.mul_(factor)
+
+
 class SAC(ReplayAgent):
     Settings = SACSettings
     settings: SACSettings
     actions: ActionRange
+    # An agent has these only if its settings ask for them, so that older states still fit. Two
+    # underscores, since a user's subclass may have these names for itself.
+    __centre: Callable[[Tensor], Tensor] | None = None
+    __learn_actor: Callable[[], None] | None = None
+    __warm_up: WarmUp | None = None
 
     def __init__(self, task: Task, settings: SACSettings) -> None:
         super().__init__(task, settings, ActionRange(task.action_space))
         size = self.actions.size
         body = self.network(2 * size, hidden=settings.actor_hidden, layer_norm=False)
+        _shrink_last_layer(body, our_value(settings, "actor_init"))
         self.actor = GaussianActor(body)
         self.critics = Critics.of(self, size, count=2)
         self.critics_target = frozen_copy(self.critics)
@@ -76,9 +137,22 @@ class SAC(ReplayAgent):
         self._action = self.record_acting(
             lambda obs, _: self.actor.draw(obs, self.acting_noise.tensor)[0]
         )
+        if our_value(settings, "entropy_bonus") == "centred":
+            self.__centre = partial(torch.add, other=settings.target_entropy * size)
+        if our_value(settings, "actor_every") > 1:
+            self.__learn_actor = self.record(self.__improve_actor)
+        if (most := our_value(settings, "warmup_repeat")) > 1:
+            obs = self._seen[0].value
+            self.__warm_up = WarmUp(self.actions, self.random, obs, task.streams, most)
+
+    def start_episode(self, stream: int) -> None:
+        if self.__warm_up:
+            self.__warm_up.reset(stream)
 
     def choose(self, mask: Any, stream: int) -> Any:
         if self.warming_up:
+            if self.__warm_up:
+                return self.__warm_up.choose(self._seen[stream].value, stream)
             return self.actions.random(self.random)
         self.acting_noise.draw()
         return self._action().copy()
@@ -86,18 +160,26 @@ class SAC(ReplayAgent):
     def run_update(self) -> None:
         self.noise.draw()
         super().run_update()
+        if self.__learn_actor and self.updates % self.settings.actor_every == 0:
+            self.__learn_actor()
 
     @torch.no_grad()
     def target(self, batch: Batch) -> Tensor:
         """r + discount * (min(Q1', Q2')(s', a') - alpha * log pi(a' | s')), with a' from pi."""
         action, log_density = self.actor.draw(batch.next_obs, self.noise.tensor[0])
         value = self.critics_target.lowest(batch.next_obs, action)
+        if self.__centre:
+            log_density = self.__centre(log_density)
         return batch.reward + batch.discount * (value - self.log_temperature.exp() * log_density)
 
     def learn(self) -> None:
         batch = self.replay.batch()
         self.critic_optimizer.minimize(self.critics.loss(self, batch, self.target(batch)))
+        if not self.__learn_actor:
+            self.__improve_actor(batch)
 
+    def __improve_actor(self, batch: Batch | None = None) -> None:
+        batch = batch or self.replay.batch()
         temperature = self.log_temperature.detach().exp()
         action, log_density = self.actor.draw(batch.obs, self.noise.tensor[1])
         value = self.critics.lowest(batch.obs, action)
