@@ -27,6 +27,7 @@ struct Target {
   BatchBuilder batch;
   buffers::BatchArrays arrays;
   std::size_t count, steps, bytes;
+  std::size_t longest_window = SIZE_MAX;
 };
 
 class BoundReplay {
@@ -140,7 +141,7 @@ class BoundReplay {
   }
 
   void fill(const Target& target, Draw::By by, bool replace, py::handle beta) {
-    const Draw draw{target.count, by, replace, to_number(beta, "beta")};
+    const Draw draw{target.count, by, replace, to_number(beta, "beta"), target.longest_window};
     replay_.use(target.bytes, [&](Replay& replay) {
       target.steps ? replay.sample_sequences(draw, target.steps, target.arrays)
                    : replay.sample(draw, target.arrays);
@@ -225,8 +226,9 @@ py::object adder(const SharedReplay& replay) {
 
 // A function of beta that samples into `out`, whose arrays are looked up and checked only now.
 py::object sampler(const SharedReplay& replay, py::handle batch_size, std::string_view by,
-                   bool replace, py::handle out) {
+                   bool replace, py::handle out, py::handle longest_window) {
   const auto target = std::make_shared<Target>(replay->target(batch_size, py::none(), false, out));
+  target->longest_window = to_count(longest_window, "n_step");
   return plain_function<1>("sample", [=, way = parse_by(by)](PyObject* const* arguments) {
     replay->fill(*target, way, replace, arguments[0]);
     return py::none();

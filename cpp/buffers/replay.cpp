@@ -56,7 +56,7 @@ std::size_t Replay::discard_unfinished(std::size_t stream) {
 
 void Replay::sample(const Draw& draw, const BatchArrays& out) {
   choose(draw, out.weight);
-  gather_windows(store_, slots_, n_step_, gamma_, out);
+  gather_windows(store_, slots_, std::min(n_step_, draw.longest_window), gamma_, out);
 }
 
 void Replay::sample_sequences(const Draw& draw, std::size_t length, const BatchArrays& out) {

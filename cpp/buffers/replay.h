@@ -28,6 +28,7 @@ struct Draw {
   By by = By::kTransition;
   bool replace = true;
   double beta = 0;
+  std::size_t longest_window = SIZE_MAX;  // At least 1. It can shorten n_step for this draw.
 };
 
 // A store, and the ways to choose from it. A call that throws changes nothing.

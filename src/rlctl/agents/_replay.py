@@ -1,6 +1,7 @@
 """An agent's replay buffer, with a batch of tensors that stay in place."""
 
 import gc
+import sys
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +19,7 @@ from rlctl.buffers import PrioritizedReplayBuffer, ReplayBuffer
 from rlctl.engine._shared import Shared
 
 _SMALLEST_PRIORITY = 1e-6
+_LONGEST_AUTO_WINDOW = 3
 _BYTES_WORTH_A_COLLECTION = 100e6
 
 
@@ -82,12 +84,14 @@ class Replay:
             raise InputError("prioritized replay samples with replacement. Set replace=true.")
         if settings.wait_until_full and not settings.buffer_size:
             raise InputError("wait_until_full needs a buffer that fills. Set buffer_size.")
+        n_step = _LONGEST_AUTO_WINDOW if settings.n_step == "auto" else settings.n_step
+        self._window = sys.maxsize  # as long as the buffer's, which a user may replace
         options = {"alpha": settings.priority_alpha} if self.prioritized else {}
         self.buffer: Any = (PrioritizedReplayBuffer if self.prioritized else ReplayBuffer)(
             (settings.buffer_size or None) if agent.task.trains else 1,
             stored_space(agent),
             agent.actions.space,
-            n_step=settings.n_step,
+            n_step=n_step,
             gamma=settings.gamma,
             frame_stack=settings.frame_stack,
             num_envs=agent.task.streams,
@@ -105,7 +109,7 @@ class Replay:
         self._unwritten: list[tuple[Any, Any]] = []
         self._scale: RewardScale | None = None
         if settings.reward_scale == "auto":
-            self._scale = RewardScale(settings.gamma, settings.n_step, agent.device)
+            self._scale = RewardScale(settings.gamma, n_step, agent.device)
         self._prepare_sampling()
 
     def sample(self, beta: float) -> None:
@@ -120,12 +124,18 @@ class Replay:
         if self._errors.apart:
             self._staged.upload()
 
+    def _limit_windows(self, steps: int) -> None:
+        if steps != self._window:
+            self._window = steps
+            self._prepare_sampling()
+
     def _prepare_sampling(self) -> None:
         """A buffer of the user's own class is sampled through its own method."""
         self._sampled_buffer, self._fill = self.buffer, None
         if type(self.buffer) is (PrioritizedReplayBuffer if self.prioritized else ReplayBuffer):
             by = "priority" if self.prioritized else "transition"
-            self._fill = self.buffer._sampler(self._staged.arrays, by, self._replace)
+            window = min(self._window, self.buffer.n_step)
+            self._fill = self.buffer._sampler(self._staged.arrays, by, self._replace, window)
 
     def batch(self) -> Batch:
         tensors = self._staged.tensors()

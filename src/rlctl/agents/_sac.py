@@ -15,13 +15,13 @@ from rlctl.agents._agent import Task
 from rlctl.agents._as_before import Added, Changed, our_value
 from rlctl.agents._critics import Critics
 from rlctl.agents._exploration import Normals
+from rlctl.agents._pace import Pace
 from rlctl.agents._policy import Policy
 from rlctl.agents._replay import Batch
 from rlctl.agents._replay_agent import ReplayAgent
 from rlctl.agents._settings import ActorCriticSettings, setting
 from rlctl.agents._warm_up import WarmUp
 from rlctl.engine import blend, frozen_copy
-
 
 # These defaults were chosen together, so a user's own agent or loop keeps all that it had.
 _KEPT = ("agent", "make_agent")
@@ -67,6 +67,14 @@ class SACSettings(ActorCriticSettings):
         low=0,
         derive=_tenth_of_steps,
         as_before=Changed(1000, _KEPT),
+    )
+    n_step: int | str = setting(  # type: ignore[assignment]
+        "auto",
+        "Steps of real reward in a target; auto is 1 in a quick environment, and up to 3 otherwise",
+        low=1,
+        high=1000,
+        choices=("auto",),
+        as_before=Changed(1, _KEPT),
     )
     layer_norm: bool = setting(
         True, "Normalise the critics' hidden layers", as_before=Changed(False, (*_KEPT, "network"))
@@ -117,6 +125,7 @@ class SAC(ReplayAgent):
     # underscores, since a user's subclass may have these names for itself.
     __centre: Callable[[Tensor], Tensor] | None = None
     __learn_actor: Callable[[], None] | None = None
+    __pace: Pace | None = None
     __warm_up: WarmUp | None = None
 
     def __init__(self, task: Task, settings: SACSettings) -> None:
@@ -141,21 +150,33 @@ class SAC(ReplayAgent):
             self.__centre = partial(torch.add, other=settings.target_entropy * size)
         if our_value(settings, "actor_every") > 1:
             self.__learn_actor = self.record(self.__improve_actor)
-        if (most := our_value(settings, "warmup_repeat")) > 1:
-            obs = self._seen[0].value
-            self.__warm_up = WarmUp(self.actions, self.random, obs, task.streams, most)
+        most = our_value(settings, "warmup_repeat")
+        if most > 1 or settings.n_step == "auto":
+            self.__pace = Pace(self._seen[0].value, task.streams)
+        if most > 1:
+            self.__warm_up = WarmUp(self.actions, self.random, task.streams, most)
 
     def start_episode(self, stream: int) -> None:
-        if self.__warm_up:
-            self.__warm_up.reset(stream)
+        for part in (self.__pace, self.__warm_up):
+            if part:
+                part.reset(stream)
 
     def choose(self, mask: Any, stream: int) -> Any:
+        pace = self.__pace
+        if pace and not pace.is_known and self.learning:
+            pace.add(self._seen[stream].value, stream)
         if self.warming_up:
-            if self.__warm_up:
-                return self.__warm_up.choose(self._seen[stream].value, stream)
+            if pace and self.__warm_up:
+                return self.__warm_up.choose(pace.steps, stream)
             return self.actions.random(self.random)
         self.acting_noise.draw()
         return self._action().copy()
+
+    def update(self) -> None:
+        # Later actions of an older policy bias a window, and the more so the sooner they tell.
+        if self.__pace and self.settings.n_step == "auto":
+            self.replay._limit_windows(self.__pace.steps)
+        super().update()
 
     def run_update(self) -> None:
         self.noise.draw()

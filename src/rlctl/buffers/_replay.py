@@ -178,9 +178,12 @@ class ReplayBuffer(Stored, kind="ReplayBuffer"):
         fields = self._native.sample(batch_size, _length(length), by, replace, 0.0, False, out)
         return SequenceBatch(*fields) if out is None else out
 
-    def _sampler(self, out: Batch, by: str, replace: bool) -> Callable[[float], None]:
-        """A function of beta that samples into the arrays that `out` has now."""
-        return self._native.sampler(len(out.reward), by, replace, out)
+    def _sampler(self, out: Batch, by: str, replace: bool, n_step: int) -> Callable[[float], None]:
+        """A function of beta that samples into the arrays that `out` has now.
+
+        Its windows are no longer than `n_step`, nor than the buffer's own.
+        """
+        return self._native.sampler(len(out.reward), by, replace, out, n_step)
 
 
 _ADD = ReplayBuffer.add

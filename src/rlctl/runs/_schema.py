@@ -80,7 +80,7 @@ class Setting:
         for choice in rule.choices:
             if choice.lower() == value.strip().lower():
                 return choice
-        if rule.choices and self.kind == float | str:
+        if rule.choices and self.kind in (float | str, int | str):
             raise self._wrong(" or ".join(["a number", *rule.choices]), value)
         if rule.choices:
             raise InputError(f"{self.name} cannot be {value!r}. {suggest(value, rule.choices)}")
@@ -106,7 +106,7 @@ class Setting:
         shown = repr(value)
         shown = shown if len(shown) < 60 else f"{shown[:57]}..."
         hint = ""
-        if isinstance(value, list) and self.kind in (int, float, float | str):
+        if isinstance(value, list) and self.kind in (int, float, float | str, int | str):
             hint = " A comma makes a list: write 0.5 with a point, and 50000 or 50_000 without one."
         return InputError(f"{self.name} must be {wanted}, not {shown}.{hint}")
 

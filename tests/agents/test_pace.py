@@ -1,4 +1,4 @@
-"""sac's first random actions are held where the environment is slow, and nowhere else."""
+"""sac holds its first random actions, and looks further ahead, where the environment is slow."""
 
 import copy
 import itertools
@@ -67,3 +67,19 @@ def test_it_goes_on_from_a_saved_state_as_it_would_have(steps):
     drive(first, env, steps)
     second.load_state_dict(copy.deepcopy(first.state_dict()))
     assert np.array_equal(drive(first, env, 600), drive(second, env, 600))
+
+
+@pytest.mark.parametrize("prioritized", [False, True])
+@pytest.mark.parametrize(
+    ("share", "n_step", "window"),
+    [(0.9, "auto", 1), (0.33, "auto", 2), (0.01, "auto", 3), (0.9, 4, 4), (0.01, 1, 1)],
+)
+def test_a_targets_window_follows_the_pace_unless_it_is_given(share, n_step, window, prioritized):
+    env = Lagging(share)
+    settings = {"n_step": n_step, "gamma": 0.5, "prioritized": prioritized, "warmup_repeat": 100}
+    first, second = (agent_for("sac", env, learning_starts=300, **settings) for _ in range(2))
+    drive(first, env, 301)
+    second.load_state_dict(copy.deepcopy(first.state_dict()))
+    drive(second, env, 1)
+    for agent in (first, second):
+        assert agent.replay.batch().discount.median() == 0.5**window
