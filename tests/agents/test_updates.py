@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 import torch
+from gymnasium.spaces import Box
 
 from tests.agents.test_targets import OBS, batch, constant, equal_to_the_action
 from tests.agents.worlds import CONTINUOUS, DISCRETE, Corridor, agent_for, drive, noise_for
@@ -80,6 +81,17 @@ def test_sacs_actor_and_temperature_move_at_every_so_many_updates(every):
     optimizers = (agent.critic_optimizer, agent.actor_optimizer, agent.temperature_optimizer)
     steps = [int(optimizer.state_dict()["steps"][0]) for optimizer in optimizers]
     assert steps == [12, 12 // every, 12 // every]
+
+
+@pytest.mark.parametrize(
+    ("features", "given", "gain"), [(3, "auto", 1), (12, "auto", 3), (99, "auto", 8), (99, 2, 2)]
+)
+def test_sacs_critics_hear_the_action_beside_many_features(features, given, gain):
+    env = noise_for("sac", Box(-1, 1, (features,)))
+    agent = agent_for("sac", env, action_gain=given)
+    obs, action = torch.ones(1, features), torch.ones(1, 2)
+    for critics in (agent.critics, agent.critics_target):
+        assert critics(obs, action)[1] == critics[1](obs, gain * action)
 
 
 def test_sacs_first_policy_can_start_around_the_middle():

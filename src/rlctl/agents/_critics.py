@@ -12,6 +12,8 @@ from rlctl.agents._replay_agent import ReplayAgent
 class Critics(nn.ModuleList):
     """Each maps features and an action to one value."""
 
+    _action_gain = 1.0
+
     @classmethod
     def of(cls, agent: ReplayAgent, action_size: int, count: int) -> "Critics":
         settings: Any = agent.settings
@@ -21,7 +23,18 @@ class Critics(nn.ModuleList):
             for _ in range(count)
         )
 
+    def amplify_actions(self, gain: float | str, action_size: int) -> None:
+        """Beside many features an action is hardly heard, and its effect is learned slowly."""
+        if gain != 1:
+            first: Any = self[0]
+            stem = [m for m in first.stem if isinstance(m, nn.Linear)]
+            width = stem[-1].out_features if stem else first.encoder.size
+            ratio = width / action_size
+            self._action_gain = min(max(ratio / 2, 1), 8) if isinstance(gain, str) else gain
+
     def forward(self, obs: Tensor, action: Tensor) -> list[Tensor]:
+        if self._action_gain != 1:
+            action = action * self._action_gain
         return [critic(obs, action).squeeze(1) for critic in self]
 
     def lowest(self, obs: Tensor, action: Tensor) -> Tensor:

@@ -55,6 +55,13 @@ class SACSettings(ActorCriticSettings):
         above=0,
         as_before=Added(1.0, (*_KEPT, "network")),
     )
+    action_gain: float | str = setting(
+        "auto",
+        "The critics get the action times this; auto is from 1 to 8, more beside more features",
+        above=0,
+        choices=("auto",),
+        as_before=Added(1.0, (*_KEPT, "network")),
+    )
     warmup_repeat: int = setting(
         100,
         "In a slow environment, a first random action is held for up to so many steps",
@@ -135,6 +142,7 @@ class SAC(ReplayAgent):
         _shrink_last_layer(body, our_value(settings, "actor_init"))
         self.actor = GaussianActor(body)
         self.critics = Critics.of(self, size, count=2)
+        self.critics.amplify_actions(our_value(settings, "action_gain"), size)
         self.critics_target = frozen_copy(self.critics)
         first = torch.tensor(math.log(settings.temperature), device=self.device)
         self.log_temperature = nn.Parameter(first)

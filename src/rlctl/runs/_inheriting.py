@@ -10,7 +10,7 @@ from rlctl.runs._folder import RunFolder
 # The settings that decide the shape of the weights, or what a network's inputs and outputs mean.
 _ARCHITECTURE = (
     *("hidden", "actor_hidden", "critic_hidden", "activation", "layer_norm", "dueling"),
-    *("action_layer", "convolutions", "frame_stack", "normalize_obs"),
+    *("action_layer", "action_gain", "convolutions", "frame_stack", "normalize_obs"),
     *("actions", "action_bins", "action_scale"),
     *("command_input", "return_scale", "horizon_scale", "min_log_std"),
 )
