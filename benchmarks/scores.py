@@ -1,8 +1,8 @@
 """Runs `rlctl benchmark scores`, and renews the tables in docs/scores.md.
 
-    python benchmarks/scores.py FOLDER [full] [defaults]
+    python benchmarks/scores.py FOLDER [full] [defaults] [long]
 
-Both suites take over an hour on two cores. Runs that FOLDER already holds are not trained again.
+The three take over an hour on two cores. Runs that FOLDER already holds are not trained again.
 """
 
 import sys
@@ -33,7 +33,7 @@ def defaults(scores):
 
 
 if __name__ == "__main__":
-    tables = {"full": full, "defaults": defaults}
+    tables = {"full": full, "long": full, "defaults": defaults}
     folder, *suites = sys.argv[1:]
     for suite in suites or tables:
         rows = chosen_rows([suite])

@@ -101,7 +101,7 @@ def scores(
         list[str] | None,
         typer.Argument(
             metavar="SUITE",
-            help="quick, full, defaults, its parts tuning and held-out, or a row's name.",
+            help="quick, full, long, defaults, its parts tuning and held-out, or a row's name.",
             show_default="quick",
         ),
     ] = None,

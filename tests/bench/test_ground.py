@@ -40,7 +40,7 @@ def test_a_third_of_the_tasks_are_held_out_and_share_no_environment_with_the_res
 
 
 def test_no_task_hides_a_row_of_presets():
-    assert len(chosen_rows(["full"])) == len(_suites._read("scores.toml"))
+    assert len(chosen_rows(["full", "long"])) == len(_suites._read("scores.toml"))
 
 
 @pytest.mark.parametrize("name", GROUND)
