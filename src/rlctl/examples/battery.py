@@ -1,4 +1,4 @@
-"""A battery under a tariff: rlctl train sac --env rlctl.examples.battery:Battery"""
+"""A battery under a tariff: rlctl train td3 --env rlctl.examples.battery:Battery"""
 
 import math
 from typing import Any
