@@ -110,9 +110,11 @@ def test_td3_clips_its_noise_and_takes_the_lower_critic(draw, action):
     assert agent.target(batch()).tolist() == pytest.approx([1 + 0.99 * (10 + action), 1])
 
 
+@pytest.mark.parametrize(("pessimism", "offset"), [(0, 15), (0.5, 12.5), (1, 10), (2, 5)])
 @pytest.mark.parametrize(("bonus", "unpaid"), [("plain", 0), ("centred", 2 * -1.5)])
-def test_sac(bonus, unpaid):
+def test_sac(bonus, unpaid, pessimism, offset):
     settings = {"temperature": 0.5, "target_entropy": -1.5, "entropy_bonus": bonus}
+    settings["pessimism"] = pessimism
     agent = agent_for("sac", noise_for("sac"), hidden=[], batch_size=2, **settings)
     constant(agent.actor, 0, 0, math.log(2), 0)
     equal_to_the_action(agent.critics_target[0], 10)
@@ -120,7 +122,7 @@ def test_sac(bonus, unpaid):
     agent.noise.tensor.copy_(torch.tensor([0.5, 0]))
     # The draws are 1 from N(0, 2) and 0 from N(0, 1), each then squashed.
     log_density = -0.125 - math.log(2) - math.log(2 * math.pi) - math.log(1 - math.tanh(1) ** 2)
-    value = 10 + math.tanh(1) + 0.5 * (-log_density - unpaid)
+    value = offset + math.tanh(1) + 0.5 * (-log_density - unpaid)
     assert agent.target(batch()).tolist() == pytest.approx([1 + 0.99 * value, 1])
 
 

@@ -8,7 +8,7 @@ import torch
 from gymnasium.spaces import Box
 
 from tests.agents.test_targets import OBS, batch, constant, equal_to_the_action
-from tests.agents.worlds import CONTINUOUS, DISCRETE, Corridor, agent_for, drive, noise_for
+from tests.agents.worlds import CONTINUOUS, DISCRETE, Corridor, Noise, agent_for, drive, noise_for
 
 STILL = torch.zeros(2, 2)
 
@@ -71,6 +71,20 @@ def test_sac_weighs_value_against_entropy():
     found, entropy = minimised(agent, batch(action=STILL)), math.log(2 * math.pi)
     assert found["actor_optimizer"] == pytest.approx(-(10 + 0.5 * entropy))
     assert found["temperature_optimizer"] == pytest.approx(math.log(0.5) * (entropy + 3))
+
+
+@pytest.mark.parametrize(
+    ("size", "given", "value"),
+    [(1, "auto", 15), (3, "auto", 15), (6, "auto", 10), (17, "auto", 5), (1, None, 10)],
+)
+def test_sacs_actor_trusts_the_critics_less_with_more_action_dimensions(size, given, value):
+    env = Noise(Box(-1, 1, (4,)), Box(-1, 1, (size,)))
+    settings = {"pessimism": given} if given else {}
+    agent = agent_for("sac", env, hidden=[], batch_size=2, temperature=1e-9, **settings)
+    constant(agent.critics[0], 20)
+    constant(agent.critics[1], 10)
+    found = minimised(agent, batch(action=torch.zeros(2, size)))
+    assert found["actor_optimizer"] == pytest.approx(-value)
 
 
 @pytest.mark.parametrize("every", [1, 3])

@@ -41,6 +41,13 @@ class Critics(nn.ModuleList):
         first, *others = self(obs, action)
         return torch.minimum(first, *others) if others else first
 
+    def cautious(self, obs: Tensor, action: Tensor, pessimism: float) -> Tensor:
+        """The mean of two values, less `pessimism` times half of the gap between them."""
+        if pessimism == 1:
+            return self.lowest(obs, action)
+        first, second = self(obs, action)
+        return 0.5 * (first + second - pessimism * (first - second).abs())
+
     def loss(self, agent: ReplayAgent, batch: Batch, target: Tensor) -> Tensor:
         """The squared errors, summed over the critics. Sets the priorities, and reports."""
         values = self(batch.obs, batch.action)

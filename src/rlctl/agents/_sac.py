@@ -62,6 +62,13 @@ class SACSettings(ActorCriticSettings):
         choices=("auto",),
         as_before=Added(1.0, (*_KEPT, "network")),
     )
+    pessimism: float | str = setting(
+        "auto",
+        "0 takes the mean of the two critics, 1 the lower; auto is more for more action dimensions",
+        low=0,
+        choices=("auto",),
+        as_before=Added(1.0, _KEPT),
+    )
     warmup_repeat: int = setting(
         100,
         "In a slow environment, a first random action is held for up to so many steps",
@@ -192,11 +199,16 @@ class SAC(ReplayAgent):
         if self.__learn_actor and self.updates % self.settings.actor_every == 0:
             self.__learn_actor()
 
+    def __pessimism(self) -> float:
+        """An actor with more dimensions to search finds more of the critics' errors."""
+        given = our_value(self.settings, "pessimism")
+        return min(max((self.actions.size - 3) / 3, 0), 2) if isinstance(given, str) else given
+
     @torch.no_grad()
     def target(self, batch: Batch) -> Tensor:
-        """r + discount * (min(Q1', Q2')(s', a') - alpha * log pi(a' | s')), with a' from pi."""
+        """r + discount * (Q'(s', a') - alpha * log pi(a' | s')), with a' from pi."""
         action, log_density = self.actor.draw(batch.next_obs, self.noise.tensor[0])
-        value = self.critics_target.lowest(batch.next_obs, action)
+        value = self.critics_target.cautious(batch.next_obs, action, self.__pessimism())
         if self.__centre:
             log_density = self.__centre(log_density)
         return batch.reward + batch.discount * (value - self.log_temperature.exp() * log_density)
@@ -211,7 +223,7 @@ class SAC(ReplayAgent):
         batch = batch or self.replay.batch()
         temperature = self.log_temperature.detach().exp()
         action, log_density = self.actor.draw(batch.obs, self.noise.tensor[1])
-        value = self.critics.lowest(batch.obs, action)
+        value = self.critics.cautious(batch.obs, action, self.__pessimism())
         loss = self.replay.mean(temperature * log_density - value, batch)
         self.actor_optimizer.minimize(loss)
 

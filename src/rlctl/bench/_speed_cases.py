@@ -32,7 +32,7 @@ _SAC: dict[str, Any] = _REPLAY | {
     "max_grad_norm": 0,
 }
 _SAC |= {"target_entropy": -1, "entropy_bonus": "plain", "actor_every": 1, "warmup_repeat": 1}
-_SAC |= {"action_gain": 1, "actor_init": 1}
+_SAC |= {"action_gain": 1, "actor_init": 1, "pessimism": 1}
 
 CASES = {
     "dqn-small": Case(
