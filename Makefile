@@ -13,7 +13,7 @@ demo: $(VENV)/.installed
 	@echo "To run rlctl by its name in this shell: source $(BIN)/activate"
 
 test: $(VENV)/.tested-with
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: $(VENV)/.tested-with
 	$(BIN)/ruff check .
