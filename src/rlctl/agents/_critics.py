@@ -43,7 +43,7 @@ class Critics(nn.ModuleList):
 
     def cautious(self, obs: Tensor, action: Tensor, pessimism: float) -> Tensor:
         """The mean of two values, less `pessimism` times half of the gap between them."""
-        if pessimism == 1:
+        if pessimism == 1:  # the formula would round differently from stored runs
             return self.lowest(obs, action)
         first, second = self(obs, action)
         return 0.5 * (first + second - pessimism * (first - second).abs())
