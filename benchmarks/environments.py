@@ -1,4 +1,4 @@
-"""What stepping through a world costs, beside Gymnasium and CityLearn on the same work.
+"""What stepping through a source costs, beside Gymnasium and CityLearn on the same work.
 
 python benchmarks/environments.py [CITYLEARN_FOLDER]
 """
@@ -9,7 +9,7 @@ import time
 import gymnasium
 import numpy as np
 
-from rlctl.envs import EnvSource, district_baselines, open_world
+from rlctl.envs import EnvRecipe, district_baselines, open_source
 
 NET_LOAD = 8
 INDICATORS = (
@@ -38,13 +38,13 @@ class SelfConsumer(Balancer):
         return np.clip(-obs[NET_LOAD : NET_LOAD + 1] / 2, -1, 1)
 
 
-def through_world(source, driver, **options):
-    world = open_world(source, seed=0, **options)
-    drivers = dict.fromkeys(world.seats, driver)
+def through_world(recipe, driver, **options):
+    source = open_source(recipe, seed=0, **options)
+    drivers = dict.fromkeys(source.seats, driver)
 
     def run(steps):
-        for _ in range(steps // world.streams):
-            world.step(drivers)
+        for _ in range(steps // source.streams):
+            source.step(drivers)
 
     return run
 
@@ -90,14 +90,14 @@ def compare(cases, steps, rounds):
 
 
 def cartpole():
-    source, made = EnvSource("CartPole-v1"), gymnasium.make("CartPole-v1")
+    recipe, made = EnvRecipe("CartPole-v1"), gymnasium.make("CartPole-v1")
     bare = gymnasium.wrappers.TimeLimit(gymnasium.make("CartPole-v1").unwrapped, 500)
     cases = {
         "CartPole, time limit only": through_gymnasium(bare),
         "gymnasium.make": through_gymnasium(made),
-        "rlctl": through_world(source, Balancer()),
+        "rlctl": through_world(recipe, Balancer()),
         "SyncVectorEnv of 8": through_sync_vector(8),
-        "rlctl, num_envs=8": through_world(source, Balancer(), num_envs=8),
+        "rlctl, num_envs=8": through_world(recipe, Balancer(), num_envs=8),
     }
     compare(cases, steps=2000, rounds=60)
 
@@ -105,7 +105,7 @@ def cartpole():
 def citylearn(folder):
     from citylearn.citylearn import CityLearnEnv
 
-    source = EnvSource(f"citylearn:{folder}")
+    recipe = EnvRecipe(f"citylearn:{folder}")
     plain = CityLearnEnv(folder, offline=True, central_agent=False)
     plain.reset()
 
@@ -113,21 +113,21 @@ def citylearn(folder):
         for step in range(steps):
             plain.step([[np.sin(step) / 4]] * len(plain.buildings))
 
-    cases = {"CityLearnEnv": through_citylearn, "rlctl": through_world(source, SelfConsumer())}
+    cases = {"CityLearnEnv": through_citylearn, "rlctl": through_world(recipe, SelfConsumer())}
     compare(cases, steps=48, rounds=20)
 
 
 def controllers(folder):
     """What is reached with no learning, over the year and over the months held out from DDPG."""
     for span in ({}, {"months": [4, 5, 6, 7]}):
-        source = EnvSource(f"citylearn:{folder}", span)
-        outcomes = {outcome.name: outcome.kpis for outcome in district_baselines(source)}
+        recipe = EnvRecipe(f"citylearn:{folder}", span)
+        outcomes = {outcome.name: outcome.kpis for outcome in district_baselines(recipe)}
         for meter in ("current", "previous"):
-            metered = EnvSource(source.env, span | {"meter": meter})
-            with open_world(metered, seed=0, evaluation=True) as world:
-                while not world.finished:
-                    world.step(dict.fromkeys(world.seats, SelfConsumer()))
-                outcomes[f"self-consumption, meter={meter}"] = world.report()["kpis"]
+            metered = EnvRecipe(recipe.env, span | {"meter": meter})
+            with open_source(metered, seed=0, evaluation=True) as source:
+                while not source.finished:
+                    source.step(dict.fromkeys(source.seats, SelfConsumer()))
+                outcomes[f"self-consumption, meter={meter}"] = source.report()["kpis"]
         print(span or "the whole year", *INDICATORS)
         for name, kpis in outcomes.items():
             print(f"{name:40}", *(f"{kpis[key]:.3f}" for key in INDICATORS))

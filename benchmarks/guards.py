@@ -11,7 +11,7 @@ from unittest import mock
 
 import rlctl
 from rlctl.runs import _building
-from rlctl.training._training import Run
+from rlctl.training._trainer import Run
 
 AGENT = f"{Path(__file__).parent.parent / 'examples' / 'my_agent.py'}:MyAgent"
 

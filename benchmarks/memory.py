@@ -15,7 +15,7 @@ from pathlib import Path
 import gymnasium
 import numpy as np
 
-from rlctl.training._train import reopened, started
+from rlctl.training._starting import reopened, started
 
 
 class Still(gymnasium.Env):

@@ -16,7 +16,7 @@ from rules import returns
 
 from rlctl.bench._score_tables import shown
 from rlctl.bench._suites import chosen_rows
-from rlctl.envs import EnvSource
+from rlctl.envs import EnvRecipe
 from rlctl.envs._build import build
 from rlctl.examples import admission, battery, stock
 
@@ -122,8 +122,8 @@ RULES = {
 
 def measure(name, row, episodes):
     """The returns of random actions, and of the task's rule if it has one."""
-    source = EnvSource(row.env, row.settings.get("env_args", {}), row.settings.get("wrappers", ()))
-    with build(source) as env:
+    recipe = EnvRecipe(row.env, row.settings.get("env_args", {}), row.settings.get("wrappers", ()))
+    with build(recipe) as env:
         env.action_space.seed(0)
         policies = {"random": lambda obs: env.action_space.sample()}
         if name in RULES:

@@ -22,8 +22,8 @@ from collections import Counter
 from pathlib import Path
 
 import rlctl
-import rlctl.training._train  # once here, and not in each forked process
-from rlctl.runs._catalogue import AGENTS
+import rlctl.training._starting  # once here, and not in each forked process
+from rlctl.settings._catalogue import AGENTS
 
 LARGEST_DISK = 256 << 20
 DISK_IS_FULL = 28

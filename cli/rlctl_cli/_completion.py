@@ -8,7 +8,7 @@ def one_of(*words: str) -> Callable[[], list[str]]:
 
 
 def agents() -> list[str]:
-    from rlctl.runs._catalogue import AGENTS
+    from rlctl.settings._catalogue import AGENTS
 
     return list(AGENTS)
 

@@ -23,8 +23,8 @@ def config(
     """Print every setting, its value and its meaning, as TOML for --config."""
     with stdout_reserved():
         with slow_imports():
-            from rlctl.runs._config import resolve
-            from rlctl.runs._config_text import config_text
+            from rlctl.settings._config import resolve
+            from rlctl.settings._config_text import config_text
 
         resolved = resolve([options.given_settings(settings, agent=agent, env=env)])
         text = config_text(resolved, template=True)

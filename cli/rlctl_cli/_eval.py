@@ -13,7 +13,7 @@ from rlctl_cli import _options as options
 from rlctl_cli._output import err, number, out, print_json, slow_imports, stdout_reserved
 
 if TYPE_CHECKING:
-    from rlctl.training._episodes import Evaluation
+    from rlctl.training._playing import Evaluation
 
 _WATCH, _COMMAND, _DISTRICT = "Watching", "Upside-Down RL", "CityLearn"
 

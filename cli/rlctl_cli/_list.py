@@ -8,8 +8,8 @@ def list_agents(as_json: options.Json = False) -> None:
     """List the agents, the spaces that each takes, and their presets."""
     from rich.table import Table
 
-    from rlctl.runs._catalogue import AGENTS
-    from rlctl.runs._presets import presets_of
+    from rlctl.settings._catalogue import AGENTS
+    from rlctl.settings._presets import presets_of
 
     agents = {
         name: {"actions": entry.actions, "presets": list(presets_of(name))}

@@ -51,7 +51,7 @@ def given_settings(
     assignments: list[str] | None, env_args: list[str] | None = None, **flags: Any
 ) -> dict[str, Any]:
     """`--set`, with the flags that were given on top."""
-    from rlctl.runs._literals import parse_assignments
+    from rlctl.settings._literals import parse_assignments
 
     settings = parse_assignments(assignments or [], "--set")
     if env_args:
@@ -61,7 +61,7 @@ def given_settings(
 
 def count(text: str | None, flag: str = "--steps") -> Any:
     """A number as settings are written: 50000, 50_000 or 5e4."""
-    from rlctl.runs._literals import parse_literal
+    from rlctl.settings._literals import parse_literal
 
     try:
         return None if text is None else parse_literal(text)

@@ -74,7 +74,7 @@ def sweep(
         with slow_imports():
             from rlctl.experiments._design import design
             from rlctl.experiments._sweep import opened
-            from rlctl.runs._config_text import read_config
+            from rlctl.settings._config_text import read_config
             from rlctl_cli._sweep_display import display, summarise
 
         asked = design(read_config(config) if config else {}, given, seeds, *space, trials)

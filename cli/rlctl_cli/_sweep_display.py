@@ -67,7 +67,7 @@ def _introduce(sweeping: Sweeping) -> None:
     earlier = f"; {_counted(done, 'run')} done earlier" * bool(done)
     err.print(
         Text.assemble((short_name(asked.agent), "bold"), " on ", (where, "bold")),
-        f"({work}, {sweeping.runner.pool.cores} at once{earlier})",
+        f"({work}, {sweeping.scheduler.pool.cores} at once{earlier})",
         soft_wrap=True,
     )
 

@@ -25,7 +25,7 @@ from rlctl_cli._output import (
 )
 
 if TYPE_CHECKING:
-    from rlctl.training._training import Run, Training
+    from rlctl.training._trainer import Run, Trainer
 
 
 def train(
@@ -87,8 +87,8 @@ def train(
         )
     with stdout_reserved(as_json):
         with slow_imports():
-            from rlctl.runs._config_text import read_config
-            from rlctl.training._train import reopened, started
+            from rlctl.settings._config_text import read_config
+            from rlctl.training._starting import reopened, started
 
         if resume is None:
             opening = started([read_config(config) if config else {}, given], out_folder, init_from)
@@ -97,7 +97,7 @@ def train(
     _train(opening, as_json)
 
 
-def _train(opening: AbstractContextManager["Training"], as_json: bool) -> None:
+def _train(opening: AbstractContextManager["Trainer"], as_json: bool) -> None:
     """Apart from `train`, whose variables are never freed: see `slow_imports`."""
     with stdout_reserved(as_json), opening as training:
         run = _run(training)
@@ -111,25 +111,25 @@ def _train(opening: AbstractContextManager["Training"], as_json: bool) -> None:
         _summarise(run, training)
 
 
-def _run(training: "Training") -> "Run":
+def _run(training: "Trainer") -> "Run":
     from rlctl.runs._treatments import treatment_lines
-    from rlctl.training._training import Interrupted
+    from rlctl.training._trainer import Interrupted
     from rlctl_cli._display import display
 
-    config, loop, engine = training.config, training.loop, training.team.engine
+    config, loop, engine = training.config, training.loop, training.roster.engine
     if training.is_finished:
         err.print(f"This run has finished its {loop.step:,} steps. --steps extends it.")
         return training.run()
     preset = f", preset {config.preset_name}" if config.preset_name else ""
     start = f" from step {loop.step:,}" if loop.step else ""
     here = os.path.join(os.getcwd(), "")
-    agent, env = (name.removeprefix(here) for name in (config.agent_name, config.source.name))
+    agent, env = (name.removeprefix(here) for name in (config.agent_name, config.recipe.name))
     err.print(
         Text.assemble((agent, "bold"), " on ", (env, "bold")),
         f"({engine.name} engine, {engine.device.type}, seed {config.run.seed}{preset}){start}",
         soft_wrap=True,
     )
-    for line in treatment_lines(training.team):
+    for line in treatment_lines(training.roster):
         err.print(Text(line, style="dim"), soft_wrap=True)
     err.print(f"Writing to {training.folder.path}", style="dim", soft_wrap=True)
     try:
@@ -150,14 +150,14 @@ def _run(training: "Training") -> "Run":
         raise
 
 
-def _way_back(training: "Training") -> str:
+def _way_back(training: "Trainer") -> str:
     step = training.saved_step
     kept = f"The checkpoint of step {step:,} is kept. To go on from it:"
     none = "The run has no checkpoint yet. To start it again:"
     return f"{kept if step else none}\n  {_command_on(training, 'train', '--resume')}"
 
 
-def _command_on(training: "Training", *words: str) -> str:
+def _command_on(training: "Trainer", *words: str) -> str:
     from rlctl.runs._opening import code_of
 
     code = code_of(training.config, needs_env=words[0] != "export", trains=words[0] == "train")
@@ -166,7 +166,7 @@ def _command_on(training: "Training", *words: str) -> str:
     )
 
 
-def _summarise(run: "Run", training: "Training") -> None:
+def _summarise(run: "Run", training: "Trainer") -> None:
     from rlctl_cli._display import duration
 
     few = {0: "in evaluation", 1: "in one fresh episode"}

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from rlctl.experiments._sweep import sweep
     from rlctl.runs._building import make_agent
     from rlctl.training._evaluate import evaluate
-    from rlctl.training._train import resume, train
+    from rlctl.training._starting import resume, train
 
 __all__ = [
     "InputError",
@@ -35,9 +35,9 @@ _HOMES = {
     "load": "rlctl.deploy._loading",
     "make_agent": "rlctl.runs._building",
     "plot": "rlctl.experiments._figure",
-    "resume": "rlctl.training._train",
+    "resume": "rlctl.training._starting",
     "sweep": "rlctl.experiments._sweep",
-    "train": "rlctl.training._train",
+    "train": "rlctl.training._starting",
 }
 
 

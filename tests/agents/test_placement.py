@@ -6,12 +6,12 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from rlctl._nested import leaves
-from rlctl.agents._team import Team
 from rlctl.engine._engine import Engine
 from rlctl.engine._shared import Shared
 from rlctl.engine._trace import Recorder
 from rlctl.envs import Seat
-from rlctl.runs._config import resolve
+from rlctl.learning._roster import Roster
+from rlctl.settings._config import resolve
 from tests.agents.test_engines import NESTED
 from tests.agents.worlds import ALL, noise_for
 
@@ -38,7 +38,7 @@ def test_recorded_functions_stay_on_their_device(name, monkeypatch):
     replay = {} if name == "udrl" else {"prioritized": True, "buffer_size": 10, "max_grad_norm": 1}
     config, engine = resolve([settings, replay]), Engine("eager", "meta")
     seat = Seat(NESTED, noise_for(name).action_space, masked=True)
-    agent = Team(config.kind, config.agent, {"": seat}, engine=engine, seed=0).learners[""]
+    agent = Roster(config.kind, config.agent, {"": seat}, engine=engine, seed=0).agents[""]
     for function in engine.recorded:
         with OneDevice() as mode:
             function()

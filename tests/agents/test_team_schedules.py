@@ -5,7 +5,7 @@ import pytest
 from gymnasium import spaces
 
 from rlctl.runs._checkpoint import read_checkpoint
-from rlctl.training._train import reopened, started
+from rlctl.training._starting import reopened, started
 from tests.training.short_runs import assert_same, short, stopped, train
 
 
@@ -39,7 +39,7 @@ SETTINGS = {"env": Shift, "steps": 200, "train_every": 1, "lr": 1.0, "lr_end_sha
 def test_schedules_count_the_runs_steps(by, last_step, tmp_path):
     settings = short(schedule_by=by, epsilon_steps=180, epsilon_end=0, **SETTINGS)
     with started([settings], tmp_path) as training:
-        early, epsilons = training.team.learners["early"], []
+        early, epsilons = training.roster.agents["early"], []
         explore = early.exploration.explore
         early.exploration.explore = lambda e, *rest: epsilons.append(e) or explore(e, *rest)
         training.run()

@@ -9,8 +9,8 @@ import pytest
 import torch
 from gymnasium import spaces
 
-from rlctl.agents._command_scale import Returns, rescaled
-from rlctl.agents._reward_scale import RewardScale
+from rlctl.memories._command_scale import Returns, rescaled
+from rlctl.memories._reward_scale import RewardScale
 from tests.agents.worlds import (
     ALL,
     CONTINUOUS,

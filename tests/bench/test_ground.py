@@ -14,7 +14,7 @@ from rlctl.bench._ground import groups
 from rlctl.bench._score_tables import group_rows, task_rows
 from rlctl.bench._scores import Score
 from rlctl.bench._suites import chosen_rows
-from rlctl.runs._config import resolve
+from rlctl.settings._config import resolve
 from tests.cli.in_process import shell  # noqa: F401
 from tests.package.test_extras import PROJECT
 

@@ -4,9 +4,9 @@ from rlctl import InputError
 from rlctl.bench._score_tables import preset_rows
 from rlctl.bench._scores import Score, benchmark_scores
 from rlctl.bench._suites import Row, chosen_rows
-from rlctl.runs._catalogue import AGENTS
-from rlctl.runs._config import resolve
-from rlctl.runs._presets import presets_of
+from rlctl.settings._catalogue import AGENTS
+from rlctl.settings._config import resolve
+from rlctl.settings._presets import presets_of
 
 
 def test_suites():

@@ -8,7 +8,7 @@ from rlctl.bench._speed import benchmark_speed
 from rlctl.bench._speed_cases import CASES, OURS
 from rlctl.bench._speed_tables import profile_rows, timing_rows
 from rlctl.bench._speed_trial import layer_of
-from rlctl.runs._config import resolve
+from rlctl.settings._config import resolve
 
 
 def test_both_contenders_do_the_same_work():

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from rich.console import Console
 
-from rlctl.runs._catalogue import AGENTS
+from rlctl.settings._catalogue import AGENTS
 from rlctl.training._timers import Progress
 from rlctl_cli import _display
 from rlctl_cli._output import command

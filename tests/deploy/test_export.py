@@ -205,7 +205,7 @@ def test_agents_never_share_a_file_name():
 
 def checked(run, change):
     trained = open_trained(run, "best", {}, trust_code=False)
-    policy = trained.team.learners[""].policy()
+    policy = trained.roster.agents[""].policy()
     signature = Signature(policy, trained.folder.seats[""].action_space)
     with torch.no_grad():
         rows = rows_to_check(signature, trained.samples[""])

@@ -13,9 +13,9 @@ import torch
 from gymnasium.spaces import Box
 
 import rlctl
+from rlctl._spaces import leaf_spaces
 from rlctl.deploy._export import export_files
 from rlctl.deploy._usage import usage
-from rlctl.networks._spaces import leaf_spaces
 from tests.deploy.shapes import CASES, enliven, noise_run
 
 SIZES = (1, 7, 1000)

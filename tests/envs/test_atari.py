@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import rlctl
-from rlctl.envs import EnvSource, corrections_since, open_world
+from rlctl.envs import EnvRecipe, corrections_since, open_source
 from rlctl.envs._atari import atari_layers
 from tests.envs.test_resume import assert_resumes
 from tests.envs.toys import play, transitions
@@ -16,11 +16,11 @@ FIRE = 1
 
 @pytest.mark.parametrize("env", ["ALE/Pong-v5", "PongNoFrameskip-v4"])
 def test_atari_skips_frames_once(env):
-    assert EnvSource(env).family == "atari"
-    world = open_world(EnvSource(env), seed=0)
-    emulator = world._env.unwrapped.ale
+    assert EnvRecipe(env).family == "atari"
+    source = open_source(EnvRecipe(env), seed=0)
+    emulator = source._env.unwrapped.ale
     before = emulator.getEpisodeFrameNumber()
-    frame = play(world, 5)[""].streams[0][-1].next_obs
+    frame = play(source, 5)[""].streams[0][-1].next_obs
     assert emulator.getEpisodeFrameNumber() - before == 20
     assert (frame.shape, frame.dtype) == ((84, 84), np.uint8)
 
@@ -70,15 +70,15 @@ def test_a_continuous_joystick_rests_through_the_no_ops(wrappers):
 )
 @pytest.mark.parametrize(("evaluation", "lives"), [(False, 4), (True, 0)])
 def test_a_lost_life_ends_an_episode_only_in_training(args, wrappers, evaluation, lives):
-    source = EnvSource("ALE/Breakout-v5", args, wrappers)
-    with open_world(source, seed=0, evaluation=evaluation) as world:
-        while not world.finished:
-            play(world, 1, FIRE)
-        assert world._env.unwrapped.ale.lives() == lives
+    recipe = EnvRecipe("ALE/Breakout-v5", args, wrappers)
+    with open_source(recipe, seed=0, evaluation=evaluation) as source:
+        while not source.finished:
+            play(source, 1, FIRE)
+        assert source._env.unwrapped.ale.lives() == lives
 
 
 def test_a_later_episode_under_a_time_limit_resumes():
-    assert_resumes(EnvSource("ALE/Pong-v5", {"max_episode_steps": 70}), 100)
+    assert_resumes(EnvRecipe("ALE/Pong-v5", {"max_episode_steps": 70}), 100)
 
 
 ONE_LIFE = {"terminal_on_life_loss": True}
@@ -102,8 +102,8 @@ ONE_LIFE = {"terminal_on_life_loss": True}
     ],
 )
 def test_what_has_been_corrected_since_the_first_format(env, args, wrappers, corrected):
-    source = EnvSource(env, args, wrappers)
-    assert [text.split()[0] for text in corrections_since({"version": 1}, source)] == corrected
+    recipe = EnvRecipe(env, args, wrappers)
+    assert [text.split()[0] for text in corrections_since({"version": 1}, recipe)] == corrected
 
 
 def test_a_best_policy_from_shorter_episodes_is_scored_again(tmp_path, monkeypatch):
@@ -115,7 +115,7 @@ def test_a_best_policy_from_shorter_episodes_is_scored_again(tmp_path, monkeypat
         return atari_layers(args, wrappers, limit // 4, evaluation)
 
     with monkeypatch.context() as release:
-        release.setattr("rlctl.envs._world.STATE_VERSION", 1)
+        release.setattr("rlctl.envs._source.STATE_VERSION", 1)
         release.setattr("rlctl.envs._build.atari_layers", limited_by_frames)
         run = rlctl.train(
             "dqn", "ALE/Pong-v5", env_args=args, steps=2, out=tmp_path / "run", **settings

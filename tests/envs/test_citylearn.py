@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from rlctl._errors import InputError
-from rlctl.envs import EnvSource, district_baselines, open_world
+from rlctl.envs import EnvRecipe, district_baselines, open_source
 from rlctl.envs.citylearn._simulation import import_citylearn, logging_untouched
 from tests.envs.district import BATTERY_KW, LOADS, PANEL_KW, PRICE, SOLAR, device, write_district
 from tests.envs.test_resume import assert_resumes
@@ -22,13 +22,13 @@ pytestmark = pytest.mark.skipif(not importlib.util.find_spec("citylearn"), reaso
 
 
 def district(path, **args):
-    return EnvSource(
+    return EnvRecipe(
         f"citylearn:{path}", args if "months" in args else {"span": [FIRST, END]} | args
     )
 
 
-def first_building(world):
-    return world._district.simulation.env.buildings[0]
+def first_building(source):
+    return source._district.simulation.env.buildings[0]
 
 
 def plain_citylearn(path):
@@ -44,22 +44,22 @@ def district_kpis(env):
 
 
 def play_at_random(path):
-    world = open_world(district(path), seed=0)
+    source = open_source(district(path), seed=0)
     drivers = {}
-    for seed, (name, seat) in enumerate(world.seats.items()):
+    for seed, (name, seat) in enumerate(source.seats.items()):
         drivers[name] = Recorder(seat.action_space, seed=seed)
     for _ in range(END - FIRST):
-        world.step(drivers)
-    return world, {name: driver.streams[0] for name, driver in drivers.items()}
+        source.step(drivers)
+    return source, {name: driver.streams[0] for name, driver in drivers.items()}
 
 
-def assert_plays_as_citylearn(path, world, steps):
+def assert_plays_as_citylearn(path, source, steps):
     env = plain_citylearn(path)
     env.reset()
     for hour in zip(*steps.values(), strict=True):
         env.step([step.action.tolist() for step in hour])
-    assert world.report()["kpis"] == district_kpis(env)
-    assert world.series()["load"] == [float(kwh) for kwh in env.net_electricity_consumption]
+    assert source.report()["kpis"] == district_kpis(env)
+    assert source.series()["load"] == [float(kwh) for kwh in env.net_electricity_consumption]
     last = env.buildings[-1]
     charges = [step.next_obs[CHARGE] for step in steps[last.name]]
     np.testing.assert_allclose(charges, 2 * last.electrical_storage.soc[:-1] - 1)
@@ -80,31 +80,31 @@ def test_the_adapter_changes_nothing_in_the_simulation(data, played):
 
 
 def test_the_end_of_the_data_is_a_truncation(played):
-    world, steps = played
-    assert world.deterministic and world.finished[0].length == END - FIRST
+    source, steps = played
+    assert source.deterministic and source.finished[0].length == END - FIRST
     assert (steps["House_1"][-1].terminated, steps["House_1"][-1].truncated) == (False, True)
 
 
 def test_a_return_is_the_money_saved(played):
-    world, _ = played
+    source, _ = played
     bill_without_storage = (PRICE * NET.clip(0))[FIRST:END].sum()
-    saved = bill_without_storage - first_building(world).net_electricity_consumption_cost.sum()
+    saved = bill_without_storage - first_building(source).net_electricity_consumption_cost.sum()
     assert abs(saved) > 0.1
     expected = saved / PRICE.mean() / UNIT
-    assert world.finished[0].by_agent["House_1"] == pytest.approx(expected, abs=1e-4)
+    assert source.finished[0].by_agent["House_1"] == pytest.approx(expected, abs=1e-4)
 
 
 @pytest.mark.parametrize(("meter", "lag"), [("current", 0), ("previous", 1)])
 def test_the_meter_shows_the_hour_that_was_asked_for(data, meter, lag):
-    world = open_world(district(data, meter=meter, buildings="House_1"), seed=0)
-    seen = [step.obs[NET_LOAD] for step in play(world, 24)["House_1"].streams[0]]
+    source = open_source(district(data, meter=meter, buildings="House_1"), seed=0)
+    seen = [step.obs[NET_LOAD] for step in play(source, 24)["House_1"].streams[0]]
     np.testing.assert_allclose(seen[lag:], NET[FIRST : FIRST + 24 - lag] / UNIT, atol=1e-5)
 
 
 @pytest.mark.parametrize(("months", "hours"), [(11, 48), ([12, 1], 96), ([2], 47)])
 def test_months_choose_the_span(data, months, hours):
-    world = open_world(district(data, months=months, buildings="House_1"), seed=0)
-    played = first_building(world).energy_simulation.month[:-1]
+    source = open_source(district(data, months=months, buildings="House_1"), seed=0)
+    played = first_building(source).energy_simulation.month[:-1]
     assert (len(played), set(played)) == (hours, set(np.ravel(months)))
 
 
@@ -144,18 +144,18 @@ def drop_seed(schema):
     [(add_noise, False), (add_outages, False), (drop_seed, False), (seed_outages, True)],
 )
 def test_a_district_is_deterministic_only_if_its_episodes_are_equal(tmp_path, edit, repeats):
-    source = district(write_district(tmp_path, edit), buildings="House_1")
-    with open_world(source, seed=0, evaluation=True) as world:
+    recipe = district(write_district(tmp_path, edit), buildings="House_1")
+    with open_source(recipe, seed=0, evaluation=True) as source:
         for _ in range(3):
-            play(world, END - FIRST)
-    assert world.deterministic == repeats
-    assert len({episode.total for episode in world.finished}) == (1 if repeats else 3)
+            play(source, END - FIRST)
+    assert source.deterministic == repeats
+    assert len({episode.total for episode in source.finished}) == (1 if repeats else 3)
 
 
 @pytest.mark.parametrize(("edit", "repeats"), [(seed_outages, True), (add_noise, False)])
 def test_a_district_in_workers_is_known_to_repeat_or_not(tmp_path, edit, repeats):
-    with open_world(district(write_district(tmp_path, edit)), seed=0, workers=True) as world:
-        assert world.deterministic == repeats
+    with open_source(district(write_district(tmp_path, edit)), seed=0, workers=True) as source:
+        assert source.deterministic == repeats
 
 
 def test_a_noisy_district_resumes(tmp_path):
@@ -164,11 +164,11 @@ def test_a_noisy_district_resumes(tmp_path):
 
 
 def test_a_noisy_district_has_one_set_of_baselines(tmp_path):
-    source = district(write_district(tmp_path, add_noise), buildings="House_1")
+    recipe = district(write_district(tmp_path, add_noise), buildings="House_1")
     np.random.seed(1)
-    first = district_baselines(source, ["BasicRBC"])
+    first = district_baselines(recipe, ["BasicRBC"])
     assert np.random.random() == np.random.RandomState(1).random()
-    assert district_baselines(source, ["BasicRBC"]) == first
+    assert district_baselines(recipe, ["BasicRBC"]) == first
 
 
 def test_baselines_match_citylearns_own_loop(data):
@@ -200,12 +200,12 @@ def test_other_devices_bring_citylearns_observations_and_reward(tmp_path):
             "dhw_storage": device("StorageTank", capacity=4.0),
         }
 
-    source = district(write_district(tmp_path, add_tank), buildings="House_1", reward="schema")
-    assert source.code == []
-    world = open_world(source, seed=0)
-    steps = play(world, 2, np.float32([0.9, 0.2]))["House_1"].streams[0]
+    recipe = district(write_district(tmp_path, add_tank), buildings="House_1", reward="schema")
+    assert recipe.code == []
+    source = open_source(recipe, seed=0)
+    steps = play(source, 2, np.float32([0.9, 0.2]))["House_1"].streams[0]
     assert len(steps[0].obs) > 11
-    assert [step.reward for step in steps] == [-max(x, 0) for x in world.series()["load"]]
+    assert [step.reward for step in steps] == [-max(x, 0) for x in source.series()["load"]]
     assert steps[0].reward < 0
 
 
@@ -234,20 +234,20 @@ def write_battery_table(folder):
 
 @pytest.mark.usefixtures("nothing_cached")
 def test_sizing_tables_are_found_in_a_clone_of_citylearn(tmp_path):
-    source = autosized_battery(tmp_path / "clone/data/datasets/houses")
+    recipe = autosized_battery(tmp_path / "clone/data/datasets/houses")
     write_battery_table(tmp_path / "clone/data/misc")
-    assert first_building(open_world(source, seed=0)).electrical_storage.nominal_power == 0.75
+    assert first_building(open_source(recipe, seed=0)).electrical_storage.nominal_power == 0.75
     assert "CITYLEARN_LOCAL_MISC_PATH" not in os.environ
 
 
 @pytest.mark.usefixtures("nothing_cached")
 def test_the_advice_on_missing_sizing_tables_works(tmp_path, monkeypatch):
-    source = autosized_battery(tmp_path / "some/where/houses")
+    recipe = autosized_battery(tmp_path / "some/where/houses")
     with pytest.raises(InputError, match="Copy that folder too, and set CITYLEARN_LOCAL_MISC_PATH"):
-        open_world(source, seed=0)
+        open_source(recipe, seed=0)
     write_battery_table(tmp_path / "tables")
     monkeypatch.setenv("CITYLEARN_LOCAL_MISC_PATH", str(tmp_path / "tables"))
-    assert first_building(open_world(source, seed=0)).electrical_storage.nominal_power == 0.75
+    assert first_building(open_source(recipe, seed=0)).electrical_storage.nominal_power == 0.75
 
 
 @pytest.mark.usefixtures("nothing_cached")
@@ -257,18 +257,18 @@ def test_sizing_a_panel_names_the_package_that_it_needs(tmp_path, monkeypatch):
         schema["buildings"]["House_1"]["pv"] |= sizing
 
     monkeypatch.setattr(import_citylearn("energy_model"), "Pvwattsv8", None)
-    source = district(write_district(tmp_path / "clone/datasets/houses", edit))
+    recipe = district(write_district(tmp_path / "clone/datasets/houses", edit))
     (tmp_path / "clone/misc").mkdir()
     (tmp_path / "clone/misc" / import_citylearn("data").DataSet.PV_CHOICES_FILENAME).write_text(
         "a\n1"
     )
     with pytest.raises(InputError, match="pip install nrel-pysam"):
-        open_world(source, seed=0)
+        open_source(recipe, seed=0)
 
 
 def test_the_root_logger_is_left_alone(data):
     logging.getLogger().setLevel(logging.WARNING)
-    open_world(district(data, buildings="House_1"), seed=0)
+    open_source(district(data, buildings="House_1"), seed=0)
     assert logging.getLogger().level == logging.WARNING
 
 
@@ -299,4 +299,4 @@ def test_a_schema_that_names_foreign_code_counts_as_code(data, tmp_path):
 )
 def test_bad_input_is_named(data, part, args, message):
     with pytest.raises(InputError, match=message):
-        open_world(district(data / part, **args), seed=0)
+        open_source(district(data / part, **args), seed=0)

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from rlctl.envs import open_world
+from rlctl.envs import open_source
 from tests.envs import test_citylearn
 from tests.envs.test_citylearn import (
     assert_plays_as_citylearn,
@@ -24,13 +24,13 @@ pytestmark = [
 
 def test_the_year_needs_no_trust_and_plays_as_in_citylearn():
     assert district(YEAR).code == []
-    world, steps = play_at_random(YEAR)
-    assert world.deterministic
-    assert_plays_as_citylearn(YEAR, world, steps)
+    source, steps = play_at_random(YEAR)
+    assert source.deterministic
+    assert_plays_as_citylearn(YEAR, source, steps)
 
 
 @pytest.mark.parametrize(("months", "hours"), [([12, 1], 62 * 24), ([7], 30 * 24 + 22)])
 def test_months_choose_their_days_of_the_year(months, hours):
-    world = open_world(district(YEAR, months=months, buildings="Building_1"), seed=0)
-    played = first_building(world).energy_simulation.month[:-1]
+    source = open_source(district(YEAR, months=months, buildings="Building_1"), seed=0)
+    played = first_building(source).energy_simulation.month[:-1]
     assert (len(played), set(played)) == (hours, set(np.ravel(months)))

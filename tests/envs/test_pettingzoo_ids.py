@@ -6,7 +6,7 @@ import pytest
 
 import rlctl
 from rlctl._errors import InputError
-from rlctl.envs import EnvSource, open_world
+from rlctl.envs import EnvRecipe, open_source
 from tests.envs.toys import play
 
 pettingzoo = pytest.importorskip("pettingzoo", "1.28")
@@ -14,10 +14,10 @@ pytest.importorskip("mpe2")
 
 
 def length(env, **args):
-    with open_world(EnvSource(env, args), seed=0) as world:
-        while not world.finished:
-            play(world, 1)
-    return world.finished[0].length
+    with open_source(EnvRecipe(env, args), seed=0) as source:
+        while not source.finished:
+            play(source, 1)
+    return source.finished[0].length
 
 
 @pytest.mark.filterwarnings("error::DeprecationWarning")
@@ -38,11 +38,11 @@ def test_an_id_is_built_with_its_arguments(env):
 
 def test_an_id_is_recorded_in_one_spelling_and_is_no_code():
     for spelling in ("classic/rps_v2", "classic/rps"):
-        assert (EnvSource(spelling).name, EnvSource(spelling).code) == ("classic/rps-v2", [])
+        assert (EnvRecipe(spelling).name, EnvRecipe(spelling).code) == ("classic/rps-v2", [])
 
 
 def test_an_id_is_found_before_its_package_is_imported():
-    script = "from rlctl.envs import EnvSource; print(EnvSource('mpe/simple_spread').name)"
+    script = "from rlctl.envs import EnvRecipe; print(EnvRecipe('mpe/simple_spread').name)"
     assert (
         subprocess.check_output([sys.executable, "-c", script]).strip() == b"mpe/simple_spread-v4"
     )

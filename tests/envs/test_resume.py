@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from rlctl._errors import RlctlWarning
-from rlctl.envs import EnvSource, _seeded_world, _vector_world, open_world
+from rlctl.envs import EnvRecipe, _seeded_world, _vector_world, open_source
 from tests.envs.toys import Counter, Drift, Relay, cartpoles, counters, native_cartpoles, play
 
 
@@ -21,13 +21,13 @@ def stored(value):
     return json.loads(text, object_hook=lambda x: arrays[x["array"]] if "array" in x else x)
 
 
-def assert_resumes(source, stop, **options):
-    with open_world(source, seed=5, **options) as first:
+def assert_resumes(recipe, stop, **options):
+    with open_source(recipe, seed=5, **options) as first:
         play(first, stop)
         state = stored(first.state())
         first.finished.clear()
         expected = {name: d.streams for name, d in play(first, 30, seed=1).items()}
-    with open_world(source, seed=5, **options) as second:
+    with open_source(recipe, seed=5, **options) as second:
         assert second.restore(state)
         np.testing.assert_equal(stored(second.state()), state)
         found = {name: d.streams for name, d in play(second, 30, seed=1).items()}
@@ -37,20 +37,20 @@ def assert_resumes(source, stop, **options):
 
 @pytest.mark.parametrize("stop", [0, 3, 5, 47])
 @pytest.mark.parametrize(
-    ("source", "options"),
+    ("recipe", "options"),
     [
-        (EnvSource(Counter, {"masked": True}, delay_reward=True), {}),
-        (EnvSource(Drift), {}),
-        (EnvSource(Drift), {"num_envs": 3}),
-        (EnvSource(Drift), {"num_envs": 2, "workers": True}),
-        (EnvSource(Relay), {}),
-        (EnvSource(Relay), {"num_envs": 2, "workers": True}),
-        (EnvSource(native_cartpoles), {}),
-        *[(EnvSource(cartpoles, {"mode": m}), {}) for m in ("NextStep", "SameStep", "Disabled")],
+        (EnvRecipe(Counter, {"masked": True}, delay_reward=True), {}),
+        (EnvRecipe(Drift), {}),
+        (EnvRecipe(Drift), {"num_envs": 3}),
+        (EnvRecipe(Drift), {"num_envs": 2, "workers": True}),
+        (EnvRecipe(Relay), {}),
+        (EnvRecipe(Relay), {"num_envs": 2, "workers": True}),
+        (EnvRecipe(native_cartpoles), {}),
+        *[(EnvRecipe(cartpoles, {"mode": m}), {}) for m in ("NextStep", "SameStep", "Disabled")],
     ],
 )
-def test_a_restored_world_goes_on_as_the_first_did(source, options, stop):
-    assert_resumes(source, stop, **options)
+def test_a_restored_world_goes_on_as_the_first_did(recipe, options, stop):
+    assert_resumes(recipe, stop, **options)
 
 
 @pytest.mark.parametrize(
@@ -67,7 +67,7 @@ def test_a_restored_world_goes_on_as_the_first_did(source, options, stop):
 def test_real_environments_resume(env, needs, tmp_path, monkeypatch, capfd):
     pytest.importorskip(needs)
     monkeypatch.chdir(tmp_path)
-    assert_resumes(EnvSource(env), 130)
+    assert_resumes(EnvRecipe(env), 130)
     assert not list(tmp_path.iterdir())
     assert capfd.readouterr().out == ""
 
@@ -75,11 +75,11 @@ def test_real_environments_resume(env, needs, tmp_path, monkeypatch, capfd):
 def test_minatar_carries_no_sticky_action_between_episodes():
     pytest.importorskip("minatar")
     for stop in (20, 35, 50):
-        assert_resumes(EnvSource("MinAtar/Breakout-v1", {"sticky_action_prob": 0.7}), stop)
+        assert_resumes(EnvRecipe("MinAtar/Breakout-v1", {"sticky_action_prob": 0.7}), stop)
 
 
 def test_an_environment_that_ignores_its_seed_starts_anew():
-    first, second = (open_world(EnvSource(Drift, {"seeded": False}), seed=0) for _ in range(2))
+    first, second = (open_source(EnvRecipe(Drift, {"seeded": False}), seed=0) for _ in range(2))
     play(first, 25)
     state = first.state()
     with pytest.warns(RlctlWarning, match="led somewhere else"):
@@ -91,17 +91,17 @@ def test_an_environment_that_ignores_its_seed_starts_anew():
 
 
 @pytest.mark.parametrize(
-    ("source", "options"),
+    ("recipe", "options"),
     [
-        (EnvSource(Counter, {"length": -1}), {}),
-        (EnvSource(Counter, {"length": -1}), {"num_envs": 2}),
-        (EnvSource(counters, {"mode": "NextStep"}), {}),
+        (EnvRecipe(Counter, {"length": -1}), {}),
+        (EnvRecipe(Counter, {"length": -1}), {"num_envs": 2}),
+        (EnvRecipe(counters, {"mode": "NextStep"}), {}),
     ],
 )
-def test_an_endless_episode_drops_its_log(source, options, monkeypatch):
+def test_an_endless_episode_drops_its_log(recipe, options, monkeypatch):
     monkeypatch.setattr(_seeded_world, "LOG_LIMIT", 10)
     monkeypatch.setattr(_vector_world, "LOG_LIMIT", 10)
-    first, second = (open_world(source, seed=0, **options) for _ in range(2))
+    first, second = (open_source(recipe, seed=0, **options) for _ in range(2))
     play(first, 11)
     assert first.state()["log"] is None
     with pytest.warns(RlctlWarning, match="outgrew the log"):

@@ -6,8 +6,8 @@ import pytest
 from gymnasium import spaces
 
 from rlctl._errors import InputError, RlctlWarning, RunError
-from rlctl.envs import EnvSource, Episode, open_world
-from rlctl.envs._world import episode_seed
+from rlctl.envs import EnvRecipe, Episode, open_source
+from rlctl.envs._source import episode_seed
 from tests.envs.toys import Counter, Scripted, play, transitions
 
 PAIR = spaces.Box(-9, 9, (2,))
@@ -36,19 +36,19 @@ def test_an_ending_and_a_time_limit_reach_the_agent_apart(flags):
 
 
 def test_finished_episodes_carry_return_and_length():
-    world = open_world(EnvSource(Counter), seed=0)
-    play(world, 7)
-    assert world.finished == [Episode(6.0, 3), Episode(6.0, 3)]
-    assert world.abandon_episode() == Episode(1.0, 1)
-    assert play(world, 1)[""].streams[0][0].obs == 0
-    assert len(world.finished) == 2
+    source = open_source(EnvRecipe(Counter), seed=0)
+    play(source, 7)
+    assert source.finished == [Episode(6.0, 3), Episode(6.0, 3)]
+    assert source.abandon_episode() == Episode(1.0, 1)
+    assert play(source, 1)[""].streams[0][0].obs == 0
+    assert len(source.finished) == 2
 
 
 @pytest.mark.parametrize("evaluation", [False, True])
 def test_delayed_reward_arrives_at_the_end(evaluation):
-    world = open_world(EnvSource(Counter, delay_reward=True), seed=0, evaluation=evaluation)
-    assert [step.reward for step in play(world, 6)[""].streams[0]] == [0, 0, 6, 0, 0, 6]
-    assert world.finished[0].total == 6
+    source = open_source(EnvRecipe(Counter, delay_reward=True), seed=0, evaluation=evaluation)
+    assert [step.reward for step in play(source, 6)[""].streams[0]] == [0, 0, 6, 0, 0, 6]
+    assert source.finished[0].total == 6
 
 
 def test_one_seed_gives_one_result():
@@ -134,10 +134,10 @@ def test_a_bad_reward_stops_the_run(reward):
 
 def test_nan_never_reaches_an_environment():
     env = Scripted(PAIR, [0, 0], [0, 0], actions=PAIR)
-    world = open_world(EnvSource(lambda: env), seed=0)
-    play(world, 4)
+    source = open_source(EnvRecipe(lambda: env), seed=0)
+    play(source, 4)
     with pytest.raises(RunError, match="At step 5, the action holds NaN"):
-        play(world, 1, np.float32([0, np.nan]))
+        play(source, 1, np.float32([0, np.nan]))
     assert len(env.received) == 4
 
 
@@ -186,7 +186,7 @@ def test_a_mask_that_reset_lacks_draws_a_warning():
 
 def test_torch_is_not_imported():
     script = (
-        "import sys; from rlctl.envs import *; open_world(EnvSource('CartPole-v1'), seed=0); "
+        "import sys; from rlctl.envs import *; open_source(EnvRecipe('CartPole-v1'), seed=0); "
         "assert 'torch' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -7,7 +7,7 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from rlctl.envs import EnvSource, open_world
+from rlctl.envs import EnvRecipe, open_source
 
 
 class Transition(NamedTuple):
@@ -45,19 +45,19 @@ class Recorder:
         self.streams.setdefault(stream, []).append(step)
 
 
-def play(world, steps, action=None, seed=0):
+def play(source, steps, action=None, seed=0):
     drivers = {
-        name: Recorder(seat.action_space, action, seed) for name, seat in world.seats.items()
+        name: Recorder(seat.action_space, action, seed) for name, seat in source.seats.items()
     }
     for _ in range(steps):
-        world.step(drivers)
+        source.step(drivers)
     return drivers
 
 
 def transitions(env, steps, action=None, args=None, wrappers=(), **options):
     """The first stream's transitions in a single-agent environment."""
-    with open_world(EnvSource(env, args or {}, wrappers), **{"seed": 0} | options) as world:
-        return play(world, steps, action)[""].streams[0]
+    with open_source(EnvRecipe(env, args or {}, wrappers), **{"seed": 0} | options) as source:
+        return play(source, steps, action)[""].streams[0]
 
 
 class Counter(gymnasium.Env):

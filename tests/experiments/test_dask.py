@@ -10,7 +10,7 @@ import pytest
 import rlctl
 from rlctl.experiments._dask import DaskPool
 from rlctl.experiments._job import Job
-from rlctl.experiments._runner import Runner
+from rlctl.experiments._scheduler import Scheduler
 from tests.experiments import cluster, toys
 from tests.experiments.toys import PAYS, TINY
 
@@ -55,17 +55,17 @@ def test_a_cancelled_job_frees_its_worker_and_a_users_file_travels(nodes, tmp_pa
     file = Path(shutil.copy(toys.__file__, tmp_path / "only_here.py"))
     endless = Job("dqn", PAYS, 0, tmp_path / "a", TINY | {"steps": 10**9})
     with closing(DaskPool(nodes[0], None)) as pool:
-        runner = Runner(pool)
-        (first,) = runner.add([endless])
+        scheduler = Scheduler(pool)
+        (first,) = scheduler.add([endless])
         deadline = time.monotonic() + 60
         while first.state == "waiting" and time.monotonic() < deadline:
-            runner.advance()
-        (second,) = runner.add([Job("dqn", f"{file}:Debt", 0, tmp_path / "b", TINY)])
-        runner.advance()
+            scheduler.advance()
+        (second,) = scheduler.add([Job("dqn", f"{file}:Debt", 0, tmp_path / "b", TINY)])
+        scheduler.advance()
         file.write_text("raise SystemExit('the worker read the original')")
-        runner.cancel(first)
-        while runner.unfinished and time.monotonic() < deadline:
-            runner.advance()
+        scheduler.cancel(first)
+        while scheduler.unfinished and time.monotonic() < deadline:
+            scheduler.advance()
     assert (first.state, second.state) == ("cancelled", "finished")
     assert second.result.return_mean == -4000
     assert str(file) in (tmp_path / "b/config.toml").read_text()
@@ -87,13 +87,13 @@ def test_a_lost_job_runs_again(nodes, tmp_path, victim):
     fuse.write_text(str(worker.pid) if victim == "worker" else "")
     settings = TINY | {"env_args": {"fault": "kill", "fuse": str(fuse), "pause": 0.002}}
     with closing(DaskPool(address, None)) as pool:
-        runner = Runner(pool)
-        (status,) = runner.add([Job("dqn", PAYS, 0, tmp_path / "run", settings)])
-        runner.advance()
+        scheduler = Scheduler(pool)
+        (status,) = scheduler.add([Job("dqn", PAYS, 0, tmp_path / "run", settings)])
+        scheduler.advance()
         if victim == "worker":
             assert worker.wait(60) == -9
             start_another()
         deadline = time.monotonic() + 60
-        while runner.unfinished and time.monotonic() < deadline:
-            runner.advance()
+        while scheduler.unfinished and time.monotonic() < deadline:
+            scheduler.advance()
     assert status.result.return_mean == 1 and not fuse.exists()

@@ -4,7 +4,7 @@ import pytest
 
 import rlctl
 from rlctl.experiments._job import Job
-from rlctl.experiments._runner import run_jobs
+from rlctl.experiments._scheduler import run_jobs
 from tests.experiments.toys import COUNTS, PAYS, TINY
 
 

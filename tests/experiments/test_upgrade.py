@@ -10,10 +10,10 @@ import pytest
 import rlctl
 from rlctl.experiments._design import design
 from rlctl.experiments._sweep import opened
-from rlctl.runs import _presets
-from rlctl.runs._config import resolve
-from rlctl.runs._config_text import config_text
-from tests.runs.later_version import BEFORE, TODAY, change_dqn, later_values, upgrade
+from rlctl.settings import _presets
+from rlctl.settings._config import resolve
+from rlctl.settings._config_text import config_text
+from tests.settings.later_version import BEFORE, TODAY, change_dqn, later_values, upgrade
 
 GIVEN = {"agent": "dqn", "env": "CartPole-v1", "steps": 5, "final_episodes": 1, "eval_episodes": 1}
 

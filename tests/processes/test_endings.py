@@ -160,7 +160,7 @@ def test_a_second_sigterm_lets_a_long_save_finish(monkeypatch):
             time.sleep(seconds)
         write_checkpoint(*arguments)
 
-    monkeypatch.setattr("rlctl.training._training.write_checkpoint", slowly)
+    monkeypatch.setattr("rlctl.training._trainer.write_checkpoint", slowly)
     with forked(train("nothing")) as process:
         assert status_of(process) == 143
     assert Path("run/last").exists() and "stuck" not in log()

@@ -11,7 +11,7 @@ import pytest
 import rlctl
 from rlctl.experiments._job import Job
 from rlctl.experiments._local import LocalPool
-from rlctl.experiments._runner import run_jobs
+from rlctl.experiments._scheduler import run_jobs
 from tests.processes.watching import (
     FLAGS,
     SETTINGS,

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import rlctl
-from rlctl.envs import EnvSource, open_world
+from rlctl.envs import EnvRecipe, open_source
 from tests.envs.toys import play
 from tests.processes.trouble import Trouble
 from tests.processes.watching import (
@@ -31,9 +31,9 @@ def train(does, **more):
 @pytest.mark.parametrize("does", ["hang_natively", "nothing"])
 def test_workers_and_their_children_end_with_a_parent_that_is_killed(does):
     def parent():
-        source = EnvSource(Trouble, {"does": does, "simulator": True})
-        with open_world(source, seed=0, num_envs=2, workers=True) as world:
-            play(world, 10)
+        recipe = EnvRecipe(Trouble, {"does": does, "simulator": True})
+        with open_source(recipe, seed=0, num_envs=2, workers=True) as source:
+            play(source, 10)
             Trouble().hang_in_python()
 
     with forked(parent) as process:
@@ -71,18 +71,18 @@ def test_what_cannot_be_sent_is_named():
     before = multiprocessing.active_children()
     with (
         pytest.raises(TypeError, match="cannot pickle 'generator'"),
-        open_world(EnvSource(Odd), seed=0, workers=True) as world,
+        open_source(EnvRecipe(Odd), seed=0, workers=True) as source,
     ):
-        play(world, 1)
+        play(source, 1)
     assert multiprocessing.active_children() == before
 
 
 SCRIPT = """
 import multiprocessing
-from rlctl.envs import EnvSource, open_world
+from rlctl.envs import EnvRecipe, open_source
 multiprocessing.set_start_method("spawn", force=True)
 {}
-    with open_world(EnvSource("CartPole-v1"), seed=0, num_envs=2, workers=True):
+    with open_source(EnvRecipe("CartPole-v1"), seed=0, num_envs=2, workers=True):
         print("opened")
 """
 

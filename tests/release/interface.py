@@ -16,7 +16,7 @@ import typer
 import rlctl
 from rlctl.bench import _buffers, _scores, _speed
 from rlctl.envs import Outcome
-from rlctl.runs._config import resolve
+from rlctl.settings._config import resolve
 from rlctl_cli._app import app
 from tests.envs.district import write_district
 from tests.release.readings import ENV, REPLAY, command, plain

@@ -5,13 +5,13 @@ from dataclasses import make_dataclass
 import pytest
 
 import rlctl
+from rlctl._declaring import Added, Changed
 from rlctl.agents import setting
-from rlctl.agents._as_before import Added, Changed
-from rlctl.agents._settings import share_of_steps
+from rlctl.learning._settings import share_of_steps
 from tests.release import interface, readings
 from tests.release.stored import DEFAULTS, INTERFACE, differences, expected
 from tests.release.user_code import Drift, Plain
-from tests.runs.later_version import change_dqn, upgrade
+from tests.settings.later_version import change_dqn, upgrade
 
 ADVICE = "Declare these as docs/architecture.md says, under Adding a setting."
 RELEASED = {tuple(name.split()[1:]) for name in INTERFACE if name.startswith("setting ")}

@@ -12,7 +12,7 @@ import torch
 import rlctl
 from rlctl.buffers import ReplayBuffer
 from rlctl.runs._checkpoint import read_checkpoint
-from rlctl.training._train import reopened
+from rlctl.training._starting import reopened
 from tests.release import user_code
 
 pytestmark = pytest.mark.usefixtures("among_stored_files")
@@ -42,7 +42,7 @@ def test_a_resume_names_what_is_lost_and_makes_a_whole_best():
     assert run.best_step == 63
     assert "heads[0]" in read_checkpoint(run.path / "best")["agents"][""]
     with reopened(RUN, {}, trust_code=True) as training:
-        agent = training.team.learners[""]
+        agent = training.roster.agents[""]
     assert (type(agent.diary), agent.tally["steps"], agent.visits.total) == (user_code.Diary, 1, 1)
 
 
@@ -96,7 +96,7 @@ def test_what_a_users_own_state_dict_gave_comes_back():
     with edited_state("runs/own-agent/last") as state:
         state["agents"][""]["pouch"] = {"kept": state["agents"][""]["replay"]["buffer"]}
     with reopened("runs/own-agent", {"agent": WithPouch}, trust_code=True) as training:
-        assert len(training.team.learners[""].pouch.buffer) == 48
+        assert len(training.roster.agents[""].pouch.buffer) == 48
 
 
 class Careful(user_code.Hoarder):

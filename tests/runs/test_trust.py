@@ -9,7 +9,7 @@ import tomli_w
 import rlctl
 from rlctl import InputError
 from rlctl.runs import _opening
-from rlctl.runs._config_text import read_config
+from rlctl.settings._config_text import read_config
 from tests.training.short_runs import train
 from tests.training.toys import Dropping
 

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import rlctl
-from rlctl.training._train import reopened
+from rlctl.training._starting import reopened
 from tests.state.keepers import Base
 from tests.training.short_runs import stopped
 
@@ -34,7 +34,7 @@ def test_a_new_plain_value_starts_afresh_and_the_rest_resumes(value, run, monkey
         pytest.warns(rlctl.RlctlWarning, match="made extra otherwise, or not at all"),
         reopened(run, {}, trust_code=True) as training,
     ):
-        (agent,) = training.team.learners.values()
+        (agent,) = training.roster.agents.values()
         assert agent.extra == value
         assert agent.ticks == agent.updates > 0
 

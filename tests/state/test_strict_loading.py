@@ -10,7 +10,7 @@ from gymnasium import spaces
 
 import rlctl
 from rlctl.agents._dqn import DQN
-from rlctl.agents._state import _migrations
+from rlctl.learning._state import _migrations
 from rlctl.runs._checkpoint import read_checkpoint, write_checkpoint
 from tests.state.keepers import Base
 from tests.training.short_runs import assert_same, stopped, train

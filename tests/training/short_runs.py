@@ -9,9 +9,9 @@ import torch
 
 import rlctl
 from rlctl._nested import map_leaves
-from rlctl.agents._state import BUFFERS
+from rlctl.learning._state import BUFFERS
 from rlctl.runs._checkpoint import read_checkpoint
-from rlctl.training._train import started
+from rlctl.training._starting import started
 from tests.training.toys import Walk
 
 BOX_AGENTS = ("ddpg", "td3", "sac")
@@ -32,7 +32,7 @@ def train(out, agent="dqn", **changes):
 
 
 def signal_at(training, step, number=signal.SIGINT):
-    world_step = training.loop.world.step
+    world_step = training.loop.source.step
 
     def stepping(drivers):
         made = world_step(drivers)
@@ -40,7 +40,7 @@ def signal_at(training, step, number=signal.SIGINT):
             signal.raise_signal(number)
         return made
 
-    training.loop.world.step = stepping
+    training.loop.source.step = stepping
 
 
 def run_until(opening, step):

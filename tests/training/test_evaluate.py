@@ -10,7 +10,7 @@ from gymnasium.spaces import Box, Discrete
 from scipy import stats
 
 import rlctl
-from rlctl.training._episodes import Evaluation
+from rlctl.training._playing import Evaluation
 from tests.deploy.shapes import Noise, enliven, tiny_run, vector
 
 

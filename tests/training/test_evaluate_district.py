@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import rlctl
-from rlctl.envs import EnvSource, Outcome
+from rlctl.envs import EnvRecipe, Outcome
 from rlctl.training import _baselines
 from rlctl.training._load_plot import load_figure
 from tests.deploy.shapes import tiny_run
@@ -61,13 +61,13 @@ def test_a_noisy_district_is_scored_on_several_fresh_episodes(tmp_path, noise, e
 def test_baselines_are_played_again_only_when_they_could_differ(tmp_path, cache, monkeypatch):
     played = []
 
-    def play(source):
-        played.append(source)
+    def play(recipe):
+        played.append(recipe)
         return [Outcome("no control", {"cost_total": len(played)}, [0.5])]
 
     def cost(folder, **args):
-        source = EnvSource(f"citylearn:{folder}", args)
-        return _baselines.cached_baselines(source, lambda _: None)[0].kpis["cost_total"]
+        recipe = EnvRecipe(f"citylearn:{folder}", args)
+        return _baselines.cached_baselines(recipe, lambda _: None)[0].kpis["cost_total"]
 
     monkeypatch.setattr(_baselines, "district_baselines", play)
     data, copy = write_district(tmp_path / "data"), write_district(tmp_path / "copy")

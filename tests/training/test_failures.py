@@ -10,7 +10,7 @@ import rlctl
 from rlctl import InputError, RunError
 from rlctl.runs import _memory
 from rlctl.runs._checkpoint import read_checkpoint
-from rlctl.training._train import reopened, started
+from rlctl.training._starting import reopened, started
 from tests.envs.toys import Relay
 from tests.training.short_runs import assert_same, short, signal_at, stopped, train
 from tests.training.toys import Breaking, Overflowing, Walk

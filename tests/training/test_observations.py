@@ -11,9 +11,9 @@ from gymnasium.spaces import Box, Dict, Discrete
 
 import rlctl
 from rlctl import RlctlWarning
-from rlctl.runs._config_text import read_config
 from rlctl.runs._treatments import treatment_lines
-from rlctl.training._train import started
+from rlctl.settings._config_text import read_config
+from rlctl.training._starting import started
 from tests.cli.in_process import SHORT, shell  # noqa: F401 (a fixture)
 from tests.training.short_runs import assert_same, short, stopped, train
 from tests.training.toys import CoinFlipping, Dropping
@@ -122,7 +122,7 @@ def test_it_learns_natively_and_warns_only_of_a_wild_reading(kind, tmp_path):
         with started([short(**on(kind, **LEARNING))], tmp_path) as training:
             assert training.run().return_mean >= 19
     assert ["had a reading" in str(each.message) for each in told] == [True] * ("wild" in kind)
-    for function in training.team.engine.recorded:
+    for function in training.roster.engine.recorded:
         assert (function.fallback_reason, list(function.torch_calls)) == (None, [])
 
 
@@ -159,7 +159,7 @@ def test_a_run_that_starts_from_a_plain_one_is_plain(tmp_path):
 def test_the_users_code_gets_what_it_got_before(own, tmp_path):
     for place, (given, shape) in enumerate([({}, (5, 5, 6)), ({"observations": "auto"}, (150,))]):
         with started([short(**on("table"), **own, **given)], tmp_path / str(place)) as training:
-            assert training.team.learners[""].features.shapes == [shape]
+            assert training.roster.agents[""].features.shapes == [shape]
 
 
 def test_so_does_the_users_loop():
@@ -171,7 +171,7 @@ def test_so_does_the_users_loop():
 def test_a_team_is_treated_alike_though_some_join_later(tmp_path):
     with started([short(env=Latecomer)], tmp_path) as training:
         training.run()
-        said = treatment_lines(training.team)
+        said = treatment_lines(training.roster)
     assert said == ["obs (5 x 5 x 3): codes from 0 to 15, one-hot"]
 
 

@@ -8,10 +8,10 @@ import torch
 
 import rlctl
 from rlctl import InputError, RlctlWarning
-from rlctl.runs._catalogue import AGENTS
 from rlctl.runs._checkpoint import read_checkpoint, write_checkpoint
-from rlctl.runs._config_text import read_config
-from rlctl.training._train import reopened, started
+from rlctl.settings._catalogue import AGENTS
+from rlctl.settings._config_text import read_config
+from rlctl.training._starting import reopened, started
 from tests.envs.toys import Relay, cartpoles
 from tests.experiments.toys import PAYS, TINY
 from tests.training.short_runs import (
@@ -166,7 +166,7 @@ def test_a_changed_engine_stays_even_if_no_checkpoint_follows(halfway):
     with reopened(halfway, {"engine": "eager", "threads": 2}, trust_code=True):
         pass
     with reopened(halfway, {"device": "cpu"}, trust_code=True) as training:
-        assert (training.team.engine.name, training.config.run.threads) == ("eager", 2)
+        assert (training.roster.engine.name, training.config.run.threads) == ("eager", 2)
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine with no GPU")
@@ -178,7 +178,7 @@ def test_a_run_from_a_gpu_goes_on_on_the_cpu(halfway):
     for changes in ({"device": "cpu"}, {"engine": "native"}):
         config.write_text(text)
         with reopened(halfway, changes, trust_code=True) as training:
-            assert training.team.engine.name == "native"
+            assert training.roster.engine.name == "native"
     config.write_text(text)
     with pytest.raises(InputError, match="CUDA was asked for"):
         rlctl.resume(halfway, env=Walk, device="cuda")

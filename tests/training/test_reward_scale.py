@@ -10,8 +10,8 @@ import torch
 
 import rlctl
 from rlctl.agents._dqn import DQN
-from rlctl.agents._state import LAYOUT
-from rlctl.runs._config import resolve
+from rlctl.learning._state import LAYOUT
+from rlctl.settings._config import resolve
 from tests.agents.worlds import agent_for, drive, noise_for, parameters
 from tests.training.short_runs import rows, train
 from tests.training.toys import Walk

@@ -12,9 +12,9 @@ from rlctl import InputError, RlctlWarning
 from rlctl.engine._recorded import Recorded
 from rlctl.runs._building import choose_device
 from rlctl.runs._checkpoint import read_checkpoint
-from rlctl.runs._config import resolve
+from rlctl.settings._config import resolve
 from rlctl.training import _timers
-from rlctl.training._train import started
+from rlctl.training._starting import started
 from tests.envs.toys import Relay, Scripted
 from tests.training.short_runs import assert_same, rows, short, train
 from tests.training.toys import Walk
@@ -118,7 +118,7 @@ def test_a_loaded_policy_keeps_its_normalisation(tmp_path):
     observations = 1000 + torch.randn(5, 2, generator=torch.Generator().manual_seed(0))
     with started([settings | {"final_episodes": 0}], tmp_path) as training:
         training.run()
-        expected = training.team.learners[""].policy()(observations).detach()
+        expected = training.roster.agents[""].policy()(observations).detach()
     policy = rlctl.load(tmp_path, "last")
     found = np.array([policy.act(obs) for obs in observations.numpy()])
     np.testing.assert_allclose(found, expected, atol=1e-5)
@@ -184,7 +184,7 @@ class Drifting(torch.nn.Linear):
 def test_only_our_own_code_is_spared_the_later_checks(tmp_path):
     with started([short()], tmp_path / "ours") as training:
         training.run()
-        assert {type(function) for function in training.team.engine.recorded} == {Recorded}
+        assert {type(function) for function in training.roster.engine.recorded} == {Recorded}
     with pytest.warns(RlctlWarning, match=r"self\.calls .* keeps changing"):
         assert train(tmp_path / "theirs", network=Drifting).engine == "eager"
 

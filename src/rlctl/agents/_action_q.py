@@ -9,14 +9,14 @@ import torch.nn.functional as F
 from gymnasium import spaces
 from torch import Tensor, nn
 
-from rlctl.agents._actions import ActionList, legal
-from rlctl.agents._agent import Task
-from rlctl.agents._exploration import EpsilonGreedy
-from rlctl.agents._policy import Policy
-from rlctl.agents._replay import Batch
-from rlctl.agents._replay_agent import ReplayAgent
-from rlctl.agents._settings import ActionListSettings, EpsilonSettings, ReplaySettings, setting
+from rlctl.acting._actions import ActionList, legal
+from rlctl.acting._exploration import EpsilonGreedy
+from rlctl.acting._policy import Policy
 from rlctl.engine import blend, frozen_copy
+from rlctl.learning._agent import Task
+from rlctl.learning._replay_agent import ReplayAgent
+from rlctl.learning._settings import ActionListSettings, EpsilonSettings, ReplaySettings, setting
+from rlctl.memories._transitions import Batch
 from rlctl.networks._network import Conditioned
 
 

@@ -5,8 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from rlctl.agents._replay import Batch
-from rlctl.agents._replay_agent import ReplayAgent
+from rlctl.learning._replay_agent import ReplayAgent
+from rlctl.memories._transitions import Batch
 
 
 class Critics(nn.ModuleList):

@@ -12,13 +12,13 @@ from torch import Tensor, nn
 
 from rlctl._errors import InputError
 from rlctl._user_code import load_named
-from rlctl.agents._actions import ActionList, legal, select
-from rlctl.agents._agent import Task
-from rlctl.agents._policy import Policy, with_gumbel_noise
-from rlctl.agents._replay import Batch
-from rlctl.agents._replay_agent import ReplayAgent
-from rlctl.agents._settings import ActionListSettings, ReplaySettings, setting
+from rlctl.acting._actions import ActionList, legal, select
+from rlctl.acting._policy import Policy, with_gumbel_noise
 from rlctl.engine import blend, frozen_copy
+from rlctl.learning._agent import Task
+from rlctl.learning._replay_agent import ReplayAgent
+from rlctl.learning._settings import ActionListSettings, ReplaySettings, setting
+from rlctl.memories._transitions import Batch
 
 Objective = Callable[[Batch, nn.Module, nn.Module], Tensor]
 

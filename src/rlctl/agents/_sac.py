@@ -10,18 +10,18 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from rlctl.agents._actions import ActionRange
-from rlctl.agents._agent import Task
-from rlctl.agents._as_before import Added, Changed, our_value
+from rlctl._declaring import Added, Changed, our_value
+from rlctl.acting._actions import ActionRange
+from rlctl.acting._exploration import Normals
+from rlctl.acting._pace import Pace
+from rlctl.acting._policy import Policy
+from rlctl.acting._warm_up import WarmUp
 from rlctl.agents._critics import Critics
-from rlctl.agents._exploration import Normals
-from rlctl.agents._pace import Pace
-from rlctl.agents._policy import Policy
-from rlctl.agents._replay import Batch
-from rlctl.agents._replay_agent import ReplayAgent
-from rlctl.agents._settings import ActorCriticSettings, setting
-from rlctl.agents._warm_up import WarmUp
 from rlctl.engine import blend, frozen_copy
+from rlctl.learning._agent import Task
+from rlctl.learning._replay_agent import ReplayAgent
+from rlctl.learning._settings import ActorCriticSettings, setting
+from rlctl.memories._transitions import Batch
 
 # These defaults were chosen together, so a user's own agent or loop keeps all that it had.
 _KEPT = ("agent", "make_agent")

@@ -6,15 +6,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from rlctl.agents._actions import ActionRange
-from rlctl.agents._agent import Task
+from rlctl.acting._actions import ActionRange
+from rlctl.acting._exploration import ActionNoise, Normals
+from rlctl.acting._policy import Policy
 from rlctl.agents._critics import Critics
-from rlctl.agents._exploration import ActionNoise, Normals
-from rlctl.agents._policy import Policy
-from rlctl.agents._replay import Batch
-from rlctl.agents._replay_agent import ReplayAgent
-from rlctl.agents._settings import ActorCriticSettings, NoiseSettings, setting
 from rlctl.engine import blend, frozen_copy
+from rlctl.learning._agent import Task
+from rlctl.learning._replay_agent import ReplayAgent
+from rlctl.learning._settings import ActorCriticSettings, NoiseSettings, setting
+from rlctl.memories._transitions import Batch
 from rlctl.networks._network import Squashed
 
 

@@ -8,14 +8,14 @@ import torch.nn.functional as F
 from gymnasium import spaces
 from torch import Tensor, nn
 
-from rlctl.agents._actions import ActionList, ActionRange, legal
-from rlctl.agents._agent import Agent, Task
-from rlctl.agents._as_before import Added, Changed
-from rlctl.agents._command_scale import UNCHANGED, rescaled
-from rlctl.agents._episodes import Episodes
-from rlctl.agents._policy import Policy, after_step, with_gumbel_noise
-from rlctl.agents._settings import ActionListSettings, AgentSettings, setting
+from rlctl._declaring import Added, Changed
+from rlctl.acting._actions import ActionList, ActionRange, legal
+from rlctl.acting._policy import Policy, after_step, with_gumbel_noise
 from rlctl.engine._shared import Shared
+from rlctl.learning._agent import Agent, Task
+from rlctl.learning._settings import ActionListSettings, AgentSettings, setting
+from rlctl.memories._command_scale import UNCHANGED, rescaled
+from rlctl.memories._episodes import Episodes
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from rlctl._errors import InputError
 from rlctl._nested import merged
 from rlctl.bench._suites import Row
 from rlctl.experiments._job import Job, Status
-from rlctl.experiments._runner import run_jobs
-from rlctl.runs._config import resolve
+from rlctl.experiments._scheduler import run_jobs
+from rlctl.settings._config import resolve
 
 _MAKE_THE_TASK = ("agent", "env", "env_args", "wrappers")
 

@@ -8,21 +8,21 @@ from typing import Any
 import torch
 
 from rlctl.engine import record
-from rlctl.training._training import Training
+from rlctl.training._trainer import Trainer
 
 
 class Profile:
     """Times the parts of a run. The timers slow it a little, so its total is not reported."""
 
-    def __init__(self, training: Training) -> None:
+    def __init__(self, training: Trainer) -> None:
         self._training = training
         self._seconds: dict[str, float] = defaultdict(float)
-        team, world = training.team, training.loop.world
-        for env in world._pool.envs:  # type: ignore[attr-defined]
+        roster, source = training.roster, training.loop.source
+        for env in source._pool.envs:  # type: ignore[attr-defined]
             self._time(env, "step", "environment")
             self._time(env, "reset", "environment")
-        self._time(team, "update", "update")
-        for agent in team.learners.values():
+        self._time(roster, "update", "update")
+        for agent in roster.agents.values():
             self._time(agent, "act", "acting")
             self._time(agent, "observe", "storing")
             store = getattr(agent, "replay", None) or agent.memory  # type: ignore[attr-defined]
@@ -48,7 +48,7 @@ class Profile:
             "update": spent["update"] - spent["sampling"],
         }
         parts["rest"] = total - sum(parts.values())
-        arithmetic = sum(f._flops_so_far for f in self._training.team.engine.recorded)
+        arithmetic = sum(f._flops_so_far for f in self._training.roster.engine.recorded)
         rate = best_matrix_rate()
         return {
             "shares": {name: seconds / total for name, seconds in parts.items()},

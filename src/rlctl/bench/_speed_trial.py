@@ -27,7 +27,7 @@ def main(request: dict[str, Any]) -> None:
         figures = train_peer(contender, case, seed, device)
     else:
         from rlctl.bench._speed_profile import Profile
-        from rlctl.training._train import started
+        from rlctl.training._starting import started
 
         with started([layer_of(case, contender, seed, device)], request["out"]) as training:
             profile = Profile(training)

@@ -1,7 +1,7 @@
 """Replay buffers in C++, for any training loop. Importing them does not import torch."""
 
 from rlctl.buffers._batches import Batch, EpisodeBatch, SequenceBatch
-from rlctl.buffers._episodes import EpisodeBuffer
+from rlctl.buffers._episode_buffer import EpisodeBuffer
 from rlctl.buffers._frame_stack import FrameStack
 from rlctl.buffers._replay import PrioritizedReplayBuffer, ReplayBuffer
 from rlctl.buffers._sum_tree import SumTree

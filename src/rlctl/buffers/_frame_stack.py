@@ -6,7 +6,7 @@ from gymnasium import Space
 
 from rlctl import _core
 from rlctl.buffers._fields import MAX_FRAMES, describe, whole_number
-from rlctl.buffers._stored import Stored, setting
+from rlctl.buffers._stored import Stored, read_only
 
 
 class FrameStack(Stored, kind="FrameStack"):
@@ -15,8 +15,8 @@ class FrameStack(Stored, kind="FrameStack"):
     Each array of a stack has shape (k, ...). It is new, unless `out` supplies one to fill.
     """
 
-    observation_space: Space[Any] = setting("observation_space")
-    k: int = setting("k")
+    observation_space: Space[Any] = read_only("observation_space")
+    k: int = read_only("k")
 
     _native: _core.FrameStack
 

@@ -18,7 +18,7 @@ from rlctl.buffers._fields import (
     refuse_choice,
     whole_number,
 )
-from rlctl.buffers._stored import Stored, setting
+from rlctl.buffers._stored import Stored, read_only
 
 _UNIFORM_WAYS = ("transition", "episode")
 _ALL_WAYS = ("priority", *_UNIFORM_WAYS)
@@ -33,13 +33,13 @@ class ReplayBuffer(Stored, kind="ReplayBuffer"):
     of further values to keep with each transition. Threads may share a buffer.
     """
 
-    capacity: int | None = setting("capacity")
-    observation_space: Space[Any] = setting("observation_space")
-    action_space: Space[Any] = setting("action_space")
-    n_step: int = setting("n_step")
-    gamma: float = setting("gamma")
-    frame_stack: int = setting("frame_stack")
-    num_envs: int = setting("num_envs")
+    capacity: int | None = read_only("capacity")
+    observation_space: Space[Any] = read_only("observation_space")
+    action_space: Space[Any] = read_only("action_space")
+    n_step: int = read_only("n_step")
+    gamma: float = read_only("gamma")
+    frame_stack: int = read_only("frame_stack")
+    num_envs: int = read_only("num_envs")
 
     _rebuilt = Stored._rebuilt | {"_add", "add"}
     _native: _core.Replay
@@ -195,7 +195,7 @@ class PrioritizedReplayBuffer(ReplayBuffer, kind="PrioritizedReplayBuffer"):
     A new transition gets the highest priority so far, which starts at 1.
     """
 
-    alpha: float = setting("alpha")
+    alpha: float = read_only("alpha")
 
     def __init__(
         self,

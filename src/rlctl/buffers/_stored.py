@@ -110,6 +110,6 @@ def _convert_spaces(settings: dict[str, Any], convert: Any) -> dict[str, Any]:
     return converted
 
 
-def setting(name: str) -> Any:
+def read_only(name: str) -> Any:
     """A read-only attribute that gives the constructor's argument of that name."""
     return property(lambda self: self._settings[name], doc=f"The `{name}` it was made with.")

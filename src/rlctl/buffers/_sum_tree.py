@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from rlctl import _core
 from rlctl.buffers._fields import native_seed, whole_number
-from rlctl.buffers._stored import Stored, setting
+from rlctl.buffers._stored import Stored, read_only
 
 
 class SumTree(Stored, kind="SumTree"):
@@ -16,7 +16,7 @@ class SumTree(Stored, kind="SumTree"):
     Wherever an array of indices or numbers is expected, a single one works too.
     """
 
-    capacity: int = setting("capacity")
+    capacity: int = read_only("capacity")
 
     _native: _core.SumTree
 

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rlctl.agents._actions import ActionList, legal
+from rlctl._spaces import leaf_spaces
+from rlctl.acting._actions import ActionList, legal
 from rlctl.deploy._signature import Signature
-from rlctl.networks._spaces import leaf_spaces
 
 TOLERANCE = 1e-5
 _DRAWN = 16

@@ -13,12 +13,12 @@ import torch
 
 from rlctl._errors import InputError, RlctlWarning, RunError, suggest
 from rlctl._user_code import name_of
-from rlctl.agents._state import networks_of
 from rlctl.deploy._checking import MismatchError, batch_of, check, rows_to_check
 from rlctl.deploy._formats import FORMATS, read_policy
 from rlctl.deploy._loading import TrainedRun, open_trained
 from rlctl.deploy._policy_files import STEM, file_for_each
 from rlctl.deploy._signature import Signature
+from rlctl.learning._state import networks_of
 from rlctl.runs._writing import staged
 
 PathLike = str | os.PathLike[str]
@@ -72,7 +72,7 @@ def export_files(
     # Neither building the networks nor a network that draws moves the caller's random stream.
     with torch.random.fork_rng(devices=[]), torch.no_grad():
         trained = open_trained(run, checkpoint, code, trust_code=trust_code)
-        paths = file_for_each(path, trained.team.learners)
+        paths = file_for_each(path, trained.roster.agents)
         for each in paths.values():
             _require_replaceable(each)
         with staged(list(paths.values())) as drafts:
@@ -119,7 +119,7 @@ def _require_replaceable(path: Path) -> None:
 
 
 def _write(trained: TrainedRun, name: str, format: str, draft: Path, path: Path) -> ExportedFile:
-    agent = trained.team.learners[name]
+    agent = trained.roster.agents[name]
     policy = agent.policy().eval().requires_grad_(False)
     for network in networks_of(agent):  # the policy may call one that it has not registered
         network.value.eval().requires_grad_(False)

@@ -5,21 +5,21 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from rlctl.agents._team import Team
 from rlctl.deploy._player import Player, TeamPlayer
 from rlctl.engine._engine import Engine
-from rlctl.runs._building import build_team
-from rlctl.runs._config import Config
+from rlctl.learning._roster import Roster
+from rlctl.runs._building import build_roster
 from rlctl.runs._folder import RunFolder
 from rlctl.runs._opening import stored_config
 from rlctl.runs._weights import load_weights
+from rlctl.settings._config import Config
 
 
 @dataclass(frozen=True)
 class TrainedRun:
     folder: RunFolder
     config: Config
-    team: Team  # on the CPU, with the checkpoint's weights
+    roster: Roster  # on the CPU, with the checkpoint's weights
     step: int
     samples: dict[str, list[Any]]  # real inputs of each seat's policy: (obs, mask) batches of one
 
@@ -27,7 +27,7 @@ class TrainedRun:
         engine = Engine("eager" if self.config.run.engine == "eager" else "native")
         return {
             name: Player(agent.sampling_policy() if sample else agent.policy(), engine)
-            for name, agent in self.team.learners.items()
+            for name, agent in self.roster.agents.items()
         }
 
 
@@ -48,11 +48,11 @@ def open_trained(
     config = stored_config(
         folder, changes, trust_code=trust_code, needs_env=needs_env, changeable=changeable
     )
-    team = build_team(config, folder.seats, Engine("eager"), trains=False)
+    roster = build_roster(config, folder.seats, Engine("eager"), trains=False)
     if not needs_weights:
-        return TrainedRun(folder, config, team, 0, {})
-    saved = load_weights(team, folder, checkpoint)
-    return TrainedRun(folder, config, team, saved["step"], saved["samples"])
+        return TrainedRun(folder, config, roster, 0, {})
+    saved = load_weights(roster, folder, checkpoint)
+    return TrainedRun(folder, config, roster, saved["step"], saved["samples"])
 
 
 def load(

@@ -7,9 +7,9 @@ import numpy as np
 from torch import Tensor
 
 from rlctl._errors import InputError, suggest
-from rlctl.agents._actions import NONE_LEGAL
-from rlctl.agents._inputs import Inputs
-from rlctl.agents._policy import Policy, after_step
+from rlctl.acting._actions import NONE_LEGAL
+from rlctl.acting._policy import Policy, after_step
+from rlctl.acting._runner import Inputs
 from rlctl.engine._engine import Engine
 from rlctl.engine._shared import Readout, Shared
 from rlctl.envs._streams import MASK_KEY

@@ -8,13 +8,13 @@ from pathlib import Path
 import torch
 
 from rlctl._errors import InputError
-from rlctl.agents._policy import COMMAND
-from rlctl.agents._team import Team
+from rlctl.acting._policy import COMMAND
 from rlctl.deploy._formats import FORMATS, read_policy
 from rlctl.deploy._player import Player
 from rlctl.deploy._signature import Signature
 from rlctl.engine._engine import Engine
 from rlctl.envs import Seat
+from rlctl.learning._roster import Roster
 
 STEM = "policy"
 
@@ -33,12 +33,12 @@ def file_for_each(path: Path, names: Iterable[str]) -> dict[str, Path]:
 
 
 def file_players(
-    given: str | os.PathLike[str], team: Team, seats: Mapping[str, Seat]
+    given: str | os.PathLike[str], roster: Roster, seats: Mapping[str, Seat]
 ) -> tuple[dict[str, Player], int]:
     """The players, and the step that the files were exported at. The team's weights go unused."""
     players, step = {}, 0
     for name, path in _find(Path(given).expanduser(), list(seats)).items():
-        signature = Signature(team.learners[name].policy(), seats[name].action_space)
+        signature = Signature(roster.agents[name].policy(), seats[name].action_space)
         function, found = read_policy(path, signature)
         wanted = signature.describe()
         for key in ("inputs", "action_space", "masked_actions"):

@@ -8,10 +8,10 @@ import numpy as np
 from gymnasium import Space
 from torch import Tensor, nn
 
-from rlctl.agents._actions import ActionList
-from rlctl.agents._policy import COMMAND, Policy
+from rlctl._spaces import Path, leaf_spaces, map_space, pick
+from rlctl.acting._actions import ActionList
+from rlctl.acting._policy import COMMAND, Policy
 from rlctl.buffers._spaces import space_to_json
-from rlctl.networks._spaces import Path, leaf_spaces, map_space, pick
 
 FORMAT = 1
 DESCRIPTION = "rlctl.json"  # its name inside a file

@@ -13,7 +13,7 @@ from rlctl._nested import leaves, map_leaves
 from rlctl.engine import _passes as passes
 from rlctl.engine._lowering import lower
 from rlctl.engine._processor import instruction_set
-from rlctl.engine._program import Program, Step, Value
+from rlctl.engine._program import Program, TapeStep, Value
 from rlctl.engine._snapshot import as_tensor
 from rlctl.engine._torch_internals import operation_name
 from rlctl.engine._trace import Operation, Stream, Trace
@@ -33,7 +33,7 @@ class NativeTape:
         self.torch_calls = [operation_name(s.call.target) for s in program.steps if s.call]
 
 
-def _flops(step: Step) -> int:
+def _flops(step: TapeStep) -> int:
     """Of matrix products, which are all that counts in a wide network."""
     name = operation_name(step.call.target) if step.call else step.kernel
     if name not in ("matmul", "aten::mm", "aten::addmm"):
@@ -65,7 +65,7 @@ class _Places:
         self._arena = torch.zeros(arena_size, dtype=torch.uint8).untyped_storage()
         self._bytes: dict[int, NDArray[np.uint8]] = {}
 
-    def assemble(self, steps: list[Step]) -> _core.Tape:
+    def assemble(self, steps: list[TapeStep]) -> _core.Tape:
         tape = _core.Tape(instruction_set(), torch.get_num_threads())
         for step in steps:
             if step.call:
@@ -93,7 +93,7 @@ class _Places:
         offset = start // value.dtype.itemsize
         return as_tensor(storage, value.dtype).as_strided(value.shape, value.strides, offset)
 
-    def _call(self, step: Step) -> Callable[[], None]:
+    def _call(self, step: TapeStep) -> Callable[[], None]:
         operation: Operation = step.call
         # Lowering may have moved the operands, which the step lists in this order.
         operands = iter(step.operands)

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 
 import torch
 
-from rlctl.engine._program import Program, Step
+from rlctl.engine._program import Program, TapeStep
 
 _ALIGNMENT = 64
 # A kernel's last option says whether to apply a ReLU, and the one before it a gate.
@@ -15,7 +15,7 @@ def _is_scratch(program: Program, memory: int) -> bool:
     return program.memories[memory].storage is None
 
 
-def _must_run(step: Step) -> bool:
+def _must_run(step: TapeStep) -> bool:
     """A random draw moves its stream on, and an index out of bounds is an error."""
     return step.kernel in ("torch", "gather", "scatter", "scatter_add")
 
@@ -30,11 +30,11 @@ def drop_dead_steps(program: Program) -> None:
     program.steps = kept[::-1]
 
 
-def split_off_constant_steps(program: Program) -> list[Step]:
+def split_off_constant_steps(program: Program) -> list[TapeStep]:
     """Remove and return the steps that give the same at each replay, and so need run only once."""
     writers = Counter(memory for step in program.steps for memory in step.written)
-    once: list[Step] = []
-    always: list[Step] = []
+    once: list[TapeStep] = []
+    always: list[TapeStep] = []
     for step in program.steps:
         constant = (
             step.kernel != "torch"
@@ -83,7 +83,7 @@ def fuse_activations(program: Program) -> None:
     program.steps = [step for position, step in enumerate(steps) if position not in fused]
 
 
-def place_scratch(program: Program, steps: list[Step]) -> tuple[dict[int, int], int]:
+def place_scratch(program: Program, steps: list[TapeStep]) -> tuple[dict[int, int], int]:
     """Each scratch memory's offset in one arena, and its size. Reuse keeps the arena in cache."""
     last_use = {memory: position for position, step in enumerate(steps) for memory in step.touched}
     offsets: dict[int, int] = {}

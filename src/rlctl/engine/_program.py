@@ -29,7 +29,7 @@ def require(condition: object) -> None:
 
 
 @dataclass
-class Step:
+class TapeStep:
     kernel: str  # or "torch", with the Operation in `call`
     operands: list["Value"]
     options: list[float] = field(default_factory=list)
@@ -49,7 +49,7 @@ class Step:
 class Program:
     def __init__(self, memories: Iterable[Memory]) -> None:
         self.memories = list(memories)
-        self.steps: list[Step] = []
+        self.steps: list[TapeStep] = []
         self.constants: set[int] = set()
         self._scalars: dict[tuple[str, torch.dtype], Value] = {}
 
@@ -76,7 +76,7 @@ class Program:
         return self._scalars[key]
 
     def emit(self, kernel: str, operands: list["Value"], *options: float, **rest: Any) -> None:
-        self.steps.append(Step(kernel, operands, list(options), **rest))
+        self.steps.append(TapeStep(kernel, operands, list(options), **rest))
 
 
 def apply(function: str, *operands: Operand) -> "Value":

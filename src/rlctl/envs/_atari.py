@@ -7,8 +7,8 @@ import gymnasium
 import numpy as np
 
 from rlctl._errors import InputError, import_optional
+from rlctl.envs._recipe import EnvRecipe
 from rlctl.envs._registry import family_of
-from rlctl.envs._source import EnvSource
 from rlctl.envs._wrappers import split_wrapper
 
 _PREPROCESSING = "AtariPreprocessing"
@@ -50,15 +50,15 @@ def atari_layers(
     return args, [_taking_no_ops, *inner, entry, *timer, *outer]
 
 
-def corrections_since(state: Mapping[str, Any], source: EnvSource) -> list[str]:
-    """What is played otherwise than when a world's `state` was saved. `source` has been built."""
-    spec = gymnasium.registry.get(source.name.rpartition(":")[2])
+def corrections_since(state: Mapping[str, Any], recipe: EnvRecipe) -> list[str]:
+    """What is played otherwise than when a world's `state` was saved. `recipe` has been built."""
+    spec = gymnasium.registry.get(recipe.name.rpartition(":")[2])
     if state.get("version") != 1 or spec is None or family_of(spec) != "atari":
         return []
-    listed = [args for name, args in map(split_wrapper, source.wrappers) if name == _PREPROCESSING]
-    options = listed[0] if listed else _preprocessing(source.args)
+    listed = [args for name, args in map(split_wrapper, recipe.wrappers) if name == _PREPROCESSING]
+    options = listed[0] if listed else _preprocessing(recipe.args)
     found = []
-    if options is not False and float(source.args.get("max_episode_steps") or 0) > 0:
+    if options is not False and float(recipe.args.get("max_episode_steps") or 0) > 0:
         found.append("max_episode_steps counts the agent's steps, where it counted frames")
     if isinstance(options, Mapping) and options.get("terminal_on_life_loss"):
         found.append("evaluation plays whole games, where it played one life")

@@ -1,4 +1,4 @@
-"""From an EnvSource to one environment."""
+"""From an EnvRecipe to one environment."""
 
 import dataclasses
 import os
@@ -18,8 +18,8 @@ from rlctl.envs._arguments import accepts, fitted, parameters
 from rlctl.envs._atari import atari_layers
 from rlctl.envs._families import MinAtarFixes, route_mujoco_warnings
 from rlctl.envs._pettingzoo import TeamSpec
+from rlctl.envs._recipe import EnvRecipe
 from rlctl.envs._registry import extra_for, family_of, find_spec, is_registered
-from rlctl.envs._source import EnvSource
 from rlctl.envs._team import Team
 from rlctl.envs._wrappers import split_wrapper, wrap
 from rlctl.envs.citylearn import open_district
@@ -30,52 +30,52 @@ _TIME_LIMIT = "max_episode_steps"
 _Layers = tuple[Any, Sequence[Any]]
 
 
-def build(source: EnvSource, render_mode: str | None = None, evaluation: bool = False) -> Any:
+def build(recipe: EnvRecipe, render_mode: str | None = None, evaluation: bool = False) -> Any:
     """A Gymnasium environment, a vector of them, or a Team."""
     if render_mode == "rgb_array" and sys.platform == "linux" and not os.environ.get("DISPLAY"):
         os.environ.setdefault("MUJOCO_GL", "egl")
-    env, wrappers = _layers(source, render_mode, evaluation)
+    env, wrappers = _layers(recipe, render_mode, evaluation)
     for entry in wrappers:
         env = _accepted(wrap(env, entry), f"The wrapper {split_wrapper(entry)[0]}")
     return env if isinstance(env, gymnasium.Env | VectorEnv) else Team(env)
 
 
-def _layers(source: EnvSource, render_mode: str | None, evaluation: bool) -> _Layers:
-    reference, args = source.env, dict(source.args)
+def _layers(recipe: EnvRecipe, render_mode: str | None, evaluation: bool) -> _Layers:
+    reference, args = recipe.env, dict(recipe.args)
     if not isinstance(reference, str):
-        return _from_factory(reference, source.name, args, render_mode), source.wrappers
-    if source.citylearn_path:
+        return _from_factory(reference, recipe.name, args, render_mode), recipe.wrappers
+    if recipe.citylearn_path:
         if render_mode:
             raise InputError("CityLearn draws no pictures, so it has no video and no window.")
-        return open_district(source.citylearn_path, args, evaluation), source.wrappers
+        return open_district(recipe.citylearn_path, args, evaluation), recipe.wrappers
     if reference.startswith(UNNAMED):
         raise InputError(
             f"This run's environment came from {reference}, which cannot be imported again. "
             "Name the environment with --env, or pass env= in Python."
         )
     if not names_code(reference):
-        return _from_spec(find_spec(reference), source, render_mode, evaluation, installed=True)
+        return _from_spec(find_spec(reference), recipe, render_mode, evaluation, installed=True)
 
     module, name = load_module(reference, "environment")
     is_attribute = all(part.isidentifier() for part in name.split("."))
     if not is_attribute or (not hasattr(module, name) and is_registered(name)):
-        return _from_spec(find_spec(name), source, render_mode, evaluation, installed=False)
+        return _from_spec(find_spec(name), recipe, render_mode, evaluation, installed=False)
     factory = load_named(reference, "environment")
     if isinstance(factory, ModuleType):
         factory = getattr(factory, "parallel_env", factory)
     if not callable(factory):
         raise InputError(f"{reference} must be a class or a function that builds an environment.")
-    return _from_factory(factory, reference, args, render_mode), source.wrappers
+    return _from_factory(factory, reference, args, render_mode), recipe.wrappers
 
 
 def _from_spec(
     spec: EnvSpec | TeamSpec,
-    source: EnvSource,
+    recipe: EnvRecipe,
     render_mode: str | None,
     evaluation: bool,
     installed: bool,
 ) -> _Layers:
-    args, wrappers = dict(source.args), source.wrappers
+    args, wrappers = dict(recipe.args), recipe.wrappers
     if isinstance(spec, TeamSpec):
         return _from_factory(spec.make, spec.id, args, render_mode), wrappers
     if render_mode:

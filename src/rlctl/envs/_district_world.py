@@ -5,8 +5,8 @@ from typing import Any
 
 from rlctl._errors import InputError
 from rlctl.envs._global_random import GlobalRandomKept, seed_global_random
+from rlctl.envs._recipe import EnvRecipe
 from rlctl.envs._seeded_world import LocalPool, SeededWorld
-from rlctl.envs._source import EnvSource
 from rlctl.envs._streams import Seat
 from rlctl.envs._team import Team
 from rlctl.envs.citylearn import RULES, District, Outcome, play_baselines
@@ -30,10 +30,10 @@ def district_of(team: Team) -> District:
     return district
 
 
-def district_baselines(source: EnvSource, rules: Sequence[str] = RULES) -> list[Outcome]:
+def district_baselines(recipe: EnvRecipe, rules: Sequence[str] = RULES) -> list[Outcome]:
     """No control and the best built-in rule, on the same span. Each plays one whole episode."""
-    if source.citylearn_path is None:
-        raise InputError(f"Only CityLearn has baselines, and this is {source.name}.")
+    if recipe.citylearn_path is None:
+        raise InputError(f"Only CityLearn has baselines, and this is {recipe.name}.")
     with GlobalRandomKept():
         seed_global_random(0)  # Whatever the data set draws, its baselines are always the same.
-        return play_baselines(source.citylearn_path, source.args, rules)
+        return play_baselines(recipe.citylearn_path, recipe.args, rules)

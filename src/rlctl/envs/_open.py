@@ -1,4 +1,4 @@
-"""Choosing the kind of world that an environment needs."""
+"""Choosing the kind of source that an environment needs."""
 
 import functools
 from contextlib import ExitStack
@@ -12,67 +12,67 @@ from rlctl._user_code import load_module, names_code
 from rlctl.envs._build import build
 from rlctl.envs._district_world import DistrictWorld, district_of
 from rlctl.envs._global_random import GlobalRandomKept, seed_global_random, seeded_reset
+from rlctl.envs._recipe import EnvRecipe
 from rlctl.envs._seeded_world import LocalPool, SeededWorld, SingleWorld
-from rlctl.envs._source import EnvSource
+from rlctl.envs._source import Source, episode_seed
 from rlctl.envs._streams import Seat, has_mask, split_start
 from rlctl.envs._team import Team
 from rlctl.envs._values import BadValueError
 from rlctl.envs._vector_world import VectorWorld
 from rlctl.envs._workers import WorkerPool
-from rlctl.envs._world import World, episode_seed
 
 MAX_WORKERS = 256
 
 
-def open_world(
-    source: EnvSource,
+def open_source(
+    recipe: EnvRecipe,
     *,
     seed: int,
     num_envs: int = 1,
     workers: bool = False,
     evaluation: bool = False,
     render_mode: str | None = None,
-) -> World:
+) -> Source:
     """Build and reset the environments. Evaluation has one, in this process.
 
-    The world takes over `random` and `np.random`, and gives them back when its `with` block ends.
+    The source takes over `random` and `np.random`, and gives them back when its `with` block ends.
     """
     if evaluation:
         num_envs, workers = 1, False
     with ExitStack() as borrowed:
         borrowed.enter_context(GlobalRandomKept())
-        world = _open(source, seed, num_envs, workers, evaluation, render_mode)
-        world.borrowed = borrowed.pop_all()
-    return world
+        source = _open(recipe, seed, num_envs, workers, evaluation, render_mode)
+        source.borrowed = borrowed.pop_all()
+    return source
 
 
 def _open(
-    source: EnvSource,
+    recipe: EnvRecipe,
     seed: int,
     num_envs: int,
     workers: bool,
     evaluation: bool,
     render_mode: str | None,
-) -> World:
+) -> Source:
     if workers and num_envs > MAX_WORKERS:
         raise InputError(f"With workers, num_envs may be {MAX_WORKERS} at most, not {num_envs}.")
 
-    make = functools.partial(_make, source, render_mode, seed, evaluation)
+    make = functools.partial(_make, recipe, render_mode, seed, evaluation)
     options: dict[str, Any] = {
         "seed": seed,
         "evaluation": evaluation,
-        "delay_reward": source.delay_reward,
+        "delay_reward": recipe.delay_reward,
     }
-    world: World
+    source: Source
     with ExitStack() as on_failure:
         env = make(0)
         on_failure.callback(env.close)
         try:
             if isinstance(env, VectorEnv):
                 _check_own_vector(env, num_envs, workers)
-                world = VectorWorld(env, **options)
+                source = VectorWorld(env, **options)
                 on_failure.pop_all()
-                return world
+                return source
             start = seeded_reset(env, episode_seed(seed, 0, 0, evaluation))
             seats = _seats(env, start)
         except BadValueError as error:
@@ -80,33 +80,33 @@ def _open(
 
         options |= {"streams": num_envs, "metadata": env.metadata}
         if workers:
-            repeats = bool(source.citylearn_path) and district_of(env).repeats
+            repeats = bool(recipe.citylearn_path) and district_of(env).repeats
             on_failure.pop_all().close()
             pool = WorkerPool(make, num_envs)
             on_failure.callback(pool.close)
-            world = SeededWorld(pool, seats, first_start=None, **options)
-            world.deterministic = repeats
+            source = SeededWorld(pool, seats, first_start=None, **options)
+            source.deterministic = repeats
         else:
             envs = [env]
             for index in range(1, num_envs):
                 envs.append(make(index))
                 on_failure.callback(envs[-1].close)
-            kind = _local_kind(source, seats, num_envs)
-            world = kind(LocalPool(envs), seats, first_start=start, **options)
+            kind = _local_kind(recipe, seats, num_envs)
+            source = kind(LocalPool(envs), seats, first_start=start, **options)
         on_failure.pop_all()
-    return world
+    return source
 
 
 def _make(
-    source: EnvSource, render_mode: str | None, seed: int, evaluation: bool, index: int
+    recipe: EnvRecipe, render_mode: str | None, seed: int, evaluation: bool, index: int
 ) -> Any:
-    with source.untrusted.barred():
-        if isinstance(source.env, str) and names_code(source.env) and not source.citylearn_path:
+    with recipe.untrusted.barred():
+        if isinstance(recipe.env, str) and names_code(recipe.env) and not recipe.citylearn_path:
             # A module runs only once, so what it draws must not shift what the constructor draws.
             seed_global_random(episode_seed(seed, index, -4, evaluation))
-            load_module(source.env, "environment")
+            load_module(recipe.env, "environment")
         seed_global_random(episode_seed(seed, index, -3, evaluation))
-        env = build(source, render_mode, evaluation)
+        env = build(recipe, render_mode, evaluation)
     if isinstance(env, Env):
         # Small environments often draw their observations from their own space.
         env.observation_space.seed(episode_seed(seed, index, -1, evaluation))
@@ -121,8 +121,8 @@ def _seats(env: Any, start: Any) -> dict[str, Seat]:
     return {"": Seat(env.observation_space, env.action_space, has_mask(info))}
 
 
-def _local_kind(source: EnvSource, seats: dict[str, Seat], num_envs: int) -> type[SeededWorld]:
-    if source.citylearn_path:
+def _local_kind(recipe: EnvRecipe, seats: dict[str, Seat], num_envs: int) -> type[SeededWorld]:
+    if recipe.citylearn_path:
         return DistrictWorld
     return SingleWorld if num_envs == 1 and "" in seats else SeededWorld
 

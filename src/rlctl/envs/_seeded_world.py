@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Protocol
 
 from rlctl.envs._global_random import seeded_reset
+from rlctl.envs._source import LOG_LIMIT, ReplayError, Source
 from rlctl.envs._streams import Driver, Seat, SoloStream, Stream
 from rlctl.envs._values import BadValueError, unstack
-from rlctl.envs._world import LOG_LIMIT, ReplayError, World
 
 
 class Pool(Protocol):
@@ -38,7 +38,7 @@ class LocalPool:
             env.close()
 
 
-class SeededWorld(World):
+class SeededWorld(Source):
     """An episode that has ended is reset only at the next step, so it can still be asked about."""
 
     def __init__(
@@ -96,7 +96,7 @@ class SeededWorld(World):
             name: _Replayer([unstack(seat.action_space, logs[place]) for logs in state["log"]])
             for place, (name, seat) in enumerate(self.seats.items())
         }
-        # A fresh world already stands at the start of episode 0.
+        # A fresh source already stands at the start of episode 0.
         later = [stream for stream in self._streams if state["episodes"][stream.index] > 0]
         for stream in later:
             stream.number = state["episodes"][stream.index] - 1

@@ -1,89 +1,158 @@
-"""A description of an environment, from which any process can build it."""
+"""What every kind of source shares: seeds, finished episodes, and resuming by replay."""
 
-import re
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any
+import hashlib
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from contextlib import ExitStack
+from typing import Any, Self
 
-from rlctl._errors import InputError
-from rlctl._nested import leaves
-from rlctl._trust import Untrusted
-from rlctl._user_code import UNNAMED, absolute, looks_loadable, name_of, names_code
-from rlctl.envs._registry import family_of, find_spec
-from rlctl.envs._wrappers import split_wrapper
-from rlctl.envs.citylearn import schema_code
+from rlctl._errors import InputError, RlctlWarning, RunError
+from rlctl.envs._global_random import global_random_state, set_global_random_state
+from rlctl.envs._streams import Driver, Episode, Seat, SoloStream, Stream, TeamStream
+from rlctl.envs._values import BadValueError
 
-CITYLEARN = "citylearn:"
+# The most steps whose actions are kept for a replay. It bounds memory and the time to resume.
+LOG_LIMIT = 100_000
+# 2 has the keys of 1. What it changes is how some Atari games are played: see _atari.py.
+STATE_VERSION = 2
 
 
-@dataclass(frozen=True)
-class EnvSource:
-    """`env` is a Gymnasium id, `file.py:Name`, `module:Name`, `citylearn:PATH` or a factory."""
+class ReplayError(Exception):
+    """Why an episode cannot be brought back."""
 
-    env: str | Callable[..., Any]
-    args: Mapping[str, Any] = field(default_factory=dict)
-    wrappers: Sequence[Any] = ()
-    delay_reward: bool = False
-    untrusted: Untrusted = field(default=Untrusted(), repr=False, compare=False)
 
-    def __post_init__(self) -> None:
-        if hasattr(self.env, "step") and not isinstance(self.env, type):
-            raise InputError(
-                "env is an environment that is already built, and rlctl needs a second one to "
-                "evaluate in. Pass its id, its class, or a function that builds it."
+def episode_seed(seed: int, stream: int, episode: int, evaluation: bool) -> int:
+    """Each stream counts up from a hashed start, so it never repeats and rarely meets another."""
+    start = hashlib.sha256(f"{seed} {stream} {evaluation}".encode()).digest()
+    # Some environments hand their seed to a 32-bit signed integer.
+    return (int.from_bytes(start[:4], "little") + episode) % 2**31
+
+
+class Source(ABC):
+    """Steps one or more environments for a driver in each seat."""
+
+    def __init__(
+        self,
+        seats: dict[str, Seat],
+        *,
+        streams: int,
+        seed: int,
+        evaluation: bool,
+        delay_reward: bool,
+        metadata: Mapping[str, Any],
+    ) -> None:
+        self.seats = seats
+        self.streams = streams
+        self.finished: list[Episode] = []
+        self.deterministic = False
+        self.render_fps = float(metadata.get("render_fps") or 30)
+        self.borrowed = ExitStack()
+        self._seed = seed
+        self._evaluation = evaluation
+        self._steps = 0
+        kind = SoloStream if "" in seats else TeamStream
+        self._streams: list[Stream] = [kind(i, seats, delay_reward) for i in range(streams)]
+
+    @abstractmethod
+    def step(self, drivers: Mapping[str, Driver]) -> int:
+        """Step every environment once. Returns the number of environment steps made."""
+
+    @abstractmethod
+    def render(self) -> Any: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def report(self) -> dict[str, Any]:
+        """What the environment has to add about the episode that has just ended."""
+        return {}
+
+    def series(self) -> dict[str, list[float]]:
+        """Quantities at each step of that episode, for a plot."""
+        return {}
+
+    def latest_observations(self) -> list[tuple[str, Any]]:
+        """What each agent in each environment saw last, with the name of its seat."""
+        players = (item for stream in self._streams for item in stream.players.items())
+        return [(name, player.obs) for name, player in players if player.obs is not None]
+
+    def abandon_episode(self) -> Episode:
+        """Drop the first stream's episode. The next step starts another; drivers are not told."""
+        stream = self._streams[0]
+        stream.over = True
+        stream.drop_log()
+        return stream.episode()
+
+    def state(self) -> dict[str, Any]:
+        """JSON values and arrays, from which `restore` rebuilds the episodes under way."""
+        return {
+            "version": STATE_VERSION,
+            "steps": self._steps,
+            "episodes": [stream.number for stream in self._streams],
+            "marks": self._marks(),
+            "log": self._log(),
+            "global_random": global_random_state(),
+        }
+
+    def restore(self, state: Mapping[str, Any]) -> bool:
+        """Replay to `state` in a fresh source. Where that fails, warn and start new episodes."""
+        if state.get("version") not in range(1, STATE_VERSION + 1):
+            raise InputError("The environment's state was saved by a newer rlctl. Upgrade rlctl.")
+        try:
+            if len(state["episodes"]) != self.streams:
+                raise ReplayError("the number of environments has changed")
+            if state["log"] is None:
+                raise ReplayError(f"it outgrew the log of {LOG_LIMIT:,} steps")
+            self._replay(state)
+            if self._marks() != state["marks"]:
+                raise ReplayError("the same seed and actions led somewhere else")
+            exact = True
+        # An environment that has strayed may well reject a logged action. An error that has
+        # another cause comes back in the new episode.
+        except Exception as error:
+            reason = error if isinstance(error, ReplayError) else f"its replay raised {error!r}"
+            warnings.warn(
+                f"The episode under way cannot be restored: {reason}. A new one starts, so this "
+                "run will differ from one that never stopped.",
+                RlctlWarning,
+                stacklevel=2,
             )
-        if not (callable(self.env) or (isinstance(self.env, str) and self.env.strip())):
-            raise InputError(f"env must name an environment or build one, not be {self.env!r}.")
-        alone = isinstance(self.wrappers, str | Mapping)
-        object.__setattr__(self, "wrappers", (self.wrappers,) if alone else tuple(self.wrappers))
-        object.__setattr__(self, "args", dict(self.args))
+            self._start_over(state)
+            exact = False
+        self._steps = state["steps"]
+        if "global_random" in state:
+            set_global_random_state(state["global_random"])
+        self.finished.clear()
+        return exact
 
-    @property
-    def name(self) -> str:
-        """What a run folder records. It is valid from any working directory."""
-        if not isinstance(self.env, str):
-            return name_of(self.env)
-        if self.env.startswith(CITYLEARN):
-            return f"{CITYLEARN}{self.citylearn_path}"
-        if self._is_id and not re.search(r"-v\d+$", self.env):
-            return find_spec(self.env).id
-        return absolute(self.env)
+    def __enter__(self) -> Self:
+        return self
 
-    @property
-    def family(self) -> str:
-        """The key of this environment's presets. No code of the user's is imported for it."""
-        if self.citylearn_path:
-            return "citylearn"
-        return family_of(find_spec(str(self.env))) if self._is_id else self.name
+    def __exit__(self, *_: object) -> None:
+        with self.borrowed:
+            self.close()
 
-    @property
-    def code(self) -> list[str]:
-        """All that building this would run, beyond rlctl and a registered environment."""
-        found = []
-        if not (self.citylearn_path or self._is_id or self.name.startswith(UNNAMED)):
-            found.append(self.name)
-        if self.citylearn_path:
-            found += schema_code(self.citylearn_path)
-        found += _loadable(self.args)
-        for entry in self.wrappers:
-            wrapper, arguments = split_wrapper(entry)
-            if isinstance(wrapper, str) and names_code(wrapper):
-                found.append(absolute(wrapper))
-            found += _loadable(arguments)
-        return list(dict.fromkeys(found))
+    @abstractmethod
+    def _log(self) -> Any:
+        """What `_replay` needs, or None past the limit."""
 
-    @property
-    def citylearn_path(self) -> Path | None:
-        if isinstance(self.env, str) and self.env.startswith(CITYLEARN):
-            return Path(self.env.removeprefix(CITYLEARN)).expanduser().resolve()
-        return None
+    @abstractmethod
+    def _replay(self, state: Mapping[str, Any]) -> None: ...
 
-    @property
-    def _is_id(self) -> bool:
-        env = self.env
-        return isinstance(env, str) and not names_code(env) and not env.startswith(UNNAMED)
+    def _start_over(self, state: Mapping[str, Any]) -> None:
+        for stream, number in zip(self._streams, state["episodes"], strict=False):
+            stream.number = number
+        for stream in self._streams:
+            stream.over = True
+            stream.drop_log()
 
+    def _marks(self) -> list[Any]:
+        return [[stream.length, stream.over, *stream.fingerprints()] for stream in self._streams]
 
-def _loadable(arguments: Mapping[str, Any]) -> list[str]:
-    return list(filter(looks_loadable, leaves(arguments, str)))
+    def _next_seed(self, stream: Stream) -> int:
+        return episode_seed(self._seed, stream.index, stream.number + 1, self._evaluation)
+
+    def _failure(self, error: BadValueError) -> RunError:
+        phase = " of evaluation" if self._evaluation else ""
+        return RunError(f"At step {self._steps + 1:,}{phase}, {error}.")

@@ -10,12 +10,12 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, Vecto
 from gymnasium.vector.utils import concatenate, create_empty_array, iterate
 
 from rlctl.envs._global_random import seeded_reset
+from rlctl.envs._source import LOG_LIMIT, Source, episode_seed
 from rlctl.envs._streams import MASK_KEY, Driver, Seat, has_mask, split_start
 from rlctl.envs._values import BadValueError, reader, stack, unstack
-from rlctl.envs._world import LOG_LIMIT, World, episode_seed
 
 
-class VectorWorld(World):
+class VectorWorld(Source):
     """Such an environment resets its parts by itself, so only the whole can be seeded.
 
     A replay therefore starts from the last reset of the whole. Evaluation plays the first part,

@@ -5,13 +5,13 @@ from typing import Any
 
 from rlctl._errors import InputError
 from rlctl.engine._engine import Engine
-from rlctl.envs import Seat, open_world
+from rlctl.envs import Seat, open_source
 from rlctl.experiments._former import stored_settings
 from rlctl.experiments._job import Job
-from rlctl.runs._building import build_team, choose_device
-from rlctl.runs._config import Config, resolve
-from rlctl.runs._config_text import config_text, parse_config
+from rlctl.runs._building import build_roster, choose_device
 from rlctl.runs._folder import RunFolder
+from rlctl.settings._config import Config, resolve
+from rlctl.settings._config_text import config_text, parse_config
 from rlctl.training._metrics import tensorboard_writer_class
 
 
@@ -34,17 +34,17 @@ class Checker:
                 self.build(config)
 
     def build(self, config: Config) -> None:
-        values, place = repr(config.values | {"seed": 0}), repr(config.source)
+        values, place = repr(config.values | {"seed": 0}), repr(config.recipe)
         if values in self._built:
             return
         if place not in self._seats:
-            with open_world(config.source, seed=config.run.seed) as world:
-                self._seats[place] = world.seats
+            with open_source(config.recipe, seed=config.run.seed) as source:
+                self._seats[place] = source.seats
         if self._runs_here:
             choose_device(config, self._seats[place])
             if config.run.tensorboard:
                 tensorboard_writer_class()
-        build_team(config, self._seats[place], Engine("eager"), config.run.num_envs)
+        build_roster(config, self._seats[place], Engine("eager"), config.run.num_envs)
         self._built.add(values)
 
 

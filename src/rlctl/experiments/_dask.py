@@ -20,10 +20,10 @@ from rlctl._user_code import absolute
 from rlctl.experiments._checks import first_difference
 from rlctl.experiments._dask_task import LostJobError, run_task
 from rlctl.experiments._job import RESULT_FILE, Event, Job
-from rlctl.runs._config import resolve
-from rlctl.runs._config_text import config_text
 from rlctl.runs._folder import RunFolder
 from rlctl.runs._writing import write_atomically
+from rlctl.settings._config import resolve
+from rlctl.settings._config_text import config_text
 
 _CONNECT_SECONDS = 10
 _RETRIES = 2

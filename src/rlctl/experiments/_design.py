@@ -11,15 +11,15 @@ from typing import Any
 from rlctl._errors import InputError
 from rlctl._nested import merged
 from rlctl._user_code import UNNAMED, name_of, names_code
-from rlctl.envs import EnvSource
+from rlctl.envs import EnvRecipe
 from rlctl.experiments._former import settings_to_keep, todays_defaults
 from rlctl.experiments._job import Job
 from rlctl.experiments._labels import fingerprint, safe_name, short_name
 from rlctl.experiments._space import Range, Space, with_point
-from rlctl.runs._as_before import predated_by
-from rlctl.runs._config import Config, repeats, resolve
-from rlctl.runs._config_text import config_text, parse_config
-from rlctl.runs._schema import Setting
+from rlctl.settings._as_before import predated_by
+from rlctl.settings._config import Config, repeats, resolve
+from rlctl.settings._config_text import config_text, parse_config
+from rlctl.settings._schema import Setting
 
 MAX_RUNS = 10_000
 MAX_TRIALS = 1000
@@ -100,7 +100,7 @@ def design(
     envs = envs if isinstance(envs, list | tuple) else [envs]
     if not envs:
         raise InputError("Name an environment, as in --env CartPole-v1.")
-    envs = list(dict.fromkeys(_importable(EnvSource(env).name, "env") for env in envs))
+    envs = list(dict.fromkeys(_importable(EnvRecipe(env).name, "env") for env in envs))
     config = resolve([{"agent": named.get("agent"), "seed": named.get("seed", 0)}], presets=False)
     schema = config.schema
 

@@ -7,10 +7,10 @@ from rlctl._errors import InputError
 from rlctl._nested import leaves
 from rlctl._user_code import looks_loadable, names_code
 from rlctl.experiments._job import Job
-from rlctl.runs._config import Layer, resolve
-from rlctl.runs._config_text import as_stored, config_text, parse_config
 from rlctl.runs._folder import RunFolder
-from rlctl.runs._schema import Setting
+from rlctl.settings._config import Layer, resolve
+from rlctl.settings._config_text import as_stored, config_text, parse_config
+from rlctl.settings._schema import Setting
 
 
 def todays_defaults(agent: str) -> dict[str, Any]:

@@ -13,8 +13,8 @@ def _preload() -> None:
     for library in ("OMP", "MKL", "OPENBLAS"):
         os.environ[f"{library}_NUM_THREADS"] = "1"
     gc.disable()
-    importlib.import_module("rlctl.training._train")
-    catalogue = importlib.import_module("rlctl.runs._catalogue")
+    importlib.import_module("rlctl.training._starting")
+    catalogue = importlib.import_module("rlctl.settings._catalogue")
     for agent in catalogue.AGENTS:
         catalogue.agent_class(agent)
     gc.freeze()  # or each collection in a job would copy the pages that all of them share

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from rlctl._errors import InputError, suggest
-from rlctl.runs._settings_files import read_settings
+from rlctl.settings._files import read_settings
 
 
 def find_runs(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
@@ -46,7 +46,7 @@ def read_values(runs: Sequence[Path]) -> list[dict[str, Any]]:
     for values in found:
         agent = str(values.get("agent"))
         if newer := names[agent] - values.keys():
-            from rlctl.runs._config_text import written_as_before  # with torch, which is slow
+            from rlctl.settings._config_text import written_as_before  # with torch, which is slow
 
             values |= {n: value for n, value in written_as_before(agent).items() if n in newer}
     return found

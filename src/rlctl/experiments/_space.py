@@ -10,7 +10,7 @@ from typing import Any
 
 from rlctl._errors import InputError
 from rlctl._nested import merged, nested
-from rlctl.runs._literals import parse_literal, parse_number
+from rlctl.settings._literals import parse_literal, parse_number
 
 _RANGE_FORM = "LOW:HIGH, LOW:HIGH:log or LOW:HIGH:linear"
 

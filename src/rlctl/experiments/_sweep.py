@@ -15,11 +15,11 @@ from rlctl.experiments._former import kept_by_runs
 from rlctl.experiments._job import Pool
 from rlctl.experiments._local import LocalPool, warm_up
 from rlctl.experiments._ranking import Candidate, rank
-from rlctl.experiments._runner import Runner
+from rlctl.experiments._scheduler import Scheduler
 from rlctl.experiments._search import Search
 from rlctl.experiments._sweep_folder import SweepFolder, default_path, trial_name
-from rlctl.runs._config_text import read_config
 from rlctl.runs._folder import RunFolder
+from rlctl.settings._config_text import read_config
 
 PathLike = str | os.PathLike[str]
 MAX_WORKERS = 10_000
@@ -114,9 +114,9 @@ class Sweeping:
         self.planned = max(asked.trials or 0, len(self.candidates))
 
     def begin(self, pool: Pool) -> None:
-        self.runner = Runner(pool)
+        self.scheduler = Scheduler(pool)
         for candidate in self.candidates:
-            candidate.runs = self.runner.add(
+            candidate.runs = self.scheduler.add(
                 self.folder.jobs(candidate), run=not candidate.is_stopped
             )
         self._describe()
@@ -129,15 +129,15 @@ class Sweeping:
                 self._add_trials(self._search)
             if progress:
                 progress()
-            if not self.runner.unfinished:
+            if not self.scheduler.unfinished:
                 return self.folder.write_results(rank(self.candidates))
-            self.runner.advance()
+            self.scheduler.advance()
 
     def _add_trials(self, search: Search) -> None:
         """As late as keeps every core busy, so that each is chosen knowing the most."""
-        runner = self.runner
-        while len(self.candidates) < self.planned and runner.unfinished < runner.pool.cores:
-            if runner.unfinished and search.awaits_results(self.candidates):
+        scheduler = self.scheduler
+        while len(self.candidates) < self.planned and scheduler.unfinished < scheduler.pool.cores:
+            if scheduler.unfinished and search.awaits_results(self.candidates):
                 return
             point = search.propose(self.candidates)
             if point is None:
@@ -150,7 +150,7 @@ class Sweeping:
                 require_same_run(job)
             self.candidates.append(candidate)
             self._describe()
-            candidate.runs = runner.add(self.folder.jobs(candidate))
+            candidate.runs = scheduler.add(self.folder.jobs(candidate))
 
     def _stop_the_hopeless(self, search: Search) -> None:
         finished = [each for each in self.candidates if each.state == "finished"]
@@ -159,7 +159,7 @@ class Sweeping:
                 candidate.is_stopped = True
                 self._describe()
                 for run in candidate.runs:
-                    self.runner.cancel(run)
+                    self.scheduler.cancel(run)
 
     def _describe(self) -> None:
         self.folder.describe(self.candidates if self._search else [])

@@ -17,10 +17,10 @@ from rlctl.experiments._job import Job
 from rlctl.experiments._labels import fingerprint, folder_name, safe_name, value_text
 from rlctl.experiments._ranking import Candidate, Standing
 from rlctl.experiments._space import with_point
-from rlctl.runs._config import Config, resolve
-from rlctl.runs._config_text import config_text, settings_text
 from rlctl.runs._folder import RunFolder
 from rlctl.runs._writing import write_atomically
+from rlctl.settings._config import Config, resolve
+from rlctl.settings._config_text import config_text, settings_text
 
 FORMAT = 1
 BEST_FILE = "best.toml"

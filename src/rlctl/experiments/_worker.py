@@ -58,7 +58,7 @@ def _log_output(job: Job) -> None:
 def _train(job: Job, reporter: "_Reporter") -> None:
     from rlctl.experiments._checks import require_same_run
     from rlctl.runs._folder import RunFolder
-    from rlctl.training._train import reopened, started
+    from rlctl.training._starting import reopened, started
 
     reporter.forward_warnings()
     if RunFolder(job.folder).config_file.exists():

@@ -21,7 +21,7 @@ ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
 MOST_WEIGHTS = 200_000_000
 
 
-def linear(inputs: int, outputs: int) -> nn.Linear:
+def dense(inputs: int, outputs: int) -> nn.Linear:
     layer = nn.Linear(inputs, outputs)
     if outputs >= 8:
         # Stored input-major, the layout in which a forward pass reads it without repacking.
@@ -39,7 +39,7 @@ def hidden_layers(sizes: Sequence[int], activation: str, layer_norm: bool) -> li
     layers: list[nn.Module] = []
     for inputs, outputs in pairwise(sizes):
         norm = [nn.LayerNorm(outputs)] if layer_norm else []
-        layers += [linear(inputs, outputs), *norm, ACTIVATIONS[activation]()]
+        layers += [dense(inputs, outputs), *norm, ACTIVATIONS[activation]()]
     return layers
 
 

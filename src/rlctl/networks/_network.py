@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from rlctl._errors import InputError
 from rlctl._user_code import load_named
-from rlctl.networks._layers import Encoder, hidden_layers, linear
+from rlctl.networks._layers import Encoder, dense, hidden_layers
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Architecture:
         if not self.custom:
             sizes = [inputs, *self.hidden[skipped:]]
             layers = hidden_layers(sizes, self.activation, self.layer_norm)
-            return nn.Sequential(*layers, linear(sizes[-1], outputs))
+            return nn.Sequential(*layers, dense(sizes[-1], outputs))
         build = load_named(self.custom, "network") if isinstance(self.custom, str) else self.custom
         module = build(inputs, outputs)
         if not isinstance(module, nn.Module):
@@ -57,7 +57,7 @@ class Conditioned(nn.Module):
         sizes = [self.encoder.size, *architecture.hidden[: joins != "first"]]
         layers = hidden_layers(sizes, architecture.activation, architecture.layer_norm)
         self.stem = nn.Sequential(*layers)
-        self.gate = linear(extra, sizes[-1]) if joins == "gate" else None
+        self.gate = dense(extra, sizes[-1]) if joins == "gate" else None
         joined = sizes[-1] + (0 if self.gate else extra)
         self.body = architecture.body(joined, outputs, skipped=len(sizes) - 1)
 

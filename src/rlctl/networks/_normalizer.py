@@ -8,9 +8,9 @@ import torch
 
 from rlctl import _core
 from rlctl._errors import RlctlWarning
+from rlctl._spaces import name_of_part, pick
 from rlctl.networks._features import Features
 from rlctl.networks._moments import LARGEST, Array, GuardedMoments, Moments
-from rlctl.networks._spaces import name_of_part, pick
 
 # Folding observations in together costs a tenth of folding them in one by one.
 _TOGETHER = 64

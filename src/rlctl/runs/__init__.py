@@ -1,1 +1,1 @@
-"""Settings, presets, the run folder and checkpoints. Private."""
+"""A run on disk: its folder, its checkpoints, and the agents built from them. Private."""

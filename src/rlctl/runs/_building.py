@@ -8,15 +8,15 @@ import torch
 from gymnasium import Space
 
 from rlctl._errors import InputError
-from rlctl.agents._actions import UnsuitableActionsError
-from rlctl.agents._agent import Agent
-from rlctl.agents._team import Team
+from rlctl.acting._actions import UnsuitableActionsError
 from rlctl.engine._engine import Engine
 from rlctl.envs import Seat
+from rlctl.learning._agent import Agent
+from rlctl.learning._roster import Roster
 from rlctl.networks._treatments import by_shape
-from rlctl.runs._catalogue import AGENTS
-from rlctl.runs._config import Config, resolve
 from rlctl.runs._memory import feature_shapes, require_room_for_buffers, require_room_for_updates
+from rlctl.settings._catalogue import AGENTS
+from rlctl.settings._config import Config, resolve
 
 # Multiplications in one forward pass of a batch. Below this a CPU's update is over in about a
 # millisecond, and a GPU would spend as long on launches and on the transfers for each action.
@@ -57,21 +57,21 @@ def _learns_with_our_code_alone(config: Config) -> bool:
     )
 
 
-def build_team(
+def build_roster(
     config: Config,
     seats: Mapping[str, Seat],
     engine: Engine,
     streams: int = 1,
     trains: bool = True,
     handed_out: bool = False,
-) -> Team:
+) -> Roster:
     """Agents that are `handed_out` may be changed by the user, so their functions are watched."""
     engine.steady = not handed_out and _learns_with_our_code_alone(config)
     if trains and engine.device.type == "cpu":
         require_room_for_updates(config.agent, seats)
     try:
         with config.untrusted.barred():
-            team = Team(
+            roster = Roster(
                 config.kind,
                 config.agent,
                 seats,
@@ -81,7 +81,7 @@ def build_team(
                 trains=trains,
             )
     except UnsuitableActionsError as error:
-        env = config.source.name if config.run.env else "the environment"
+        env = config.recipe.name if config.run.env else "the environment"
         env += " in its wrappers" if config.run.wrappers else ""
         raise InputError(
             f"{config.agent_name} needs {error.needs}, and {env} has {error.space}.\n{error.advice}"
@@ -89,8 +89,8 @@ def build_team(
     except MemoryError as error:
         raise InputError(f"{str(error).rstrip('.')}. Lower buffer_size or batch_size.") from None
     if trains and len(seats) > 1:
-        require_room_for_buffers(team)
-    return team
+        require_room_for_buffers(roster)
+    return roster
 
 
 def make_agent(
@@ -111,4 +111,4 @@ def make_agent(
     treatments = () if "observations" in config.given else by_shape(observation_space)
     seats = {"": Seat(observation_space, action_space, masked, treatments)}
     engine = Engine(config.run.engine, choose_device(config, seats))
-    return build_team(config, seats, engine, config.run.num_envs, handed_out=True).learners[""]
+    return build_roster(config, seats, engine, config.run.num_envs, handed_out=True).agents[""]

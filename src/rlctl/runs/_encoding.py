@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rlctl.agents._state import BUFFERS
+from rlctl.learning._state import BUFFERS
 
 _BUFFER_KINDS = {kind.__name__: kind for kind in BUFFERS}
 # safetensors limits the size of its list of names, which a replay of small arrays would exceed.

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from rlctl.agents._as_before import Added
-from rlctl.runs._config import Config
-from rlctl.runs._config_text import read_config
+from rlctl._declaring import Added
 from rlctl.runs._folder import RunFolder
+from rlctl.settings._config import Config
+from rlctl.settings._config_text import read_config
 
 # The settings that decide the shape of the weights, or what a network's inputs and outputs mean.
 _ARCHITECTURE = (

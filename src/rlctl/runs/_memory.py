@@ -8,10 +8,10 @@ from typing import Any
 from rlctl._core import memory_limit
 from rlctl._errors import InputError
 from rlctl._nested import leaves
-from rlctl.agents._observing import features_for
-from rlctl.agents._state import BUFFERS
-from rlctl.agents._team import Team
 from rlctl.envs import Seat
+from rlctl.learning._observing import features_for
+from rlctl.learning._roster import Roster
+from rlctl.learning._state import BUFFERS
 
 # A weight has a gradient, two moments and a target, and recording copies them. A unit's value is
 # kept for several passes. Both counts are on the low side, so that nothing that fits is refused.
@@ -40,10 +40,10 @@ def require_room_for_updates(settings: Any, seats: Mapping[str, Seat]) -> None:
     _require(needed, f"Updates on batches of {settings.batch_size:,}", "Lower batch_size.")
 
 
-def require_room_for_buffers(team: Team) -> None:
+def require_room_for_buffers(roster: Roster) -> None:
     """Each buffer checks its own size, but knows nothing of the others."""
-    needed = sum(getattr(buffer, "nbytes", 0) for buffer in leaves(team.state_dict(), BUFFERS))
-    _require(needed, f"The buffers of {len(team.learners)} agents", "Lower buffer_size.")
+    needed = sum(getattr(buffer, "nbytes", 0) for buffer in leaves(roster.state_dict(), BUFFERS))
+    _require(needed, f"The buffers of {len(roster.agents)} agents", "Lower buffer_size.")
 
 
 def _require(needed: int, what: str, advice: str) -> None:

@@ -8,11 +8,11 @@ from rlctl._errors import InputError
 from rlctl._nested import leaves
 from rlctl._trust import Untrusted, UntrustedCodeError
 from rlctl._user_code import absolute, name_of, names_code
-from rlctl.envs import EnvSource
-from rlctl.runs._catalogue import AGENTS, as_listed
-from rlctl.runs._config import Config, resolve
-from rlctl.runs._config_text import read_config
+from rlctl.envs import EnvRecipe
 from rlctl.runs._folder import RunFolder
+from rlctl.settings._catalogue import AGENTS, as_listed
+from rlctl.settings._config import Config, resolve
+from rlctl.settings._config_text import read_config
 
 _ABOUT_THE_ENV = ("env", "env_args", "wrappers")
 
@@ -64,11 +64,11 @@ def code_of(config: Config, needs_env: bool, trains: bool) -> list[str]:
         rule, value = setting.rule, config.values[name]
         if rule.code and (trains or not rule.training_only):
             code += filter(names_code, leaves(value, str))
-    return code + (config.source.code if needs_env else [])
+    return code + (config.recipe.code if needs_env else [])
 
 
 def _named_again(config: Config, changes: Mapping[str, Any]) -> list[Any]:
     named = [*leaves([config.values[n] for n in changes if n not in _ABOUT_THE_ENV], str)]
     named += [config.agent_name] * ("agent" in changes)
     env = changes.get("env") or (lambda: None)
-    return named + EnvSource(env, changes.get("env_args", {}), changes.get("wrappers", ())).code
+    return named + EnvRecipe(env, changes.get("env_args", {}), changes.get("wrappers", ())).code

@@ -8,8 +8,8 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from rlctl._errors import InputError, RlctlWarning
+from rlctl._spaces import leaf_spaces
 from rlctl.envs import Seat
-from rlctl.networks._spaces import leaf_spaces
 
 
 def require_same_seats(

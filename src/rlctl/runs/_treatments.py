@@ -5,13 +5,13 @@ import warnings
 from collections import defaultdict
 
 from rlctl._errors import RlctlWarning
-from rlctl.agents._observing import goes_by_content
-from rlctl.agents._team import Team
-from rlctl.envs import Seat, World
-from rlctl.networks._spaces import name_of_part, pick
+from rlctl._spaces import name_of_part, pick
+from rlctl.envs import Seat, Source
+from rlctl.learning._observing import goes_by_content
+from rlctl.learning._roster import Roster
 from rlctl.networks._treatments import by_content
-from rlctl.runs._config import Config
 from rlctl.runs._folder import RunFolder
+from rlctl.settings._config import Config
 
 _MOST_NAMED = 4
 
@@ -27,26 +27,26 @@ def treated_as_in(origin: RunFolder, config: Config) -> Config:
     return dataclasses.replace(config, agent=dataclasses.replace(config.agent, observations=stored))
 
 
-def treated_seats(config: Config, world: World, origin: RunFolder | None) -> dict[str, Seat]:
-    """The seats of a world that has just been opened, each with its treatments."""
+def treated_seats(config: Config, source: Source, origin: RunFolder | None) -> dict[str, Seat]:
+    """The seats of a source that has just been opened, each with its treatments."""
     if not goes_by_content(config.agent):
-        return world.seats
-    starts = world.latest_observations()
+        return source.seats
+    starts = source.latest_observations()
     seats = {}
-    for name, seat in world.seats.items():
+    for name, seat in source.seats.items():
         space = seat.observation_space
         # An agent that joins later has seen nothing, and is taken to be like those that start.
-        alike = (obs for who, obs in starts if world.seats[who].observation_space == space)
+        alike = (obs for who, obs in starts if source.seats[who].observation_space == space)
         seen = [obs for who, obs in starts if who == name] or list(alike)
         treatments = origin.seats[name].treatments if origin else by_content(space, seen)
         seats[name] = dataclasses.replace(seat, treatments=treatments)
     return seats
 
 
-def treatment_lines(team: Team) -> list[str]:
+def treatment_lines(roster: Roster) -> list[str]:
     """A line for each treatment, with the parts that get it."""
     parts: dict[str, dict[str, None]] = defaultdict(dict)
-    for agent in team.learners.values():
+    for agent in roster.agents.values():
         features = agent.features
         for path, summary in zip(features.paths, features.summaries, strict=True):
             shape = " x ".join(map(str, pick(features.space, path).shape))

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+from rlctl._declaring import is_ours
 from rlctl._errors import InputError, RlctlWarning
-from rlctl.agents._agent import Agent
-from rlctl.agents._as_before import is_ours
-from rlctl.agents._state import MisfitError, Reads, is_tagged
-from rlctl.agents._team import Team
+from rlctl.learning._agent import Agent
+from rlctl.learning._roster import Roster
+from rlctl.learning._state import MisfitError, Reads, is_tagged
 from rlctl.runs._checkpoint import has_checkpoint, read_checkpoint
 from rlctl.runs._folder import RunFolder
 from rlctl.runs._weights_format_1 import lacks_policy, make_up_for_gaps
@@ -17,7 +17,7 @@ from rlctl.runs._witness import warn_of_other_actions
 
 
 def load_weights(
-    team: Team, folder: RunFolder, which: str, to_start_from: bool = False
+    roster: Roster, folder: RunFolder, which: str, to_start_from: bool = False
 ) -> dict[str, Any]:
     """Returns the whole checkpoint, less its buffers.
 
@@ -28,11 +28,11 @@ def load_weights(
     with refusing(f"The weights in {folder.path} do not fit these networks"):
         for key in {"step", "samples", "agents"} - checkpoint.keys():
             raise MisfitError(f"it has no {key}")
-        if checkpoint["agents"].keys() != team.learners.keys():
+        if checkpoint["agents"].keys() != roster.agents.keys():
             raise InputError(f"The run {folder.path} has other agents than this environment.")
         is_whole = place == folder.last
-        if not is_whole and lacks_policy(team, checkpoint) and has_checkpoint(folder.last):
-            checkpoint = load_weights(team, folder, "last", to_start_from)
+        if not is_whole and lacks_policy(roster, checkpoint) and has_checkpoint(folder.last):
+            checkpoint = load_weights(roster, folder, "last", to_start_from)
             warnings.warn(
                 f"{place} was written by an rlctl that left out networks of this agent's policy. "
                 "The last checkpoint is used in its place.",
@@ -40,7 +40,7 @@ def load_weights(
                 stacklevel=2,
             )
             return checkpoint
-        for seat, agent in team.learners.items():
+        for seat, agent in roster.agents.items():
             saved = checkpoint["agents"][seat] | checkpoint.get("weights", {}).get(seat, {})
             if not (is_whole or to_start_from):
                 _refuse_unknown(agent, saved, checkpoint["format"])
@@ -48,21 +48,21 @@ def load_weights(
                 saved = {n: x for n, x in agent.weights().items() if n in agent._found_anew} | saved
             _load(agent, saved, checkpoint["format"])
         if checkpoint["format"] == 1:
-            make_up_for_gaps(team, checkpoint, place, is_whole, to_start_from)
+            make_up_for_gaps(roster, checkpoint, place, is_whole, to_start_from)
     if not to_start_from:
-        warn_of_other_actions(team, checkpoint, place)
+        warn_of_other_actions(roster, checkpoint, place)
     return checkpoint
 
 
-def load_initial_weights(team: Team, folder: RunFolder) -> None:
+def load_initial_weights(roster: Roster, folder: RunFolder) -> None:
     """Those that the run began with, from another run."""
     checkpoint = read_checkpoint(folder.initial)
     with refusing(f"The weights in {folder.initial} do not fit these networks"):
-        for seat, agent in team.learners.items():
+        for seat, agent in roster.agents.items():
             _load(agent, checkpoint["agents"][seat], checkpoint["format"])
 
 
-def weights_apart(team: Team, state: Mapping[str, Any]) -> dict[str, Any]:
+def weights_apart(roster: Roster, state: Mapping[str, Any]) -> dict[str, Any]:
     """The weights that a team's whole `state` does not have under their own names."""
     return {
         seat: {
@@ -70,7 +70,7 @@ def weights_apart(team: Team, state: Mapping[str, Any]) -> dict[str, Any]:
             for name, node in agent.weights().items()
             if name not in state[seat] or is_tagged(state[seat][name])
         }
-        for seat, agent in team.learners.items()
+        for seat, agent in roster.agents.items()
     }
 
 

@@ -9,26 +9,26 @@ from pathlib import Path
 from typing import Any
 
 from rlctl._errors import InputError, RlctlWarning
-from rlctl.agents._agent import Agent
-from rlctl.agents._state import Part, Reads, held_by, root_of, span
-from rlctl.agents._team import Team
+from rlctl.learning._agent import Agent
+from rlctl.learning._roster import Roster
+from rlctl.learning._state import Part, Reads, held_by, root_of, span
 from rlctl.runs._checkpoint import read_checkpoint
 
 
-def lacks_policy(team: Team, best: Mapping[str, Any]) -> bool:
+def lacks_policy(roster: Roster, best: Mapping[str, Any]) -> bool:
     """Whether this `best` is without something that a policy has learned."""
     return best["format"] == 1 and any(
         part.learns and _is_in_policy(part, agent)
-        for seat, agent in team.learners.items()
+        for seat, agent in roster.agents.items()
         for part in _gaps(agent, best["agents"][seat])
     )
 
 
 def make_up_for_gaps(
-    team: Team, checkpoint: Mapping[str, Any], place: Path, is_whole: bool, all_matter: bool
+    roster: Roster, checkpoint: Mapping[str, Any], place: Path, is_whole: bool, all_matter: bool
 ) -> None:
     """Loads what a whole state has inside other things. What is still missing is said."""
-    for seat, agent in team.learners.items():
+    for seat, agent in roster.agents.items():
         saved = checkpoint["agents"][seat]
         holders = {root_of(part.name) for part in _gaps(agent, {})} & saved.keys()
         if is_whole and (holders := holders - agent.weights().keys()):

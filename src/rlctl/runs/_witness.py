@@ -8,29 +8,29 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from rlctl._declaring import is_ours
 from rlctl._errors import RlctlWarning
 from rlctl._nested import map_leaves
-from rlctl.agents._agent import Agent
-from rlctl.agents._as_before import is_ours
-from rlctl.agents._policy import try_out
-from rlctl.agents._team import Team
+from rlctl.acting._policy import try_out
+from rlctl.learning._agent import Agent
+from rlctl.learning._roster import Roster
 
 # Another device rounds otherwise, which moves an action a little and can break a tie.
 _TOLERANCE, _SHARE_OF_TIES = 1e-2, 0.25
 
 
-def actions_on(samples: Mapping[str, list[Any]], team: Team) -> dict[str, Tensor]:
+def actions_on(samples: Mapping[str, list[Any]], roster: Roster) -> dict[str, Tensor]:
     """For each of the user's agents, by seat."""
     return {
         seat: _actions(agent, samples[seat])
-        for seat, agent in team.learners.items()
+        for seat, agent in roster.agents.items()
         if samples.get(seat) and not is_ours(type(agent))
     }
 
 
-def warn_of_other_actions(team: Team, best: Mapping[str, Any], place: Path) -> None:
+def warn_of_other_actions(roster: Roster, best: Mapping[str, Any], place: Path) -> None:
     for seat, saved in best.get("actions", {}).items():
-        found = _actions(team.learners[seat], best["samples"][seat])
+        found = _actions(roster.agents[seat], best["samples"][seat])
         close = torch.isclose(found.double(), saved.double(), _TOLERANCE, _TOLERANCE)
         if (~close.reshape(len(close), -1).all(dim=1)).double().mean() > _SHARE_OF_TIES:
             warnings.warn(

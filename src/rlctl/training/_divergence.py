@@ -3,13 +3,13 @@
 from torch import nn
 
 from rlctl._errors import RunError
-from rlctl.agents._team import Team
+from rlctl.learning._roster import Roster
 
 
-def require_finite(team: Team, step: int) -> None:
+def require_finite(roster: Roster, step: int) -> None:
     """A loss shows a weight that is NaN only at the next update, which may come after a save."""
-    team.check()
-    for seat, agent in team.learners.items():
+    roster.check()
+    for seat, agent in roster.agents.items():
         for part in agent._keeper.weights.parts(agent):
             is_network = isinstance(part.value, nn.Module)
             for name, weight in part.value.named_parameters(part.name) if is_network else ():

@@ -16,11 +16,11 @@ from rlctl._faults import faults_reported
 from rlctl.deploy._loading import open_trained
 from rlctl.deploy._player import Player
 from rlctl.deploy._policy_files import file_players
-from rlctl.envs import open_world
+from rlctl.envs import open_source
 from rlctl.runs._seats import require_same_seats
 from rlctl.training._baselines import cached_baselines
-from rlctl.training._episodes import Evaluation, play
 from rlctl.training._load_plot import load_plot
+from rlctl.training._playing import Evaluation, play
 from rlctl.training._process import torch_state
 from rlctl.training._rendering import drawing, recording
 
@@ -85,24 +85,24 @@ def evaluate(
             needs_env=True,
             needs_weights=policy is None,
         )
-        source, seats = trained.config.source, trained.folder.seats
+        recipe, seats = trained.config.recipe, trained.folder.seats
         if policy is None:
             players, step = trained.players(sample), trained.step
         else:
-            players, step = file_players(policy, trained.team, seats)
+            players, step = file_players(policy, trained.roster, seats)
         _give_command(players, desired_return, horizon)
 
-        draw = None if plot is None else stack.enter_context(load_plot(_path(plot), source, week))
+        draw = None if plot is None else stack.enter_context(load_plot(_path(plot), recipe, week))
         stack.enter_context(drawing(mode))
-        world = stack.enter_context(
-            open_world(source, seed=fresh_seed(seed), evaluation=True, render_mode=mode)
+        source = stack.enter_context(
+            open_source(recipe, seed=fresh_seed(seed), evaluation=True, render_mode=mode)
         )
-        require_same_seats(seats, world.seats)
-        film = None if video is None else stack.enter_context(recording(_path(video), world))
-        compared = source.citylearn_path is not None and (baselines or draw is not None)
-        others = cached_baselines(source, tell) if compared else []
+        require_same_seats(seats, source.seats)
+        film = None if video is None else stack.enter_context(recording(_path(video), source))
+        compared = recipe.citylearn_path is not None and (baselines or draw is not None)
+        others = cached_baselines(recipe, tell) if compared else []
 
-        count = episodes or (1 if mode or world.deterministic else _EPISODES)
+        count = episodes or (1 if mode or source.deterministic else _EPISODES)
 
         def announce(played: int) -> None:
             tell(f"Playing episode {min(played + 1, count):,} of {count:,}")
@@ -110,7 +110,7 @@ def evaluate(
         announce(0)
         torch.default_generator.manual_seed(seed % 2**63)  # whatever building the networks drew
         evaluation = play(
-            world,
+            source,
             players,
             step=step,
             episodes=count,
@@ -119,7 +119,7 @@ def evaluate(
             each_episode=announce,
         )
         if draw:
-            draw(trained.config.agent_name, world.series()["load"], others)
+            draw(trained.config.agent_name, source.series()["load"], others)
     return dataclasses.replace(evaluation, baselines=others)
 
 

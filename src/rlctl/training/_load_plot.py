@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from rlctl._errors import InputError, import_optional
-from rlctl.envs import EnvSource, Outcome
+from rlctl.envs import EnvRecipe, Outcome
 from rlctl.envs.citylearn import open_district
 from rlctl.envs.citylearn._schema import read_schema
 from rlctl.runs._writing import staged
@@ -20,16 +20,16 @@ Draw = Callable[[str, Sequence[float], Sequence[Outcome]], None]
 
 
 @contextmanager
-def load_plot(path: Path, source: EnvSource, week: int | None) -> Iterator[Draw]:
+def load_plot(path: Path, recipe: EnvRecipe, week: int | None) -> Iterator[Draw]:
     """Refuses what it can before any episode is played, and gives the function that draws."""
-    if source.citylearn_path is None:
-        raise InputError(f"Only CityLearn has a load to plot, and this is {source.name}.")
+    if recipe.citylearn_path is None:
+        raise InputError(f"Only CityLearn has a load to plot, and this is {recipe.name}.")
     if path.suffix.lower() not in _SUFFIXES:
         raise InputError(f"A plot's name must end in .png, .svg or .pdf, unlike {path}.")
     import_optional("matplotlib", "A plot", '"rlctl[plot]"')
-    hours = (read_schema(source.citylearn_path).get("seconds_per_time_step") or 3600) / 3600
+    hours = (read_schema(recipe.citylearn_path).get("seconds_per_time_step") or 3600) / 3600
     if week:
-        district = open_district(source.citylearn_path, source.args)
+        district = open_district(recipe.citylearn_path, recipe.args)
         ((first, last),) = district.simulation.env.episode_time_steps
         district.close()
         _week_of(last - first, week, hours)

@@ -6,8 +6,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
-from rlctl.agents._team import Team
-from rlctl.envs import Episode, World
+from rlctl.envs import Episode, Source
+from rlctl.learning._roster import Roster
 from rlctl.training._process import StopRequests
 
 
@@ -34,8 +34,8 @@ def next_multiple(step: int, every: int) -> float:
 
 
 class Loop:
-    def __init__(self, world: World, team: Team, total: int) -> None:
-        self.world, self.team, self.total = world, team, total
+    def __init__(self, source: Source, roster: Roster, total: int) -> None:
+        self.source, self.roster, self.total = source, roster, total
         self.requests = StopRequests()
         self.step = 0
         self.ended_early = False
@@ -63,8 +63,8 @@ class Loop:
         self._seconds, self._started = self.seconds, None
 
     def _advance(self, until: float, trackers: Sequence[Tracker]) -> None:
-        step, learners, update = self.world.step, self.team.learners, self.team.update
-        finished, requests = self.world.finished, self.requests
+        step, learners, update = self.source.step, self.roster.agents, self.roster.update
+        finished, requests = self.source.finished, self.requests
         while self.step < until and not requests.signal:
             self.step += step(learners)
             update()

@@ -64,9 +64,9 @@ class Metrics(Tracker):
         self.write("episode", step, {"return": episode.total, "length": episode.length, **agents})
 
     def run(self, loop: Loop) -> None:
-        loop.team.check()
-        figures = {name: agent.gauges.take() for name, agent in loop.team.learners.items()}
-        progress = {"updates": loop.team.updates, "seconds": round(loop.seconds, 3)}
+        loop.roster.check()
+        figures = {name: agent.gauges.take() for name, agent in loop.roster.agents.items()}
+        progress = {"updates": loop.roster.updates, "seconds": round(loop.seconds, 3)}
         self.write("train", loop.step, {**progress, **figures.get("", {"agents": figures})})
         self.due = next_multiple(loop.step, self._every)
 

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlctl._errors import InputError, RunError, pip_install
-from rlctl.envs import World
+from rlctl.envs import Source
 from rlctl.runs._writing import staged
 from rlctl.training._video import ENCODERS, INSTALL
 
@@ -46,16 +46,16 @@ def drawing(mode: str | None) -> Iterator[None]:
 
 
 @contextmanager
-def recording(path: Path, world: World) -> Iterator[Callable[[], None]]:
+def recording(path: Path, source: Source) -> Iterator[Callable[[], None]]:
     """Takes the first picture, and gives the function that takes each further one."""
     encoder = ENCODERS.get(path.suffix.lower())
     if encoder is None:
         raise InputError(f"A video's name must end in {' or '.join(ENCODERS)}, unlike {path}.")
-    first = _picture(world.render())
-    with staged([path]) as (draft,), encoder(draft, first.shape, world.render_fps) as add:
+    first = _picture(source.render())
+    with staged([path]) as (draft,), encoder(draft, first.shape, source.render_fps) as add:
 
         def film() -> None:
-            frame = _picture(world.render())
+            frame = _picture(source.render())
             if frame.shape != first.shape:
                 raise RunError(
                     f"The environment drew a picture of shape {first.shape} and then one of "

@@ -5,7 +5,7 @@ from typing import Any
 from torch import Tensor
 
 from rlctl._nested import leaves, map_leaves
-from rlctl.agents._team import Team
+from rlctl.learning._roster import Roster
 from rlctl.training._loop import Loop, Tracker
 
 _MOST = 16
@@ -14,8 +14,8 @@ _MOST = 16
 class Samples(Tracker):
     """Keeps between half of `_MOST` and all of it, evenly spread however long the run becomes."""
 
-    def __init__(self, team: Team) -> None:
-        self._learners = team.learners
+    def __init__(self, roster: Roster) -> None:
+        self._learners = roster.agents
         self.kept: dict[str, list[Any]] = {}
         self.due = self._gap = 1
 

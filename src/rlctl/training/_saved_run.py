@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from rlctl.agents._state import LAYOUT, MisfitError, require_keys
+from rlctl.learning._state import LAYOUT, MisfitError, require_keys
 from rlctl.training._loop import Loop, Tracker
 
 _PARTS = (
@@ -17,15 +17,15 @@ def checked(state: dict[str, Any], loop: Loop, trackers: Mapping[str, Tracker]) 
     if state["format"] == 1:
         state = state | {"weights": {}}
     require_keys(state, _PARTS)
-    require_keys(state["world"], loop.world.state(), "world")
-    require_keys(state["recorded"], loop.team.engine.state_dict(), "recorded")
+    require_keys(state["world"], loop.source.state(), "world")
+    require_keys(state["recorded"], loop.roster.engine.state_dict(), "recorded")
     streams = ("cpu", "cuda") if "cuda" in state["torch_streams"] else ("cpu",)
     require_keys(state["torch_streams"], streams, "torch_streams")
     require_keys(state["trackers"], trackers, "trackers")
     for name, tracker in trackers.items():
         require_keys(state["trackers"][name], tracker.state_dict(), f"trackers[{name!r}]")
-    require_keys(state["agents"], loop.team.learners, "agents")
-    for seat, agent in loop.team.learners.items():
+    require_keys(state["agents"], loop.roster.agents, "agents")
+    for seat, agent in loop.roster.agents.items():
         # Without it, an agent's state would be taken for one of format 1.
         if not (
             state["format"] == 1 or agent._keeper.is_overridden or LAYOUT in state["agents"][seat]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from rlctl.envs import Episode
-from rlctl.training._evaluator import Evaluator
+from rlctl.training._best import Evaluator
 from rlctl.training._loop import Loop, Tracker, next_multiple
 
 _GLANCE_SECONDS = 0.1
@@ -57,7 +57,7 @@ class Reporter(Tracker):
     def run(self, loop: Loop) -> None:
         self.due = min(self._glances.next(loop.step), max(self._evaluator.due, loop.step + 1))
         if self.listener:
-            evaluator, engine = self._evaluator, loop.team.engine
+            evaluator, engine = self._evaluator, loop.roster.engine
             recent = sum(self._recent) / len(self._recent) if self._recent else None
             evaluated = (evaluator.latest_step, evaluator.latest_return, evaluator.best_return)
             where = (engine.in_use, engine.device.type)

@@ -481,7 +481,7 @@ class Frame:
             return None
 
 
-Step = tuple[Callable[[Frame, Any], None], Any]
+TapeStep = tuple[Callable[[Frame, Any], None], Any]
 
 _BY_NAME: dict[str, Callable[[Frame, Any], None]] = {
     **dict.fromkeys(("NOP", "RESUME", "PRECALL", "PUSH_NULL"), Frame._ignore),
@@ -523,7 +523,7 @@ _BY_NAME: dict[str, Callable[[Frame, Any], None]] = {
 }
 
 
-def _step(instruction: dis.Instruction) -> Step | None:
+def _step(instruction: dis.Instruction) -> TapeStep | None:
     name, argument = instruction.opname, instruction.argval
     if name == "LOAD_ATTR" and sys.version_info >= (3, 12) and (instruction.arg or 0) & 1:
         name = "LOAD_METHOD"
@@ -552,9 +552,9 @@ def _step(instruction: dis.Instruction) -> Step | None:
 
 
 @lru_cache(maxsize=2048)
-def _steps_of(code: CodeType) -> dict[int, Step]:
+def _steps_of(code: CodeType) -> dict[int, TapeStep]:
     """What to do before the instruction at each offset."""
-    steps: dict[int, Step] = {}
+    steps: dict[int, TapeStep] = {}
     prefixes: list[int] = []
     for instruction in dis.get_instructions(code):
         prefixes.append(instruction.offset)

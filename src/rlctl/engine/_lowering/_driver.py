@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import torch
 
 from rlctl._nested import leaves, map_leaves
-from rlctl.engine._program import NoKernelError, Program, Step, Value, require
+from rlctl.engine._program import NoKernelError, Program, TapeStep, Value, require
 from rlctl.engine._torch_internals import operation_name
 from rlctl.engine._trace import Operation, Trace, View
 
@@ -64,10 +64,10 @@ def lower(trace: Trace, kernels: bool = True) -> Program:
     return program
 
 
-def call_to_torch(operation: Operation) -> Step:
+def call_to_torch(operation: Operation) -> TapeStep:
     outputs = [*leaves(operation.result, Value), *operation.written]
     inputs = leaves((operation.args, operation.kwargs), Value)
-    return Step("torch", [*outputs, *inputs], writes=tuple(range(len(outputs))), call=operation)
+    return TapeStep("torch", [*outputs, *inputs], writes=tuple(range(len(outputs))), call=operation)
 
 
 def _fill_with_bytes(out: Value, content: bytes) -> None:

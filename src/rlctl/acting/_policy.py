@@ -1,0 +1,72 @@
+"""The one module from raw observations to actions, which evaluation and export both use."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from rlctl.acting._actions import ActionList, ActionRange
+from rlctl.networks._features import Features
+from rlctl.networks._inference import Inference
+
+COMMAND = ("desired_return", "horizon")
+
+
+class Policy(nn.Module):
+    """`network` gives a score for each action of a list, or an action between -1 and 1.
+
+    `inputs` names what `forward` takes after the observation. `command` is the desired return and
+    horizon that an episode starts with, for a network that takes them.
+    """
+
+    def __init__(
+        self,
+        features: Features,
+        network: nn.Module,
+        actions: ActionList | ActionRange,
+        masked: bool = False,
+        command: Tensor | None = None,
+    ) -> None:
+        super().__init__()
+        self.features, self.network, self.actions = features, network, actions
+        self.masked, self.command = masked, command
+        self.inputs = (*(() if command is None else COMMAND), *(["action_mask"] if masked else []))
+
+    def forward(self, obs: Any, *inputs: Tensor) -> Tensor:
+        if len(inputs) != len(self.inputs):
+            raise TypeError(f"This policy takes ({', '.join(['obs', *self.inputs])}).")
+        command, mask = (inputs[:-1], inputs[-1]) if self.masked else (inputs, None)
+        return self.actions(self.network(self.features(obs), *command), self._listed(mask))
+
+    def _listed(self, mask: Tensor | None) -> Tensor | None:
+        """With one flag for each action of the list, which `mask` may have already."""
+        actions = self.actions
+        if mask is None or not isinstance(actions, ActionList) or actions.places is None:
+            return mask
+        follows_space = torch.jit.is_tracing() or mask.shape[-1] == actions.mask_size
+        return mask.bool().index_select(-1, actions.places) if follows_space else mask
+
+
+def try_out(
+    make: Callable[[], Policy], observations: Iterable[Any], device: torch.device
+) -> list[Tensor]:
+    """A new policy's action for each observation, with all legal. No random stream is moved."""
+    with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
+        torch.default_generator.manual_seed(0)
+        policy = make()
+        command = [] if policy.command is None else [*policy.command.to(device)[:, None]]
+        flags = getattr(policy.actions, "mask_size", 0)
+        masks = [torch.ones(1, flags, dtype=torch.bool, device=device)] * policy.masked
+        with Inference([policy]):
+            return [policy(obs, *command, *masks) for obs in observations]
+
+
+def after_step(desired_return: float, horizon: float, reward: float) -> tuple[float, float]:
+    """What is left of a command. The horizon stays at 1 or more, as it does in training."""
+    return desired_return - reward, max(horizon - 1, 1)
+
+
+def with_gumbel_noise(logits: Tensor) -> Tensor:
+    """The argmax of the result is a draw from softmax(logits)."""
+    return logits - (-torch.rand_like(logits).clamp(min=1e-30).log()).log()

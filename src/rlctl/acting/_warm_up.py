@@ -1,0 +1,39 @@
+"""The random actions before the first update, held for as long as the environment is slow."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rlctl.acting._actions import ActionRange
+
+
+class WarmUp:
+    """Holds each action for a heavy-tailed time (Dabney et al., 2021), within the `pace`.
+
+    Actions that change at each step cancel out in a slow system, such as a car in a valley.
+    Actions that are held throw a quick one, such as a legged robot, on its back.
+    """
+
+    def __init__(
+        self, actions: ActionRange, random: np.random.Generator, streams: int, most: int
+    ) -> None:
+        self._actions, self._random, self._most = actions, random, most
+        self._held = np.zeros((streams, actions.size), np.float32)
+        self._left = [0] * streams
+
+    def reset(self, stream: int) -> None:
+        self._left[stream] = 0
+
+    def choose(self, pace: int, stream: int) -> NDArray[np.float32]:
+        if not self._left[stream]:
+            self._held[stream] = self._actions.random(self._random)
+            self._left[stream] = min(int(1 / (1 - self._random.random())), pace, self._most)
+        self._left[stream] -= 1
+        return np.array(self._held[stream])
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"held": self._held, "left": list(self._left)}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._held[...], self._left = state["held"], list(state["left"])

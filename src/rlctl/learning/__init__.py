@@ -1,0 +1,1 @@
+"""What all agents share: base classes, settings, the roster, and saving. Private."""

@@ -1,0 +1,36 @@
+"""Builds what stands between an agent's observations and its networks, as the settings say."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from gymnasium import Space
+
+from rlctl._declaring import our_value
+from rlctl.networks._features import Features
+from rlctl.networks._normalizer import GuardedNormalizer, Normalizer
+from rlctl.networks._treatments import Treatment, by_content
+
+
+def goes_by_content(settings: Any) -> bool:
+    return bool(our_value(settings, "observations") == "auto")
+
+
+def features_for(settings: Any, space: Space[Any], treatments: Sequence[Treatment]) -> Features:
+    """`treatments` are the run's. Outside a run there are none, and the space alone decides."""
+    chosen = (treatments or by_content(space)) if goes_by_content(settings) else None
+    return Features(
+        space, settings.frame_stack, settings.normalize_obs, settings.convolutions, chosen
+    )
+
+
+def normalizer_for(settings: Any, features: Features) -> Normalizer | None:
+    if not settings.normalize_obs:
+        return None
+    return GuardedNormalizer(features) if goes_by_content(settings) else Normalizer(features)
+
+
+def fitted_to(normalizer: Any, state: dict[str, Any]) -> dict[str, Any]:
+    """An agent's state, which one in a user's own loop may have saved with observations=plain."""
+    if not isinstance(normalizer, GuardedNormalizer) or "normalizer" not in state:
+        return state
+    return state | {"normalizer": normalizer.fitted(state["normalizer"])}

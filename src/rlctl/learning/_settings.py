@@ -1,0 +1,147 @@
+"""How settings are declared, and the ones that agents share."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from rlctl._declaring import Added, AsBefore, Changed, leave_taken_names
+from rlctl.networks._layers import ACTIVATIONS
+
+
+@dataclass(frozen=True)
+class Rule:
+    meaning: str = ""
+    low: float | None = None
+    above: float | None = None
+    high: float | None = None
+    below: float | None = None
+    choices: Sequence[str] = ()
+    code: bool = False
+    training_only: bool = False
+    follows: str = ""
+    derive: Callable[[Mapping[str, Any]], Any] | None = None
+    as_before: AsBefore | None = None
+
+
+def setting(default: Any, meaning: str, **rule: Any) -> Any:
+    """A dataclass field with its meaning and limits.
+
+    `low` and `high` are inclusive limits and `above` and `below` exclusive ones, for a number or
+    each in a list. `choices` lists the allowed names. With `code`, the value may be `file.py:Name`,
+    which a stored run's policy needs too unless it is `training_only`.
+    A setting that `follows` another takes that one's value unless it is given its own. `derive`
+    computes the default from the other settings, once, when a run is created.
+
+    A subclass changes a default by declaring the field again, as `lr: float = 3e-4`.
+    """
+    # By keyword only, or it would move the released arguments of each subclass's constructor.
+    later: dict[str, Any] = {"kw_only": True} if isinstance(rule.get("as_before"), Added) else {}
+    return field(default=default, metadata={"rule": Rule(meaning, **rule)}, **later)
+
+
+def share_of_steps(share: float) -> Callable[[Mapping[str, Any]], int]:
+    return lambda settings: max(1, round(share * settings["steps"]))
+
+
+@dataclass(frozen=True)
+class AgentSettings:
+    hidden: tuple[int, ...] = setting((64, 64), "Units in each hidden layer", low=1)
+    activation: str = setting("relu", "Between the layers", choices=tuple(ACTIVATIONS))
+    layer_norm: bool = setting(False, "Normalise hidden layers; for an actor-critic, the critics'")
+    network: str = setting("", "Your own module in place of the layers: file.py:Class", code=True)
+    convolutions: bool = setting(True, "Encode observations that look like images with them")
+    frame_stack: int = setting(1, "Observations that the network sees at once", low=1, high=256)
+    normalize_obs: bool = setting(True, "Scale observations by their running mean and variance")
+    observations: str = setting(
+        "auto",
+        "auto tells tables and codes from images, and leaves wild readings out; plain does not",
+        choices=("auto", "plain"),
+        as_before=Added("plain", kept_for=("agent", "network", "objective")),
+    )
+    batch_size: int = setting(64, "Samples in an update", low=1, high=2**20)
+    lr: float = setting(1e-3, "Adam's learning rate", above=0)
+    lr_end_share: float = setting(
+        0.05, "The share of it that is left after lr_steps", low=0, high=1
+    )
+    lr_steps: int = setting(1, "Steps over which it falls", low=1, derive=share_of_steps(1))
+    adam_betas: tuple[float, float] = setting((0.9, 0.999), "Adam's decay rates", low=0, below=1)
+    adam_eps: float = setting(1e-8, "Adam's epsilon", above=0)
+    max_grad_norm: float = setting(0.0, "Gradients are clipped to this norm; 0 is off", low=0)
+    mask_order: str = setting(
+        "space",
+        "Whether a mask's flags follow a Discrete space, or your list of its actions",
+        choices=("space", "list"),
+        as_before=Added("list"),
+    )
+    schedule_by: str = setting(
+        "run",
+        "In a team, whether schedules count the run's steps, or each agent's own",
+        choices=("run", "agent"),
+        as_before=Added("agent"),
+    )
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        leave_taken_names(cls)
+
+
+@dataclass(frozen=True)
+class ReplaySettings(AgentSettings):
+    gamma: float = setting(0.99, "The discount for each step", low=0, high=1)
+    reward_scale: float | str = setting(
+        "auto",
+        "Rewards are multiplied by this for learning; auto makes their units not matter",
+        above=0,
+        choices=("auto",),
+        as_before=Changed(1.0, kept_for=("agent", "objective")),
+    )
+    buffer_size: int = setting(100_000, "Transitions kept; 0 keeps them all", low=0, high=2**31)
+    learning_starts: int = setting(1000, "Steps of random actions before the first update", low=0)
+    wait_until_full: bool = setting(False, "Also make no update until the buffer is full")
+    train_every: int = setting(1, "Steps between rounds of updates", low=1)
+    updates: int = setting(1, "Updates in a round", low=1)
+    target_every: int = setting(1, "Updates between moves of the target; 0 is once a round", low=0)
+    tau: float = setting(0.02, "The share of the way that it moves; 1 copies", above=0, high=1)
+    n_step: int = setting(1, "Steps of real reward in a target", low=1, high=1000)
+    replace: bool = setting(True, "Sample with replacement")
+    prioritized: bool = setting(False, "Sample in proportion to the last error")
+    priority_alpha: float = setting(0.6, "The power that priorities are raised to", low=0, high=1)
+    priority_beta: float = setting(0.4, "The first power of the importance weights", low=0, high=1)
+    beta_steps: int = setting(1, "Steps in which it rises to 1", low=1, derive=share_of_steps(1))
+
+
+@dataclass(frozen=True)
+class ActionListSettings:
+    actions: tuple[Any, ...] = setting(
+        (), "For Box or MultiDiscrete actions: those to choose among"
+    )
+    action_bins: int = setting(0, "Or a grid, with this many values along each dimension", low=0)
+
+
+@dataclass(frozen=True)
+class EpsilonSettings:
+    epsilon_start: float = setting(1.0, "The first chance of a random action", low=0, high=1)
+    epsilon_end: float = setting(0.02, "The last", low=0, high=1)
+    epsilon_steps: int = setting(1, "Steps between the two", low=1, derive=share_of_steps(0.2))
+    epsilon_episodes: int = setting(0, "Or episodes between the two, if above 0", low=0)
+    epsilon_repeat: int = setting(1, "A random action is held for up to so many steps", low=1)
+
+
+@dataclass(frozen=True)
+class ActorCriticSettings(ReplaySettings):
+    actor_hidden: tuple[int, ...] = setting((), "The actor's own sizes", low=1, follows="hidden")
+    critic_hidden: tuple[int, ...] = setting((), "The critic's own sizes", low=1, follows="hidden")
+    actor_lr: float = setting(0.0, "The actor's own learning rate", above=0, follows="lr")
+    critic_lr: float = setting(0.0, "The critic's own learning rate", above=0, follows="lr")
+    action_layer: int = setting(1, "The critic's layer that the action enters", low=1, high=2)
+
+
+@dataclass(frozen=True)
+class NoiseSettings:
+    action_scale: float = setting(1.0, "The share of the range that is used", above=0, high=1)
+    noise: str = setting("gaussian", "Or Ornstein-Uhlenbeck", choices=("gaussian", "ou"))
+    noise_sigma: float = setting(0.2, "Its deviation, where the range used is -1 to 1", low=0)
+    noise_theta: float = setting(0.15, "How fast ou noise returns to 0", low=0, high=1)
+    noise_start: float = setting(1.0, "The first factor on the noise", low=0)
+    noise_end: float = setting(1.0, "The last", low=0)
+    noise_steps: int = setting(1, "Steps between the two", low=1, derive=share_of_steps(1))

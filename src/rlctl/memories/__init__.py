@@ -1,0 +1,1 @@
+"""What agents keep of their steps, and the batches that they learn from. Private."""

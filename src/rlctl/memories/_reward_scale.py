@@ -1,0 +1,122 @@
+"""What `reward_scale="auto"` does to replayed rewards, so that their units do not matter.
+
+    reward' = (reward - (1 - discount) * centre) / unit
+
+makes every value (value - centre) / unit, with terminations and n-step windows too, so the best
+policy is the same for any centre and unit. The buffer keeps the rewards as they came.
+"""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from rlctl.engine._shared import Shared
+from rlctl.memories._tally import Moments, Tally
+
+_SPREAD = 10.0  # of returns, in the units that an agent learns in
+_REACH = 30.0  # in those units, the most that one step's reward can be
+_LONGEST_HORIZON = 1000
+_ROUNDING = 1e-7  # a smaller share of the centre is lost in a batch's float32
+_SMALLEST_UNIT = 1e-37  # whose inverse float32 still holds
+_TOGETHER = 512  # rewards are counted in bulk, which leaves a step little to do
+
+
+def centre_and_unit(
+    going: Moments, ending: Moments, changes: int, gamma: float
+) -> tuple[float, float]:
+    """From the rewards of steps that go on and that terminate, and how often the reward changed.
+
+    A step uses up 1 - gamma of a return, or all that is left if it terminates. The centre is the
+    reward for each return used up, and the spread is that of what the centre does not explain.
+    """
+    steps = going.joined(ending)
+    used = going.size * (1 - gamma) + ending.size
+    centre = steps.size * steps.mean / used if used else 0.0
+    usual = (1 - gamma) * centre
+    squares = going.squares_about(usual) + ending.squares_about(centre)
+    spread = math.sqrt(squares / max(used, steps.size / _LONGEST_HORIZON))
+    farthest = max(going.farthest_from(usual), ending.farthest_from(centre))
+    # A sparse reward's returns hardly spread. It is about 1 whenever it comes.
+    change = min(math.sqrt(steps.squares / max(changes, 1)), steps.high - steps.low)
+    unit = max(spread / _SPREAD, farthest / _REACH, change)
+    # Where the reward has never varied, the first termination will be about a centre away.
+    return centre, unit if unit > _ROUNDING * abs(centre) else abs(centre) / _REACH
+
+
+class RewardScale:
+    """Counts an agent's rewards, and rescales those of its batches within a recorded function."""
+
+    def __init__(self, gamma: float, n_step: int, device: torch.device) -> None:
+        self._gamma, self._n_step = gamma, n_step
+        self._going, self._ending = Tally(), Tally()
+        self._waiting: tuple[list[float], list[float]] = ([], [])  # by whether they terminated
+        self._counted, self._until_count = 0, 1
+        self._last, self._changes = math.inf, -1  # the first reward is no change
+        self._is_on = True
+        self._terms = Shared.zeros((3,), device)  # the centre, 1 / unit, and the largest reward'
+        self._terms.set([0, 1, math.inf])
+
+    def add(self, reward: float, terminated: bool) -> None:
+        if not self._is_on:
+            return
+        reward = float(reward)
+        self._waiting[1 if terminated else 0].append(reward)
+        self._until_count -= 1
+        if reward != self._last:
+            self._last = reward
+            self._changes += 1
+            if self._changes == 1:  # until now there was nothing to take a unit from
+                self._until_count = 0
+        if not self._until_count:
+            self._count()
+
+    def _count(self) -> None:
+        going, ending = self._going, self._ending
+        for tally, rewards in zip((going, ending), self._waiting, strict=True):
+            tally.add(rewards)
+            self._counted += len(rewards)
+            rewards.clear()
+        self._until_count = min(1 + self._counted // 8, _TOGETHER)
+        # A prize at the end is often far beyond the steps' rewards, and is believed at once.
+        limit = going.limit(beside=ending.largest)
+        moments = going.moments(limit), ending.moments(max(limit, ending.limit()))
+        centre, unit = centre_and_unit(*moments, self._changes, self._gamma)
+        if unit:
+            self._terms.set([centre, 1 / max(unit, _SMALLEST_UNIT), self._n_step * _REACH])
+
+    def rescaled(self, reward: Tensor, discount: Tensor) -> Tensor:
+        """The limit binds only a reward that is wild, or a record that is yet to be counted."""
+        centre, factor, limit = self._terms.tensor
+        return ((reward - (1 - discount) * centre) * factor).maximum(-limit).minimum(limit)
+
+    def in_users_units(self, value: Tensor) -> Tensor:
+        centre, factor, _ = self._terms.tensor
+        return value.detach() / factor + centre
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "going": self._going.state_dict(),
+            "ending": self._ending.state_dict(),
+            "waiting": [list(rewards) for rewards in self._waiting],
+            "counted": self._counted,
+            "until_count": self._until_count,
+            "last": self._last,
+            "changes": self._changes,
+            "is_on": self._is_on,
+            "terms": self._terms.array,
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._going.load_state_dict(state["going"])
+        self._ending.load_state_dict(state["ending"])
+        self._waiting = (list(state["waiting"][0]), list(state["waiting"][1]))
+        self._counted, self._until_count = state["counted"], state["until_count"]
+        self._last, self._changes, self._is_on = state["last"], state["changes"], state["is_on"]
+        self._terms.set(state["terms"])
+
+    @classmethod
+    def state_when_off(cls) -> dict[str, Any]:
+        """With this state, rewards stay as they are for good."""
+        return cls(1, 1, torch.device("cpu")).state_dict() | {"is_on": False}

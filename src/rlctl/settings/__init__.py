@@ -1,0 +1,1 @@
+"""From what users type and save to one checked config. Private."""

@@ -1,0 +1,51 @@
+"""Agents by name. None is imported until it is asked for."""
+
+import importlib
+import re
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from rlctl._errors import InputError, suggest
+from rlctl._user_code import load_named, names_code, require_named
+
+if TYPE_CHECKING:
+    from rlctl.learning._agent import Agent
+
+
+class Entry(NamedTuple):
+    class_name: str
+    actions: str
+
+
+_CHOICES = "Discrete, MultiDiscrete, MultiBinary; Box as a list or grid"
+AGENTS = {
+    "dqn": Entry("DQN", _CHOICES),
+    "expected-sarsa": Entry("ExpectedSarsa", _CHOICES),
+    "action-q": Entry("ActionQ", _CHOICES),
+    "udrl": Entry("UDRL", "Discrete, MultiDiscrete, MultiBinary, Box"),
+    "ddpg": Entry("DDPG", "Box"),
+    "td3": Entry("TD3", "Box"),
+    "sac": Entry("SAC", "Box"),
+}
+
+
+def as_listed(agent: Any) -> Any:
+    """Papers write DQN and Expected SARSA."""
+    name = re.sub(r"[ _]", "-", agent.strip().lower()) if isinstance(agent, str) else ""
+    return name if name in AGENTS else agent
+
+
+def agent_class(agent: Any) -> type["Agent"]:
+    from rlctl.learning._agent import Agent
+
+    found = agent
+    if isinstance(agent, str):
+        if agent in AGENTS:
+            module = importlib.import_module(f"rlctl.agents._{agent.replace('-', '_')}")
+            return getattr(module, AGENTS[agent].class_name)
+        require_named(agent, "agent")
+        if not names_code(agent):
+            raise InputError(f"There is no agent {agent}. {suggest(agent, AGENTS)}")
+        found = load_named(agent, "agent")
+    if not (isinstance(found, type) and issubclass(found, Agent)):
+        raise InputError(f"{agent} is no agent. Derive it from rlctl.agents.ReplayAgent or Agent.")
+    return found

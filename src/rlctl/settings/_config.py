@@ -1,0 +1,198 @@
+"""Merges defaults, the preset and the user's settings into a run's complete, checked config."""
+
+import dataclasses
+import difflib
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from rlctl._declaring import Added
+from rlctl._errors import InputError
+from rlctl._nested import merged
+from rlctl._trust import Untrusted
+from rlctl._user_code import name_of
+from rlctl.envs import EnvRecipe
+from rlctl.learning._agent import Agent
+from rlctl.settings._as_before import (
+    kept_for_loops,
+    later_settings,
+    predated_by,
+    unstated,
+    values_as_before,
+)
+from rlctl.settings._catalogue import AGENTS, agent_class, as_listed
+from rlctl.settings._presets import find_preset
+from rlctl.settings._run import RunSettings
+from rlctl.settings._schema import Setting, schema_of
+
+Layer = Mapping[str, Any]
+
+# What people who come from other toolkits type.
+_OTHER_NAMES = {
+    "learning_rate": "lr",
+    "total_timesteps": "steps",
+    "n_timesteps": "steps",
+    "net_arch": "hidden",
+    "train_freq": "train_every",
+    "gradient_steps": "updates",
+    "target_update_interval": "target_every",
+    "exploration_final_eps": "epsilon_end",
+    "exploration_initial_eps": "epsilon_start",
+    "n_envs": "num_envs",
+    "env_kwargs": "env_args",
+}
+
+
+@dataclass(frozen=True)
+class Config:
+    """From Python, the agent, the environment and other code may be objects rather than names."""
+
+    kind: type[Agent]
+    run: RunSettings
+    agent: Any
+    preset_name: str
+    given: Collection[str] = field(default=(), compare=False)  # the settings that the user chose
+    untrusted: Untrusted = field(default=Untrusted(), compare=False)
+
+    @property
+    def schema(self) -> dict[str, Setting]:
+        return _schema(self.kind)
+
+    @property
+    def values(self) -> dict[str, Any]:
+        return {**vars(self.run), **vars(self.agent)}
+
+    @property
+    def recipe(self) -> EnvRecipe:
+        run = self.run
+        return EnvRecipe(run.env, run.env_args, run.wrappers, run.delay_reward, self.untrusted)
+
+    @property
+    def agent_name(self) -> str:
+        return name_of(self.run.agent)
+
+
+def resolve(
+    layers: Sequence[Layer],
+    presets: bool = True,
+    defaults: Layer | None = None,
+    for_loop: bool = False,
+) -> Config:
+    """Later layers win. `presets` is off for a stored config, which is complete already.
+
+    `defaults` are those of an earlier version. A setting that is newer than they are, or than a
+    complete config among the layers, is as before unless it is given.
+    """
+    agent = as_listed(_last(layers, "agent"))
+    if not agent:
+        raise InputError(f"Name an agent: {', '.join(AGENTS)}, or file.py:Class.")
+    kind = agent_class(agent)
+    schema = _schema(kind)
+    given = [_checked(layer, schema, agent) for layer in (*layers, {"agent": agent})]
+    preset_name = ""
+    preset: Layer = {}
+    if presets and isinstance(agent, str):
+        env, choice = _last(given, "env"), _last(given, "preset", True)
+        preset_name, preset = find_preset(agent, choice, _env_keys(env))
+
+    predated = [] if presets else later_settings(schema)
+    if for_loop:
+        predated += kept_for_loops(schema)
+    if defaults is not None:
+        predated += [name for name in later_settings(schema) if name not in defaults]
+        schema |= {
+            n: dataclasses.replace(schema[n], default=defaults[n]) for n in schema.keys() & defaults
+        }
+    values = {name: s.checked(s.default) for name, s in schema.items() if s.has_default}
+    chosen: dict[str, Any] = {}
+    for layer in given:
+        chosen = merged(_without_followers(chosen, repeats(chosen, schema), layer, schema), layer)
+        predated += predated_by(layer, schema)
+    for layer in (_checked(preset, schema, agent), chosen):
+        values = merged(_without_followers(values, list(values), layer, schema), layer)
+    is_pinned = "reward_scale" in preset and "reward_scale" not in chosen
+    if is_pinned and values["wrappers"] and values["preset"] is True:
+        values |= _for_other_units(schema, kind, values, predated)
+    before = values_as_before(schema, kind, values, predated)
+    values |= {name: value for name, value in before.items() if name not in chosen}
+    for name, setting in schema.items():
+        if name not in values:
+            derive = setting.rule.derive
+            values[name] = derive(values) if derive else values[setting.rule.follows]
+
+    def build(settings_class: type, values: Layer) -> Any:
+        return settings_class(
+            **{f.name: values[f.name] for f in dataclasses.fields(settings_class)}
+        )
+
+    run = build(RunSettings, values | _in_place_of_the_users(schema))
+    return Config(kind, run, build(kind.Settings, values), preset_name, frozenset(chosen))
+
+
+def _for_other_units(
+    schema: dict[str, Setting], kind: type[Agent], values: Layer, predated: Collection[str]
+) -> dict[str, Any]:
+    """A wrapper may change the units that a preset's fixed reward_scale was chosen for."""
+    default = {"reward_scale": schema["reward_scale"].default}
+    is_as_before = "reward_scale" in values_as_before(schema, kind, {**values, **default}, predated)
+    return {} if is_as_before else default
+
+
+def repeats(layer: Layer, schema: dict[str, Setting]) -> list[str]:
+    """The followers that only repeat their leader, as a run's config.toml does lr as actor_lr.
+
+    What `rlctl config` prints has none: it leaves out the values that come from others.
+    """
+    left_out = [schema[name] for name in unstated(layer, schema) if name != "env"]
+    is_template = all(each.rule.derive or each.rule.follows for each in left_out)
+    if is_template and unstated(layer, schema):
+        return []
+    leaders = {name: schema[name].rule.follows for name in layer if name in schema}
+    return [name for name, leader in leaders.items() if leader and layer[name] == layer.get(leader)]
+
+
+def _in_place_of_the_users(schema: dict[str, Setting]) -> dict[str, Any]:
+    """The run is as before in each added setting whose name the user's agent has taken."""
+    return {
+        name: setting.checked(setting.rule.as_before.value)
+        for name, setting in schema_of(RunSettings).items()
+        if isinstance(setting.rule.as_before, Added) and not schema[name].is_ours
+    }
+
+
+def _schema(kind: type[Agent]) -> dict[str, Setting]:
+    schema = {**schema_of(RunSettings), **schema_of(kind.Settings)}
+    return schema | {"steps": dataclasses.replace(schema["steps"], default=kind.default_steps)}
+
+
+def _last(layers: Sequence[Layer], name: str, default: Any = None) -> Any:
+    return next((layer[name] for layer in reversed(layers) if name in layer), default)
+
+
+def _env_keys(env: Any) -> list[str]:
+    return [EnvRecipe(env).name, EnvRecipe(env).family] if env else []
+
+
+def _checked(layer: Layer, schema: dict[str, Setting], agent: Any) -> dict[str, Any]:
+    checked = {}
+    for name, value in layer.items():
+        if name not in schema:
+            owner = getattr(agent, "__name__", agent)
+            raise InputError(f"{owner} has no setting {name}. {_nearest(name, schema)}")
+        is_object = name in ("agent", "env") and (callable(value) or hasattr(value, "step"))
+        checked[name] = value if is_object else schema[name].checked(value)
+    return checked
+
+
+def _nearest(name: str, schema: dict[str, Setting]) -> str:
+    known = {other: ours for other, ours in _OTHER_NAMES.items() if ours in schema}
+    near = difflib.get_close_matches(name.lower(), [*schema, *known], n=1)
+    return f"Did you mean {known.get(near[0], near[0])}?" if near else "`rlctl config` lists them."
+
+
+def _without_followers(
+    values: Layer, names: Sequence[str], layer: Layer, schema: dict[str, Setting]
+) -> dict[str, Any]:
+    """Drops those of `names` that follow a setting which `layer` gives."""
+    dropped = [name for name in names if schema[name].rule.follows in layer]
+    return {name: value for name, value in values.items() if name not in dropped}

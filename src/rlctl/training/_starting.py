@@ -1,0 +1,189 @@
+"""Starting a run, and taking one up again."""
+
+import dataclasses
+import os
+import tomllib
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+
+from rlctl._errors import InputError, RlctlWarning
+from rlctl._faults import faults_reported
+from rlctl.engine._engine import Engine
+from rlctl.envs import Source, open_source
+from rlctl.learning._agent import Agent
+from rlctl.runs._building import DEVICE_OF, build_roster, choose_device
+from rlctl.runs._checkpoint import has_checkpoint, read_checkpoint, write_checkpoint
+from rlctl.runs._folder import RunFolder
+from rlctl.runs._inheriting import inherited_settings
+from rlctl.runs._opening import stored_config
+from rlctl.runs._seats import require_same_seats
+from rlctl.runs._treatments import treated_as_in, treated_seats
+from rlctl.runs._weights import load_initial_weights, load_weights
+from rlctl.settings._config import Config, resolve
+from rlctl.settings._config_text import config_text, read_config
+from rlctl.settings._files import read_settings
+from rlctl.training._best import Callback
+from rlctl.training._metrics import tensorboard_writer_class
+from rlctl.training._process import torch_state
+from rlctl.training._trainer import Run, Trainer
+
+PathLike = str | os.PathLike[str]
+
+# None of these changes what is learned, beyond rounding.
+_CHANGEABLE = (
+    *("steps", "device", "engine", "threads", "workers", "tensorboard"),
+    *("checkpoint_every", "eval_every", "eval_max_steps", "final_episodes"),
+)
+_DECIDE_A_SCORE = ("env", "env_args", "wrappers", "eval_max_steps")
+
+
+def train(
+    agent: str | type[Agent] | None = None,
+    env: Any = None,
+    *,
+    out: PathLike | None = None,
+    config: PathLike | None = None,
+    init_from: PathLike | None = None,
+    callback: Callback | None = None,
+    **settings: Any,
+) -> Run:
+    """Train `agent` on `env` (a name, or a function that builds one), in the folder `out`.
+
+    `settings` win over the file `config`, which wins over the preset. `init_from` is a run whose
+    best weights to start from. `callback` gets each evaluation, and ends the run by returning True.
+    Ctrl-C saves the run before it raises KeyboardInterrupt.
+    """
+    named = {key: value for key, value in {"agent": agent, "env": env}.items() if value is not None}
+    layers = [read_config(config) if config else {}, settings | named]
+    with started(layers, out, init_from) as training:
+        return training.run(callback)
+
+
+def resume(
+    run: PathLike,
+    steps: int | None = None,
+    *,
+    callback: Callback | None = None,
+    trust_code: bool = False,
+    **changes: Any,
+) -> Run:
+    """Go on from a run's last checkpoint as if it had never stopped, to `steps` in all.
+
+    `changes` may name the run's own code again (`env=...`), which `trust_code=True` also allows,
+    or change where it runs (`device`, `engine`, `threads`).
+    """
+    with reopened(
+        run, changes | ({} if steps is None else {"steps": steps}), trust_code
+    ) as training:
+        return training.run(callback)
+
+
+@contextmanager
+def started(
+    layers: Sequence[Mapping[str, Any]], out: PathLike | None, init_from: PathLike | None = None
+) -> Iterator[Trainer]:
+    """Everything that can be refused is refused before the folder is made."""
+    config = resolve(layers)
+    if not config.run.env:
+        raise InputError("Name an environment, as in --env CartPole-v1.")
+    if out is not None:
+        RunFolder(out).require_free()
+    if config.run.tensorboard:
+        tensorboard_writer_class()
+    origin = None if init_from is None else RunFolder(init_from)
+    if origin:
+        config = treated_as_in(origin, resolve([inherited_settings(config, origin), *layers]))
+    with _open_source(config) as source:
+        text = config_text(config)
+        if origin:
+            require_same_seats(origin.seats, source.seats, weights_only=True)
+        seats = treated_seats(config, source, origin)
+        engine = Engine(config.run.engine, choose_device(config, seats))
+        roster = build_roster(config, seats, engine, source.streams)
+        if origin:
+            load_weights(roster, origin, "best", to_start_from=True)
+        name = config.recipe.name
+        folder = RunFolder.unused(config.agent_name, name) if out is None else RunFolder(out)
+        with folder.locked():
+            folder.require_free()
+            folder.describe(seats, origin.path if origin else None)
+            if origin:
+                write_checkpoint(folder.initial, {"agents": roster.weights()})
+            folder.write_config(text)
+            yield Trainer(config, folder, source, roster)
+
+
+@contextmanager
+def reopened(run: PathLike, changes: Mapping[str, Any], trust_code: bool) -> Iterator[Trainer]:
+    folder = RunFolder(run)
+    config = stored_config(
+        folder, changes, trust_code=trust_code, needs_env=True, trains=True, changeable=_CHANGEABLE
+    )
+    config = _with_fitting_engine(config, changes)
+    if config.run.tensorboard:
+        tensorboard_writer_class()
+    with _open_source(config) as source, folder.locked():
+        require_same_seats(folder.seats, source.seats)
+        state = read_checkpoint(folder.last) if has_checkpoint(folder.last) else {}
+        if config.run.steps < state.get("step", 0) - source.streams + 1:
+            raise InputError(f"The run is at step {state['step']:,} already. --steps is the total.")
+        engine = _engine_to_resume_on(config, source, state.get("device"), changes)
+        roster = build_roster(config, folder.seats, engine, source.streams)
+        training = Trainer(config, folder, source, roster)
+        if state:
+            training.restore(state, keep_fallbacks="engine" not in changes)
+        elif folder.has_initial:
+            load_initial_weights(roster, folder)
+        del state
+        if changes:
+            text = config_text(config)
+            if _scores_differ(folder, text):
+                training.score_best_again()
+            folder.write_config(text)
+        yield training
+
+
+def _scores_differ(folder: RunFolder, new_config: str) -> bool:
+    old, new = read_settings(folder.config_file), tomllib.loads(new_config)
+    return any(old.get(name) != new[name] for name in _DECIDE_A_SCORE)
+
+
+@contextmanager
+def _open_source(config: Config) -> Iterator[Source]:
+    run = config.run
+    with (
+        faults_reported(),
+        torch_state(run.seed, run.threads),
+        open_source(
+            config.recipe, seed=run.seed, num_envs=run.num_envs, workers=run.workers
+        ) as source,
+    ):
+        yield source
+
+
+def _with_fitting_engine(config: Config, changes: Mapping[str, Any]) -> Config:
+    """Where the user changes only one of engine and device, the other gives way if it must."""
+    run, changed = config.run, changes.keys() & {"device", "engine"}
+    if len(changed) == 1 and run.device not in ("auto", DEVICE_OF.get(run.engine, run.device)):
+        other: dict[str, Any] = {"engine" if "device" in changed else "device": "auto"}
+        return dataclasses.replace(config, run=dataclasses.replace(run, **other))
+    return config
+
+
+def _engine_to_resume_on(
+    config: Config, source: Source, last_device: str | None, changes: Mapping[str, Any]
+) -> Engine:
+    """`auto` keeps the device that it chose, unless the user or this machine says otherwise."""
+    run = config.run
+    device = DEVICE_OF.get(run.engine, last_device) if run.device == "auto" else run.device
+    if device is None or "device" in changes or changes.get("engine") in DEVICE_OF:
+        return Engine(run.engine, choose_device(config, source.seats))
+    if device == "cuda" and not torch.cuda.is_available():
+        message = "The run was on a GPU, and there is none here. It goes on on the CPU."
+        warnings.warn(message, RlctlWarning, stacklevel=2)
+        return Engine("eager" if run.engine == "eager" else "native")
+    return Engine(run.engine, device)

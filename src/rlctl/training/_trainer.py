@@ -1,0 +1,191 @@
+"""One sitting of a run: the loop with its trackers, its checkpoint, and how it ends."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from rlctl._errors import RlctlWarning
+from rlctl._signals import excused
+from rlctl.envs import Source, corrections_since
+from rlctl.learning._roster import Roster
+from rlctl.runs._checkpoint import write_checkpoint
+from rlctl.runs._folder import RunFolder
+from rlctl.runs._weights import refusing, weights_apart
+from rlctl.settings._config import Config
+from rlctl.training._best import Callback, Evaluator
+from rlctl.training._divergence import require_finite
+from rlctl.training._loop import Loop, Tracker
+from rlctl.training._metrics import Metrics
+from rlctl.training._process import torch_state
+from rlctl.training._samples import Samples
+from rlctl.training._saved_run import checked
+from rlctl.training._timers import Progress, Reporter, Saver
+
+
+@dataclass(frozen=True)
+class Run:
+    """`return_mean` is that of the best checkpoint, on `episodes` episodes that did not choose it.
+
+    With final_episodes=0, or where all episodes are the same, it is the score that chose it.
+    """
+
+    path: Path
+    steps: int
+    updates: int
+    train_seconds: float
+    engine: str
+    device: str
+    return_mean: float
+    episodes: int
+    best_step: int
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+
+class Interrupted(KeyboardInterrupt):
+    """A signal stopped the run, and it was saved."""
+
+    def __init__(self, path: Path, step: int, signal: int) -> None:
+        super().__init__(f"Stopped at step {step:,}. rlctl.resume({str(path)!r}) goes on.")
+        self.path, self.step, self.signal = path, step, signal
+
+
+class Trainer:
+    """One sitting of a run, from a new team or a restored one to the last checkpoint."""
+
+    def __init__(self, config: Config, folder: RunFolder, source: Source, roster: Roster) -> None:
+        self.config, self.folder, self.roster = config, folder, roster
+        self.loop = Loop(source, roster, config.run.steps)
+        self.saved_step = 0
+        self._metrics = Metrics(folder.metrics_file, config.run.log_every, config.run.tensorboard)
+        self._samples = Samples(roster)
+        self._evaluator = Evaluator(config, folder, roster, self._metrics, self._samples)
+        self._reporter = Reporter(self._evaluator)
+        self._trackers: dict[str, Tracker] = {
+            "samples": self._samples,
+            "metrics": self._metrics,
+            "evaluator": self._evaluator,
+            "reporter": self._reporter,
+        }
+        self._torch_streams: dict[str, torch.Tensor] = {}
+
+    @property
+    def is_finished(self) -> bool:
+        return self._evaluator.latest_step >= self.loop.total
+
+    def run(
+        self, callback: Callback | None = None, progress: Callable[[Progress], None] | None = None
+    ) -> Run:
+        self._evaluator.callback, self._reporter.listener = callback, progress
+        device = self.roster.engine.device.type
+        with torch_state(self.config.run.seed, self.config.run.threads, device):
+            if not self.is_finished:
+                self._train()
+            return self._result()
+
+    def _train(self) -> None:
+        loop = self.loop
+        self.roster.warn_of_unsaved()
+        self._set_torch_streams()
+        self._metrics.open(loop.step)
+        try:
+            with loop.requests:
+                saver = Saver(self.config.run.checkpoint_every, loop.step, self.save)
+                loop.run([*self._trackers.values(), saver])
+                if loop.requests.signal:
+                    self.save()
+                else:
+                    self._finish()
+        finally:
+            self._metrics.close()
+        if loop.requests.signal:
+            raise Interrupted(self.folder.path, loop.step, loop.requests.signal)
+
+    def _finish(self) -> None:
+        """Saves before the closing evaluation, so that no fault in that can lose the policy."""
+        for tracker in (self._samples, self._metrics):
+            if tracker.due <= self.loop.step:
+                tracker.run(self.loop)
+        self.save()
+        self.roster.engine.audit()
+        if self._evaluator.latest_step < self.loop.step:
+            self._evaluator.run(self.loop)
+            self.save(same_buffers=True)
+        self._reporter.run(self.loop)
+
+    def _result(self) -> Run:
+        loop, engine, evaluator = self.loop, self.roster.engine, self._evaluator
+        facts = (loop.step, self.roster.updates, loop.seconds, engine.in_use, engine.device.type)
+        if not self.config.run.final_episodes or loop.source.deterministic:
+            return Run(self.folder.path, *facts, evaluator.best_return, 0, evaluator.best_step)
+        best = evaluator.score_best(self.roster)
+        return Run(self.folder.path, *facts, best.return_mean, best.episodes, best.step)
+
+    def score_best_again(self) -> None:
+        self._evaluator.score_best_again(self.loop)
+
+    @excused()
+    def save(self, same_buffers: bool = False) -> None:
+        loop, engine = self.loop, self.roster.engine
+        require_finite(self.roster, loop.step)
+        streams = {"cpu": torch.get_rng_state()}
+        if engine.device.type == "cuda":
+            streams["cuda"] = torch.cuda.get_rng_state()
+        agents = self.roster.state_dict()
+        self.roster.warn_of_unsaved()
+        state = {
+            "step": loop.step,
+            "seconds": loop.seconds,
+            "agents": agents,
+            "weights": weights_apart(self.roster, agents),
+            "samples": self._samples.kept,
+            "world": loop.source.state(),
+            "trackers": {name: tracker.state_dict() for name, tracker in self._trackers.items()},
+            "torch_streams": streams,
+            "device": engine.device.type,
+            "threads": self.config.run.threads,
+            "engine": engine.name,
+            "recorded": engine.state_dict(),
+        }
+        write_checkpoint(self.folder.last, state, same_buffers)
+        self.saved_step = loop.step
+
+    def restore(self, state: dict[str, Any], keep_fallbacks: bool = True) -> None:
+        with refusing(f"{self.folder.last} does not fit {self.folder.config_file}"):
+            state = checked(state, self.loop, self._trackers)
+            self.roster.load_state_dict(state["agents"])
+            self.roster.clock.steps = state["step"]
+            self.loop.resume_from(state["step"], state["seconds"])
+            self._samples.kept, self._torch_streams = state["samples"], state["torch_streams"]
+            for name, tracker in self._trackers.items():
+                tracker.load_state_dict(state["trackers"][name])
+        self.saved_step = self.loop.step
+        if keep_fallbacks and state["engine"] == self.roster.engine.name:
+            self.roster.engine.load_state_dict(state["recorded"])
+        if self.is_finished:
+            return
+        for reason in {function.fallback_reason for function in self.roster.engine.recorded} - {
+            None
+        }:
+            message = f"As before, a function runs in eager torch, because {reason}."
+            warnings.warn(message, RlctlWarning, stacklevel=2)
+        if corrections := corrections_since(state["world"], self.config.recipe):
+            message = (
+                f"An earlier rlctl began this run. From here on, {'; and '.join(corrections)}. "
+                "Returns will not compare with earlier ones, so the best policy is scored again."
+            )
+            warnings.warn(message, RlctlWarning, stacklevel=2)
+            self.score_best_again()
+        if not self.loop.source.restore(state["world"]):
+            self.roster.forget_episodes()
+
+    def _set_torch_streams(self) -> None:
+        if "cpu" in self._torch_streams:
+            torch.set_rng_state(self._torch_streams["cpu"])
+        if "cuda" in self._torch_streams and self.roster.engine.device.type == "cuda":
+            torch.cuda.set_rng_state(self._torch_streams["cuda"])
