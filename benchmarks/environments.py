@@ -38,13 +38,17 @@ class SelfConsumer(Balancer):
         return np.clip(-obs[NET_LOAD : NET_LOAD + 1] / 2, -1, 1)
 
 
-def through_world(recipe, driver, **options):
+def take_step(source, driver):
+    steps = source.observe().items()
+    source.step({seat: [driver.act(obs, None, 0) for obs in step.obs] for seat, step in steps})
+
+
+def through_rlctl(recipe, driver, **options):
     source = open_source(recipe, seed=0, **options)
-    drivers = dict.fromkeys(source.seats, driver)
 
     def run(steps):
-        for _ in range(steps // source.streams):
-            source.step(drivers)
+        for _ in range(steps // source.num_envs):
+            take_step(source, driver)
 
     return run
 
@@ -95,9 +99,9 @@ def cartpole():
     cases = {
         "CartPole, time limit only": through_gymnasium(bare),
         "gymnasium.make": through_gymnasium(made),
-        "rlctl": through_world(recipe, Balancer()),
+        "rlctl": through_rlctl(recipe, Balancer()),
         "SyncVectorEnv of 8": through_sync_vector(8),
-        "rlctl, num_envs=8": through_world(recipe, Balancer(), num_envs=8),
+        "rlctl, num_envs=8": through_rlctl(recipe, Balancer(), num_envs=8),
     }
     compare(cases, steps=2000, rounds=60)
 
@@ -113,7 +117,7 @@ def citylearn(folder):
         for step in range(steps):
             plain.step([[np.sin(step) / 4]] * len(plain.buildings))
 
-    cases = {"CityLearnEnv": through_citylearn, "rlctl": through_world(recipe, SelfConsumer())}
+    cases = {"CityLearnEnv": through_citylearn, "rlctl": through_rlctl(recipe, SelfConsumer())}
     compare(cases, steps=48, rounds=20)
 
 
@@ -126,8 +130,8 @@ def controllers(folder):
             metered = EnvRecipe(recipe.env, span | {"meter": meter})
             with open_source(metered, seed=0, evaluation=True) as source:
                 while not source.finished:
-                    source.step(dict.fromkeys(source.seats, SelfConsumer()))
-                outcomes[f"self-consumption, meter={meter}"] = source.report()["kpis"]
+                    take_step(source, SelfConsumer())
+                outcomes[f"self-consumption, meter={meter}"] = source.scenario.report()["kpis"]
         print(span or "the whole year", *INDICATORS)
         for name, kpis in outcomes.items():
             print(f"{name:40}", *(f"{kpis[key]:.3f}" for key in INDICATORS))

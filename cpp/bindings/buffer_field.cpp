@@ -161,15 +161,18 @@ bool Field::pack_number(const Node& leaf, py::handle value, std::byte* to) {
   return false;
 }
 
-bool Field::pack_doubles(const Node& leaf, py::handle value, std::byte* to) {
+bool Field::pack_doubles(const Node& leaf, py::handle value, const Axes& axes, std::byte* to,
+                         std::size_t stride) {
   if (leaf.type_number != NumPy::NPY_FLOAT_ || !is_plain_array_of<double>(value) ||
-      !has_shape(leaf, value, Axes())) {
+      !has_shape(leaf, value, axes)) {
     return false;
   }
+  std::size_t offset = 0;
   for (const double number : elements<double>(value)) {
     if (overflows_float(number)) return false;
-    store(static_cast<float>(number), to);
-    to += sizeof(float);
+    store(static_cast<float>(number), to + offset);
+    offset += sizeof(float);
+    if (offset == leaf.bytes) offset = 0, to += stride;
   }
   return true;
 }
@@ -187,7 +190,7 @@ void Field::pack(const Node& node, py::handle value, const Axes& axes, std::byte
   if (single && node.shape.empty() && pack_number(node, value, to)) return;
   py::object converted;
   if (!is_exact(node, value, axes)) {
-    if (single && pack_doubles(node, value, to)) return;
+    if (pack_doubles(node, value, axes, to, stride)) return;
     value = converted = in_python("convert")(node.name, value, node.dtype, full_shape(node, axes));
     if (!is_exact(node, value, axes)) throw py::type_error(node.name + " cannot be converted");
   }

@@ -94,7 +94,8 @@ class Field {
   static void pack(const Node& node, py::handle value, const Axes& axes, std::byte* to,
                    std::size_t stride);
   static bool pack_number(const Node& leaf, py::handle value, std::byte* to);
-  static bool pack_doubles(const Node& leaf, py::handle value, std::byte* to);
+  static bool pack_doubles(const Node& leaf, py::handle value, const Axes& axes, std::byte* to,
+                           std::size_t stride);
   static py::object allocate(const Node& node, const Axes& axes, Outputs& outputs);
   static void adopt(const Node& node, py::handle value, const Axes& axes, Outputs& outputs);
 

@@ -64,9 +64,14 @@ class BoundReplay {
     match_arguments(arguments, positional, keywords, values);
 
     const std::size_t streams = options_.layout.streams;
-    const bool has_env = values[kEnv] != Py_None, all_streams = !has_env && streams > 1;
-    const std::size_t first = has_env ? to_count(values[kEnv], "env", 0, streams - 1) : 0;
-    const std::size_t count = all_streams ? streams : 1;
+    const py::handle env = values[kEnv];
+    const bool is_list =
+        py::isinstance<py::array>(env) && py::detail::array_proxy(env.ptr())->nd == 1;
+    const bool has_rows = is_list || (env.is_none() && streams > 1);
+    const auto listed = is_list ? to_integers(env, "env") : std::vector<std::int64_t>();
+    const std::size_t first = is_list || env.is_none() ? 0 : to_count(env, "env", 0, streams - 1);
+    const std::size_t count = is_list ? listed.size() : has_rows ? streams : 1;
+    if (!count) return;
 
     // Everything is converted before anything is stored, so an error changes nothing.
     const std::size_t stride =
@@ -75,8 +80,8 @@ class BoundReplay {
     const std::span transitions(reinterpret_cast<Transition*>(scratch.data()), count);
     const auto pack = [&](const Field& field, std::size_t parameter, void* to, std::size_t step) {
       auto* bytes = static_cast<std::byte*>(to);
-      all_streams ? field.pack_rows(values[parameter], count, bytes, step)
-                  : field.pack(values[parameter], bytes);
+      has_rows ? field.pack_rows(values[parameter], count, bytes, step)
+               : field.pack(values[parameter], bytes);
       return bytes + field.bytes();
     };
     std::byte* const obs = scratch.data() + transitions.size_bytes();
@@ -98,7 +103,7 @@ class BoundReplay {
         *flag = *reinterpret_cast<const unsigned char*>(flag) != 0;
       }
     }
-    replay_.use(count * stride, [&](Replay& replay) { replay.add(first, transitions); });
+    replay_.use(count * stride, [&](Replay& replay) { replay.add(first, transitions, listed); });
   }
 
   // Windows if `length` is None, else sequences. Without `by`, only makes the arrays.

@@ -16,13 +16,14 @@ constexpr int kPlain = int{py::array::c_style} | py::detail::npy_api::NPY_ARRAY_
 
 bool is_plain(const py::array& array) { return (array.flags() & kPlain) == kPlain; }
 
-// Whether `value` is an ndarray that a copy of bytes turns into one like `model`.
-bool is_like(py::handle value, const py::array& model) {
+// Whether `value` is an ndarray that a copy of bytes turns into one like `model`, apart from the
+// sizes of its first `free_axes`.
+bool is_like(py::handle value, const py::array& model, py::ssize_t free_axes = 0) {
   if (Py_TYPE(value.ptr()) != Py_TYPE(model.ptr())) return false;
   const auto array = py::reinterpret_borrow<py::array>(value);
-  return is_plain(array) && array.dtype().is(model.dtype()) &&
-         std::equal(array.shape(), array.shape() + array.ndim(), model.shape(),
-                    model.shape() + model.ndim());
+  const py::ssize_t skipped = std::min(free_axes, model.ndim());
+  return is_plain(array) && array.dtype().is(model.dtype()) && array.ndim() == model.ndim() &&
+         std::equal(array.shape() + skipped, array.shape() + array.ndim(), model.shape() + skipped);
 }
 
 // A new array of the same type and shape. pybind11's constructor would allocate two vectors.
@@ -67,21 +68,15 @@ py::object finite_copier(const py::array& model, const py::function& otherwise) 
   });
 }
 
-// Does `target[...] = value`, most quickly for a value of its shape less a leading axis of 1.
+// Does `target[...] = value`. An array of fewer rows of the same kind fills the first rows.
 py::object setter(py::array target) {
   if (!is_plain(target) || target.dtype().kind() == 'O') {
     throw py::value_error("the target must be a contiguous array of numbers");
   }
-  const bool one_row = target.ndim() > 0 && target.shape(0) == 1;
-  const py::array model = one_row ? py::array(target[py::make_tuple(0, py::ellipsis())]) : target;
-  const bool widens = target.dtype().is(py::dtype::of<double>());
-  const py::array narrow = widens ? py::array(model.attr("astype")("float32")) : model;
   return plain_function<1>("set", [=, to = target.mutable_data()](PyObject* const* arguments) {
-    if (is_like(arguments[0], model)) {
-      std::memmove(to, py::reinterpret_borrow<py::array>(arguments[0]).data(), target.nbytes());
-    } else if (widens && is_like(arguments[0], narrow)) {
-      const auto* from = py::reinterpret_borrow<py::array>(arguments[0]).data();
-      std::copy_n(static_cast<const float*>(from), target.size(), static_cast<double*>(to));
+    const auto array = py::reinterpret_borrow<py::array>(arguments[0]);
+    if (is_like(array, target, 1) && array.nbytes() <= target.nbytes()) {
+      std::memmove(to, array.data(), array.nbytes());
     } else if (PyObject_SetItem(target.ptr(), Py_Ellipsis, arguments[0]) != 0) {
       throw py::error_already_set();
     }
@@ -89,45 +84,23 @@ py::object setter(py::array target) {
   });
 }
 
-// Gives clip(x * radius + middle, low, high), where `bounds` stacks middle, radius, low and high.
-// It gives None for anything but a flat float32 array of that size.
-py::object scaler(const py::array_t<float, kPlain>& bounds,
-                  const py::array_t<float, kPlain>& model) {
-  const py::ssize_t size = model.size();
-  if (bounds.size() != 4 * size) throw py::value_error("the bounds do not fit the model");
-  const py::array flat = py::array_t<float>(size);
-  return plain_function<1>("scale", [=](PyObject* const* arguments) -> py::object {
-    if (!is_like(arguments[0], flat)) return py::none();
-    const auto* x =
-        static_cast<const float*>(py::reinterpret_borrow<py::array>(arguments[0]).data());
-    const float *middle = bounds.data(), *radius = middle + size;
-    const float *low = radius + size, *high = low + size;
-    py::array result = empty_like(model);
-    auto* out = static_cast<float*>(result.mutable_data());
-    for (py::ssize_t i = 0; i < size; ++i) {
-      const volatile float product = x[i] * radius[i];  // Rounded apart, as in NumPy and torch.
-      out[i] = std::min(std::max(product + middle[i], low[i]), high[i]);
+// Does `target[row] = read(value)`, without the call where the value is like a row and finite.
+py::object row_writer(py::array target, const py::function& read) {
+  if (!is_plain(target) || !target.ndim() || !target.shape(0)) {
+    throw py::value_error("the target must be a contiguous array with rows");
+  }
+  const py::array model(target[py::make_tuple(0, py::ellipsis())]);
+  auto* const rows = static_cast<std::byte*>(target.mutable_data());
+  return plain_function<2>("write", [=](PyObject* const* arguments) {
+    const py::ssize_t row = PyLong_AsSsize_t(arguments[0]);
+    if (row < 0 || row >= target.shape(0)) throw py::index_error("there is no such row");
+    const auto array = py::reinterpret_borrow<py::array>(arguments[1]);
+    if (is_like(array, model) && all_finite(array)) {
+      std::memmove(rows + row * model.nbytes(), array.data(), model.nbytes());
+    } else {
+      target[py::handle(arguments[0])] = read(py::handle(arguments[1]));
     }
-    return result;
-  });
-}
-
-// NumPy's public bitgen_t.
-struct BitGenerator {
-  void* state;
-  std::uint64_t (*next_uint64)(void*);
-  std::uint32_t (*next_uint32)(void*);
-  double (*next_double)(void*);
-};
-
-// Gives what `generator.random()` would, and moves the same stream on.
-py::object uniform_drawer(const py::object& generator) {
-  const py::object source = generator.attr("bit_generator");
-  auto* bits = static_cast<BitGenerator*>(
-      PyCapsule_GetPointer(source.attr("capsule").ptr(), "BitGenerator"));
-  if (!bits) throw py::error_already_set();
-  return plain_function<0>("draw", [source, bits](PyObject* const*) {
-    return py::float_(bits->next_double(bits->state));
+    return py::none();
   });
 }
 
@@ -154,8 +127,7 @@ void bind_values(py::module_& module) {
   });
   module.def("finite_copier", &finite_copier);
   module.def("setter", &setter);
-  module.def("scaler", &scaler);
-  module.def("uniform_drawer", &uniform_drawer);
+  module.def("row_writer", &row_writer);
 }
 
 }  // namespace rlctl

@@ -28,19 +28,24 @@ std::size_t Replay::bytes() const {
   return store_.bytes() + (tree_ ? SumTree::bytes_for(tree_->size()) : 0);
 }
 
-void Replay::add(std::size_t first_stream, std::span<const Transition> transitions) {
+void Replay::add(std::size_t first_stream, std::span<const Transition> transitions,
+                 std::span<const std::int64_t> offsets) {
   const std::size_t streams = store_.layout().streams;
-  if (first_stream >= streams || transitions.size() > streams - first_stream) {
-    throw std::invalid_argument("env is out of range");
-  }
-  for (const Transition& transition : transitions) {
-    if (std::isfinite(transition.reward)) continue;
-    throw std::invalid_argument("reward must be finite, not " + std::to_string(transition.reward));
+  const auto offset = [&](std::size_t i) {
+    return offsets.empty() ? i : static_cast<std::size_t>(offsets[i]);
+  };
+  for (std::size_t i = 0; i < transitions.size(); ++i) {
+    if (first_stream >= streams || offset(i) >= streams - first_stream) {
+      throw std::invalid_argument("env is out of range");
+    }
+    if (const float reward = transitions[i].reward; !std::isfinite(reward)) {
+      throw std::invalid_argument("reward must be finite, not " + std::to_string(reward));
+    }
   }
   store_.reserve(transitions.size());
   if (tree_ && !store_.layout().capacity) tree_->grow_to_fit(size() + transitions.size());
-  for (const Transition& transition : transitions) {
-    const Slot slot = store_.add(first_stream++, transition);
+  for (std::size_t i = 0; i < transitions.size(); ++i) {
+    const Slot slot = store_.add(first_stream + offset(i), transitions[i]);
     if (tree_) tree_->set(slot, highest_);
   }
 }

@@ -41,8 +41,9 @@ class Replay {
   std::size_t size() const { return store_.size(); }
   std::size_t bytes() const;
 
-  // One transition for each stream from `first_stream` on.
-  void add(std::size_t first_stream, std::span<const Transition> transitions);
+  // One transition for each stream from `first_stream` on, or for each of those `offsets` from it.
+  void add(std::size_t first_stream, std::span<const Transition> transitions,
+           std::span<const std::int64_t> offsets = {});
   std::size_t discard_unfinished(std::size_t stream);
 
   void sample(const Draw& draw, const BatchArrays& out);

@@ -6,9 +6,8 @@ from gymnasium.wrappers import ClipAction
 
 import rlctl
 from rlctl import InputError, RlctlWarning
-from rlctl.acting._exploration import ActionNoise, EpsilonGreedy
+from rlctl.acting._exploration import ActionNoise, EpsilonGreedy, EpsilonSettings, NoiseSettings
 from rlctl.agents import ActionList, ActionRange
-from rlctl.learning._settings import EpsilonSettings, NoiseSettings
 from tests.agents.worlds import Aim, agent_for, drive
 
 

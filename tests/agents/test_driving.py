@@ -69,7 +69,7 @@ def test_acting_sees_the_stack_that_replay_gives():
     agent.act([7])
     agent.observe(0, [8], False, False)
     assert (
-        agent.inputs.obs.flatten().tolist()
+        agent._policy_runner.inputs["obs"].flatten().tolist()
         == agent.replay.buffer.sample(1).obs.ravel().tolist()
         == [7] * 3
     )
@@ -131,10 +131,10 @@ def test_observing_needs_an_action():
 
 def test_a_command_counts_down_while_learning_is_off():
     agent = agent_for("udrl", noise_for("udrl"))
-    agent.learning, agent.commands = False, [[10.0, 5.0]]
+    agent.learning, agent.commands[0] = False, [10.0, 5.0]
     agent.act(np.zeros(4, np.float32))
     agent.observe(3.0, np.zeros(4, np.float32), False, False)
-    assert agent.commands == [[7.0, 4.0]]
+    assert agent.commands.tolist() == [[7.0, 4.0]]
 
 
 @pytest.mark.parametrize("name", ["dqn", "udrl"])

@@ -38,7 +38,9 @@ def test_recorded_functions_stay_on_their_device(name, monkeypatch):
     replay = {} if name == "udrl" else {"prioritized": True, "buffer_size": 10, "max_grad_norm": 1}
     config, engine = resolve([settings, replay]), Engine("eager", "meta")
     seat = Seat(NESTED, noise_for(name).action_space, masked=True)
-    agent = Roster(config.kind, config.agent, {"": seat}, engine=engine, seed=0).agents[""]
+    agent = Roster.independent(config.kind, config.agent, {"": seat}, engine=engine, seed=0).agents[
+        ""
+    ]
     for function in engine.recorded:
         with OneDevice() as mode:
             function()
@@ -46,7 +48,11 @@ def test_recorded_functions_stay_on_their_device(name, monkeypatch):
     policy = agent.policy()
     extras = [torch.zeros(1, device="meta") for key in policy.inputs if key != "action_mask"]
     with OneDevice():
-        action = policy(agent.inputs.obs, *extras, *[agent.inputs.mask] * policy.masked)
+        action = policy(
+            agent._policy_runner.inputs["obs"],
+            *extras,
+            *[agent._policy_runner.inputs.get("action_mask")] * policy.masked,
+        )
     assert action.shape == (1, *np.shape(seat.action_space.sample()))
 
 

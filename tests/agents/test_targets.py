@@ -147,7 +147,7 @@ def test_udrl_commands_come_from_the_best_episodes_and_count_down():
     desired, horizon = agent.commands[0]
     assert 15 <= desired <= 20 and horizon == 3
     agent.observe(4, obs, False, False)
-    assert agent.commands[0] == [desired - 4, 2]
+    assert agent.commands[0].tolist() == [desired - 4, 2]
 
 
 def test_importance_weights_and_padding_enter_the_loss():

@@ -66,7 +66,7 @@ def test_training_asks_for_return_and_time_beyond_the_best_together():
     for seed in range(8):
         agent = after_episodes([[2] * 2, [2] * 6], best_episodes=1, optimism=2, seed=seed)
         agent.act(OBS)
-        commands.append(agent.commands[0])
+        commands.append(agent.commands[0].tolist())
     desired, horizons = np.transpose(commands)
     assert desired == pytest.approx(2 * horizons)
     assert 6 < horizons.min() < 8 < horizons.max() < 10

@@ -96,7 +96,7 @@ def test_the_best_policy_stays_where_a_plain_shift_would_change_it(offset, scale
 def counted(rewards, endings=None, gamma=0.99, n_step=1):
     scale = RewardScale(gamma, n_step, CPU)
     for reward, ended in zip(rewards, endings or itertools.repeat(False), strict=False):
-        scale.add(reward, ended)
+        scale.add(np.array([reward], float), np.array([ended], bool))
     return scale
 
 
@@ -185,7 +185,7 @@ def test_the_buffer_and_the_metrics_keep_the_users_units(name):
     first, other = (learned(name, in_units(noise_for(name), unit)) for unit in (1, 1024))
     stored = [agent.replay.buffer.sample(8).reward for agent in (first, other)]
     assert np.array_equal(stored[0] * 1024, stored[1])
-    assert first.gauges.take()["q"] * 1024 == other.gauges.take()["q"] != 0
+    assert first._reported_figures.take()["q"] * 1024 == other._reported_figures.take()["q"] != 0
 
 
 def test_udrl_is_commanded_in_the_users_units():

@@ -13,7 +13,7 @@ import torch
 from gymnasium.spaces import Box
 
 import rlctl
-from rlctl._spaces import leaf_spaces
+from rlctl._values import leaf_spaces
 from rlctl.deploy._export import export_files
 from rlctl.deploy._usage import usage
 from tests.deploy.shapes import CASES, enliven, noise_run

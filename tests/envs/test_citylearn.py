@@ -11,7 +11,7 @@ from rlctl.envs import EnvRecipe, district_baselines, open_source
 from rlctl.envs.citylearn._simulation import import_citylearn, logging_untouched
 from tests.envs.district import BATTERY_KW, LOADS, PANEL_KW, PRICE, SOLAR, device, write_district
 from tests.envs.test_resume import assert_resumes
-from tests.envs.toys import Recorder, play
+from tests.envs.toys import Recorder, advance, play
 
 FIRST, END = 60, 107
 NET_LOAD, CHARGE = 8, 10
@@ -49,7 +49,7 @@ def play_at_random(path):
     for seed, (name, seat) in enumerate(source.seats.items()):
         drivers[name] = Recorder(seat.action_space, seed=seed)
     for _ in range(END - FIRST):
-        source.step(drivers)
+        advance(source, drivers)
     return source, {name: driver.streams[0] for name, driver in drivers.items()}
 
 
@@ -58,8 +58,10 @@ def assert_plays_as_citylearn(path, source, steps):
     env.reset()
     for hour in zip(*steps.values(), strict=True):
         env.step([step.action.tolist() for step in hour])
-    assert source.report()["kpis"] == district_kpis(env)
-    assert source.series()["load"] == [float(kwh) for kwh in env.net_electricity_consumption]
+    assert source.scenario.report()["kpis"] == district_kpis(env)
+    assert source.scenario.simulation.load() == [
+        float(kwh) for kwh in env.net_electricity_consumption
+    ]
     last = env.buildings[-1]
     charges = [step.next_obs[CHARGE] for step in steps[last.name]]
     np.testing.assert_allclose(charges, 2 * last.electrical_storage.soc[:-1] - 1)
@@ -205,7 +207,9 @@ def test_other_devices_bring_citylearns_observations_and_reward(tmp_path):
     source = open_source(recipe, seed=0)
     steps = play(source, 2, np.float32([0.9, 0.2]))["House_1"].streams[0]
     assert len(steps[0].obs) > 11
-    assert [step.reward for step in steps] == [-max(x, 0) for x in source.series()["load"]]
+    assert [step.reward for step in steps] == [
+        -max(x, 0) for x in source.scenario.simulation.load()
+    ]
     assert steps[0].reward < 0
 
 

@@ -9,7 +9,17 @@ import pytest
 
 from rlctl._errors import InputError, RlctlWarning, RunError
 from rlctl.envs import EnvRecipe, Episode, open_source
-from tests.envs.toys import Counter, Drift, Faulty, Recorder, cartpoles, counters, play, transitions
+from tests.envs.toys import (
+    Counter,
+    Drift,
+    Faulty,
+    Recorder,
+    advance,
+    cartpoles,
+    counters,
+    play,
+    transitions,
+)
 
 MODES = ["NextStep", "SameStep", "Disabled"]
 
@@ -32,7 +42,7 @@ def test_no_transition_spans_a_reset(recipe, options):
 def test_a_step_that_only_resets_is_not_counted():
     source = open_source(EnvRecipe(counters, {"mode": "NextStep", "lengths": (1, 3)}), seed=0)
     drivers = {"": Recorder(source.seats[""].action_space)}
-    assert [source.step(drivers) for _ in range(3)] == [2, 1, 2]
+    assert [advance(source, drivers) for _ in range(3)] == [2, 1, 2]
 
 
 @pytest.mark.parametrize("mode", MODES)

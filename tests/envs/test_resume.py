@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from rlctl._errors import RlctlWarning
-from rlctl.envs import EnvRecipe, _seeded_world, _vector_world, open_source
+from rlctl.envs import EnvRecipe, _copies, _vector, open_source
 from tests.envs.toys import Counter, Drift, Relay, cartpoles, counters, native_cartpoles, play
 
 
@@ -99,8 +99,8 @@ def test_an_environment_that_ignores_its_seed_starts_anew():
     ],
 )
 def test_an_endless_episode_drops_its_log(recipe, options, monkeypatch):
-    monkeypatch.setattr(_seeded_world, "LOG_LIMIT", 10)
-    monkeypatch.setattr(_vector_world, "LOG_LIMIT", 10)
+    monkeypatch.setattr(_copies, "LOG_LIMIT", 10)
+    monkeypatch.setattr(_vector, "LOG_LIMIT", 10)
     first, second = (open_source(recipe, seed=0, **options) for _ in range(2))
     play(first, 11)
     assert first.state()["log"] is None

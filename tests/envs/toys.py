@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from rlctl.envs import EnvRecipe, open_source
+from rlctl.learning._one_by_one import row_by_row
 
 
 class Transition(NamedTuple):
@@ -45,12 +46,23 @@ class Recorder:
         self.streams.setdefault(stream, []).append(step)
 
 
+def advance(source, drivers):
+    """One step, with a driver in each seat. Returns how many environments took it."""
+    before = source.steps
+    calls = {n: row_by_row(d, source.seats[n].observation_space) for n, d in drivers.items()}
+    while source.steps == before:  # a step may consist of nothing but resets
+        actions = {name: calls[name][0](step) for name, step in source.observe().items()}
+        for name, step in source.step(actions).items():
+            calls[name][1](step)
+    return source.steps - before
+
+
 def play(source, steps, action=None, seed=0):
     drivers = {
         name: Recorder(seat.action_space, action, seed) for name, seat in source.seats.items()
     }
     for _ in range(steps):
-        source.step(drivers)
+        advance(source, drivers)
     return drivers
 
 

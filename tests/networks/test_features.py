@@ -57,8 +57,7 @@ def test_the_normalizer_matches_numpy_far_from_zero():
     features = Features(spaces.Box(-np.inf, np.inf, (3,)), normalize=True)
     normalizer = Normalizer(features)
     values = np.random.default_rng(0).normal([1000, 0, 5], [0.5, 20, 0], size=(1024, 3))
-    for value in values:
-        normalizer.add(value)
+    normalizer.add(values, len(values))
     expected = (values - values.mean(0)) / (values.std(0) + np.array([0, 0, 1]))
     np.testing.assert_allclose(features(torch.from_numpy(values)), expected, atol=1e-3)
 
@@ -67,7 +66,7 @@ def test_a_normalised_value_is_clipped_at_ten_deviations():
     features = Features(spaces.Box(-np.inf, np.inf, (1,)), normalize=True)
     normalizer = Normalizer(features)
     for value in (3, 7):
-        normalizer.add([value])
+        normalizer.add(np.array([[value]]), 1)
     assert features(torch.tensor([[-99.0], [23], [99]])).flatten().tolist() == [-10, 9, 10]
 
 

@@ -7,6 +7,7 @@ import torch
 from gymnasium import spaces
 
 from rlctl import RlctlWarning
+from rlctl._values import stack
 from rlctl.networks._features import Features
 from rlctl.networks._normalizer import GuardedNormalizer, Normalizer
 
@@ -30,7 +31,7 @@ def fed(readings, kind=GuardedNormalizer):
     with warnings.catch_warnings(record=True) as told:
         warnings.simplefilter("always", RlctlWarning)
         for row in readings:
-            normalizer.add(row)
+            normalizer.add(row[None], 1)
     return scales(features), [str(warning.message) for warning in told]
 
 
@@ -134,6 +135,5 @@ def test_the_warning_names_the_part_and_the_network_gets_the_limit():
     observations = [space.sample() for _ in range(512)]
     observations[9]["b"][1, 2] = 1e30
     with pytest.warns(RlctlWarning, match=r"obs\['b'\]\[1, 2\] had"):
-        for obs in observations:
-            normalizer.add(obs)
+        normalizer.add(stack(space, observations), len(observations))
     assert features({key: torch.tensor(x) for key, x in observations[9].items()})[0, -1] == 10

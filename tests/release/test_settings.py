@@ -5,9 +5,8 @@ from dataclasses import make_dataclass
 import pytest
 
 import rlctl
-from rlctl._declaring import Added, Changed
+from rlctl._declaring import Added, Changed, share_of_steps
 from rlctl.agents import setting
-from rlctl.learning._settings import share_of_steps
 from tests.release import interface, readings
 from tests.release.stored import DEFAULTS, INTERFACE, differences, expected
 from tests.release.user_code import Drift, Plain

@@ -113,8 +113,8 @@ def test_a_later_format_needs_one_step_for_its_new_part(monkeypatch):
     with pytest.raises(rlctl.InputError, match="has no statistics"):
         make().load_state_dict(state)
 
-    monkeypatch.setattr(_migrations, "FORMAT", 3)
-    monkeypatch.setitem(_migrations.STEPS, 2, lambda old, *_: old | {"statistics": torch.zeros(2)})
+    monkeypatch.setattr(_migrations, "FORMAT", 4)
+    monkeypatch.setitem(_migrations.STEPS, 3, lambda old, *_: old | {"statistics": torch.zeros(2)})
     agent = make()
     agent.load_state_dict(state)
     assert agent.statistics.tolist() == [0, 0]

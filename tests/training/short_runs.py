@@ -32,13 +32,13 @@ def train(out, agent="dqn", **changes):
 
 
 def signal_at(training, step, number=signal.SIGINT):
-    world_step = training.loop.source.step
+    take_step = training.loop.source.step
 
-    def stepping(drivers):
-        made = world_step(drivers)
-        if training.loop.step + made >= step:
+    def stepping(actions):
+        taken = take_step(actions)
+        if training.loop.source.steps >= step:
             signal.raise_signal(number)
-        return made
+        return taken
 
     training.loop.source.step = stepping
 

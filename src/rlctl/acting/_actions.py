@@ -3,7 +3,8 @@
 import itertools
 import math
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,15 +13,26 @@ from gymnasium import Space, spaces
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from rlctl import _core
+from rlctl._declaring import setting
 from rlctl._errors import InputError, RlctlWarning
+from rlctl.envs import Step
 
 MOST_ACTIONS = 4096
 NONE_LEGAL = "action_mask allows no action of those that the agent chooses among."
 
 
+@dataclass(frozen=True)
+class ActionListSettings:
+    """The settings that turn other actions into a list to choose from."""
+
+    actions: tuple[Any, ...] = setting(
+        (), "For Box or MultiDiscrete actions: those to choose among"
+    )
+    action_bins: int = setting(0, "Or a grid, with this many values along each dimension", low=0)
+
+
 class UnsuitableActionsError(InputError):
-    """`needs` and `advice` let a caller that knows their names mention agent and environment."""
+    """An action space that the agent cannot use. Its parts let a caller name both."""
 
     def __init__(self, needs: str, space: Space[Any], advice: str) -> None:
         self.needs, self.space, self.advice = needs, _describe(space), advice
@@ -87,20 +99,30 @@ class ActionList(nn.Module):
         """The action that each flag of a policy's mask stands for."""
         return (self.values if self._places is None else _all_of(self._env_space, 0)).tolist()
 
-    def _listed(self, mask: Any) -> NDArray[np.int8]:
+    def _listed(self, mask: Any, rows: tuple[int, ...] = ()) -> NDArray[np.int8]:
         """A copy with one flag for each action of the list. None allows them all."""
         if mask is None:
             return np.ones(self.count, np.int8)
         flags = np.array(mask, np.int8)
-        if flags.shape == (self.mask_size,):
-            return flags if self._places is None else flags[self._places]
-        if flags.shape != (self.count,):
+        if flags.shape == (*rows, self.mask_size):
+            return flags if self._places is None else flags.take(self._places, -1)
+        if flags.shape != (*rows, self.count):
             space = "" if self.count == self.mask_size else f", of the space's {self.mask_size}"
             raise InputError(
-                f"action_mask has shape {flags.shape}, and there are {self.count} actions to "
-                f"choose among{space}."
+                f"action_mask has shape {flags.shape[len(rows) :]}, and there are {self.count} "
+                f"actions to choose among{space}."
             )
         return flags
+
+    def _with_listed_masks(self, step: Step) -> Step:
+        if self._places is None and step.mask.shape[1] == self.count:
+            return step
+        rows = step.rows.shape
+        mask, next_mask = (self._listed(x, rows) != 0 for x in (step.mask, step.next_mask))
+        if not mask.any(axis=1).all():
+            raise InputError(NONE_LEGAL)
+        next_mask[~next_mask.any(axis=1)] = True  # a target needs one to take its maximum
+        return replace(step, mask=mask, next_mask=next_mask)
 
     def _spread(self, listed: NDArray[Any]) -> NDArray[Any]:
         """Masks of the list, as a policy takes them."""
@@ -112,6 +134,9 @@ class ActionList(nn.Module):
 
     def for_env(self, index: int) -> Any:
         return self._scalars[index] if self._scalars else np.array(self.values[index])
+
+    def _for_envs(self, indices: NDArray[np.int64]) -> NDArray[Any]:
+        return self.values[indices]
 
     def random(self, generator: np.random.Generator, mask: NDArray[Any] | None) -> int:
         if mask is None:
@@ -184,7 +209,6 @@ class ActionRange(nn.Module):
     """A bounded Box. Agents work with flat vectors between -1 and 1, which this scales once."""
 
     bounds: Tensor
-    _scale: Callable[[Any], Any] | None = None  # a shortcut for float32, made on first use
 
     def __init__(self, space: Space[Any]) -> None:
         super().__init__()
@@ -203,22 +227,21 @@ class ActionRange(nn.Module):
         self._middle, self._radius, self._low, self._high = bounds
         self.register_buffer("bounds", torch.from_numpy(bounds), persistent=False)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"_scale": None}
-
     def for_env(self, action: NDArray[np.float32]) -> NDArray[Any]:
-        if self._scale is None and self._dtype == np.float32:
-            bounds = np.stack([self._middle, self._radius, self._low, self._high])
-            self._scale = _core.scaler(bounds, self._low.reshape(self._shape))
-        if self._scale and (scaled := self._scale(action)) is not None:
-            return scaled
-        scaled = np.minimum(np.maximum(action * self._radius + self._middle, self._low), self._high)
+        return self._for_envs(action).reshape(self._shape)
+
+    def _for_envs(self, actions: NDArray[np.float32]) -> NDArray[Any]:
+        scaled = actions * self._radius + self._middle
+        scaled = np.minimum(np.maximum(scaled, self._low), self._high)
         if self._dtype.kind != "f":
             scaled = scaled.round()
-        return scaled.astype(self._dtype, copy=False).reshape(self._shape)
+        return scaled.astype(self._dtype, copy=False).reshape(-1, *self._shape)
 
     def random(self, generator: np.random.Generator, mask: None = None) -> NDArray[np.float32]:
-        return 2 * generator.random(self.size, dtype=np.float32) - 1
+        return self._random_rows(generator, 1)[0]
+
+    def _random_rows(self, generator: np.random.Generator, rows: int) -> NDArray[np.float32]:
+        return 2 * generator.random((rows, self.size), dtype=np.float32) - 1
 
     def forward(self, action: Tensor, mask: None = None) -> Tensor:
         middle, radius, low, high = (self.bounds[row] for row in range(4))

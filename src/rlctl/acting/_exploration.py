@@ -1,5 +1,6 @@
-"""Schedules and noise."""
+"""Ways to explore, each for many environments at once, and the schedules that fade them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,35 +9,38 @@ import torch
 from numpy.typing import NDArray
 
 from rlctl import _core
-from rlctl.acting._actions import ActionList
+from rlctl._declaring import setting, share_of_steps
 from rlctl.engine._shared import Shared
-from rlctl.learning._settings import EpsilonSettings, NoiseSettings
-
-
-@dataclass
-class Clock:
-    """The steps of a run, which the agents of a team share."""
-
-    steps: int = 0
+from rlctl.envs import Step
 
 
 def linear(start: float, end: float, progress: float) -> float:
     return start + (end - start) * progress if progress < 1 else end
 
 
+@dataclass(frozen=True)
+class EpsilonSettings:
+    """The settings of `EpsilonGreedy`."""
+
+    epsilon_start: float = setting(1.0, "The first chance of a random action", low=0, high=1)
+    epsilon_end: float = setting(0.02, "The last", low=0, high=1)
+    epsilon_steps: int = setting(1, "Steps between the two", low=1, derive=share_of_steps(0.2))
+    epsilon_episodes: int = setting(0, "Or episodes between the two, if above 0", low=0)
+    epsilon_repeat: int = setting(1, "A random action is held for up to so many steps", low=1)
+
+
 class EpsilonGreedy:
-    """`epsilon_repeat` holds a random action for a heavy-tailed time (Dabney et al., 2021)."""
+    """Takes a random legal action with the chance epsilon, and otherwise the greedy one.
+
+    `epsilon_repeat` holds a random action for a heavy-tailed time (Dabney et al., 2021).
+    """
 
     def __init__(
-        self,
-        settings: EpsilonSettings,
-        actions: ActionList,
-        random: np.random.Generator,
-        streams: int,
+        self, settings: EpsilonSettings, count: int, random: np.random.Generator, num_envs: int
     ) -> None:
-        self._settings, self._actions, self._random = settings, actions, random
-        self._uniform = _core.uniform_drawer(random)
-        self._held = [[0, 0] for _ in range(streams)]  # an action, and the steps left of it
+        self._settings = settings
+        self._held = np.zeros((num_envs, 2), np.int64)  # an action, and the steps left of it
+        self._choose = _core.epsilon_chooser(random, count, self._held, settings.epsilon_repeat)
 
     def epsilon(self, steps: int, episodes: int) -> float:
         settings = self._settings
@@ -48,55 +52,57 @@ class EpsilonGreedy:
             return settings.epsilon_end
         return linear(settings.epsilon_start, settings.epsilon_end, progress)
 
-    def reset(self, stream: int) -> None:
-        self._held[stream][1] = 0
-
-    def explore(self, epsilon: float, mask: Any, stream: int) -> int | None:
-        """A random action, or None where the greedy one is due."""
-        held = self._held[stream]
-        if held[1] and (mask is None or mask[held[0]]):
-            held[1] -= 1
-            return held[0]
-        if self._uniform() >= epsilon:
-            return None
-        action = self._actions.random(self._random, mask)
-        if self._settings.epsilon_repeat > 1:
-            length = int(1 / (1 - self._uniform()))
-            held[:] = action, min(length, self._settings.epsilon_repeat) - 1
-        return action
+    def choose(self, epsilon: float, step: Step, greedy: Callable[[], Any]) -> NDArray[np.int64]:
+        """An action for each row. `greedy` gives them all, and is called only if one is needed."""
+        if step.first:
+            self._held[step.first, 1] = 0
+        return self._choose(epsilon, step.rows, step.mask, greedy)
 
     def state_dict(self) -> dict[str, Any]:
-        return {"held": self._held}
+        return {"held": self._held.tolist()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._held = state["held"]
+        self._held[...] = state["held"]
+
+
+@dataclass(frozen=True)
+class NoiseSettings:
+    """The settings of `ActionNoise`."""
+
+    action_scale: float = setting(1.0, "The share of the range that is used", above=0, high=1)
+    noise: str = setting("gaussian", "Or Ornstein-Uhlenbeck", choices=("gaussian", "ou"))
+    noise_sigma: float = setting(0.2, "Its deviation, where the range used is -1 to 1", low=0)
+    noise_theta: float = setting(0.15, "How fast ou noise returns to 0", low=0, high=1)
+    noise_start: float = setting(1.0, "The first factor on the noise", low=0)
+    noise_end: float = setting(1.0, "The last", low=0)
+    noise_steps: int = setting(1, "Steps between the two", low=1, derive=share_of_steps(1))
 
 
 class ActionNoise:
     """Gaussian noise, or Ornstein-Uhlenbeck: x <- (1 - theta) x + sigma N(0, 1)."""
 
     def __init__(
-        self, settings: NoiseSettings, size: int, random: np.random.Generator, streams: int
+        self, settings: NoiseSettings, size: int, random: np.random.Generator, num_envs: int
     ) -> None:
         self._settings, self._random = settings, random
         self._kept = 1 - settings.noise_theta if settings.noise == "ou" else 0
-        self._levels = np.zeros((streams, size), np.float32)
+        self._levels = np.zeros((num_envs, size), np.float32)
 
-    def reset(self, stream: int) -> None:
-        self._levels[stream] = 0
+    def reset(self, row: int) -> None:
+        self._levels[row] = 0
 
-    def draw(self, stream: int) -> NDArray[np.float32]:
-        noise = self._random.standard_normal(self._levels.shape[1], dtype=np.float32)
+    def draw(self, rows: NDArray[np.int64]) -> NDArray[np.float32]:
+        noise = self._random.standard_normal((len(rows), self._levels.shape[1]), np.float32)
         noise *= self._settings.noise_sigma
         if self._kept:
-            noise += self._kept * self._levels[stream]
-            self._levels[stream] = noise
+            noise += self._kept * self._levels[rows]
+            self._levels[rows] = noise
         return noise
 
-    def perturb(self, action: NDArray[np.float32], steps: int, stream: int) -> NDArray[np.float32]:
+    def perturb(self, actions: Any, steps: int, rows: NDArray[np.int64]) -> NDArray[np.float32]:
         settings, limit = self._settings, self._settings.action_scale
         factor = linear(settings.noise_start, settings.noise_end, steps / settings.noise_steps)
-        return np.minimum(np.maximum(action + factor * limit * self.draw(stream), -limit), limit)
+        return np.minimum(np.maximum(actions + factor * limit * self.draw(rows), -limit), limit)
 
     def state_dict(self) -> dict[str, Any]:
         return {"levels": self._levels}

@@ -7,15 +7,14 @@ import torch
 from torch import Tensor, nn
 
 from rlctl.acting._actions import ActionList, ActionRange
+from rlctl.acting._runner import COMMAND, Command, Inference, State, frames_for
 from rlctl.networks._features import Features
-from rlctl.networks._inference import Inference
-
-COMMAND = ("desired_return", "horizon")
 
 
 class Policy(nn.Module):
-    """`network` gives a score for each action of a list, or an action between -1 and 1.
+    """A torch module from a batch of raw observations to the environment's actions.
 
+    `network` gives a score for each action of a list, or an action between -1 and 1.
     `inputs` names what `forward` takes after the observation. `command` is the desired return and
     horizon that an episode starts with, for a network that takes them.
     """
@@ -39,6 +38,13 @@ class Policy(nn.Module):
         command, mask = (inputs[:-1], inputs[-1]) if self.masked else (inputs, None)
         return self.actions(self.network(self.features(obs), *command), self._listed(mask))
 
+    def _initial_state(self, num_envs: int) -> dict[str, State]:
+        """What a runner carries through each episode, to make the arguments of `forward` from."""
+        state = frames_for(self.features, num_envs)
+        if self.command is not None:
+            state["command"] = Command(num_envs, lambda: self.command)
+        return state
+
     def _listed(self, mask: Tensor | None) -> Tensor | None:
         """With one flag for each action of the list, which `mask` may have already."""
         actions = self.actions
@@ -60,11 +66,6 @@ def try_out(
         masks = [torch.ones(1, flags, dtype=torch.bool, device=device)] * policy.masked
         with Inference([policy]):
             return [policy(obs, *command, *masks) for obs in observations]
-
-
-def after_step(desired_return: float, horizon: float, reward: float) -> tuple[float, float]:
-    """What is left of a command. The horizon stays at 1 or more, as it does in training."""
-    return desired_return - reward, max(horizon - 1, 1)
 
 
 def with_gumbel_noise(logits: Tensor) -> Tensor:

@@ -1,89 +1,165 @@
-"""The tensors that an acting network reads: the current observation and action mask."""
+"""Runs a policy on the rows of a step, with the named state that it carries through episodes."""
 
-from collections.abc import Callable
-from itertools import dropwhile
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 import torch
 from gymnasium import Space
+from numpy.typing import NDArray
+from torch import Tensor, nn
 
-from rlctl._errors import InputError
 from rlctl._nested import leaves, map_leaves
-from rlctl._spaces import leaf_spaces, map_space, pick
-from rlctl.buffers import FrameStack
+from rlctl._values import MASK_KEY, nested_like, setter, zeros
+from rlctl.engine._engine import Engine
 from rlctl.engine._shared import Shared
+from rlctl.envs import Step
 from rlctl.networks._features import Features
 
-
-class Slot:
-    """Room for one observation, or one stack of them, as `value` and as a `batch` of one."""
-
-    def __init__(self, space: Space[Any], device: torch.device, frames: int = 1) -> None:
-        stack = (frames,) if frames > 1 else ()
-        shared = map_space(lambda s: Shared.zeros((1, *stack, *s.shape), device, s.dtype), space)
-        self.batch = map_leaves(lambda leaf: leaf.tensor, shared, Shared)
-        self.value = map_leaves(lambda leaf: leaf.array[0, ...], shared, Shared)
-        paths = [path for path, _ in leaf_spaces(space)]
-        self._leaves = list(zip(paths, leaves(shared, Shared), strict=True))
-        self.set = shared.set if isinstance(shared, Shared) else self._set_nested
-
-    def _set_nested(self, obs: Any) -> None:
-        for path, leaf in self._leaves:
-            leaf.set(pick(obs, path))
+COMMAND = ("desired_return", "horizon")
 
 
-def shape_check(space: Space[Any]) -> Callable[[Any, str], None]:
-    """A function that refuses an observation that copying would stretch, or fail on."""
-    shapes = [(path, leaf.shape) for path, leaf in leaf_spaces(space)]
+class State(ABC):
+    """Something that a policy carries through an episode, with a row for each environment."""
 
-    def check(obs: Any, name: str) -> None:
-        for path, wanted in shapes:
-            try:
-                part = pick(obs, path) if path else obs
-                found = () if type(part) is int else getattr(part, "shape", None) or np.shape(part)
-            except (LookupError, TypeError, ValueError):
-                part = found = None
-            if part is None or (found != wanted and _unbatched(found) != _unbatched(wanted)):
-                field = name + "".join(f"[{key!r}]" for key in path)
-                fault = "is missing or ragged" if part is None else f"has shape {np.shape(part)}"
-                raise InputError(f"{field} {fault}, and must have shape {wanted}.")
+    arrays: list[NDArray[Any]]  # all that a checkpoint needs of it
+    names: tuple[str, ...] = ()  # of the numbers that it gives a policy beside the observation
 
-    return check
+    @abstractmethod
+    def inputs(self, step: Step) -> dict[str, Any]:
+        """Takes in the step's observations, and gives the policy's inputs for its rows by name."""
+
+    def advance(self, step: Step) -> None:  # noqa: B027 (optional)
+        """Takes in what came of the actions."""
 
 
-def _unbatched(shape: Any) -> list[int]:
-    return list(dropwhile(lambda size: size == 1, shape))
+class Frames(State):
+    """The latest observations, oldest first, as a buffer with `frame_stack` gives them."""
+
+    def __init__(self, space: Space[Any], frames: int, num_envs: int) -> None:
+        self._space, self.arrays = space, [*leaves(zeros(space, num_envs, frames), np.ndarray)]
+
+    def inputs(self, step: Step) -> dict[str, Any]:
+        for stacks, obs in zip(self.arrays, leaves(step.obs, np.ndarray), strict=True):
+            stacks[step.rows] = np.concatenate([stacks[step.rows, 1:], obs[:, None]], axis=1)
+            if step.first:
+                stacks[step.first] = stacks[step.first, -1:]
+        return {"obs": nested_like(self._space, (stacks[step.rows] for stacks in self.arrays))}
 
 
-class Inputs:
+class Command(State):
+    """What is left of a desired return and a horizon. The horizon stays at 1 or more."""
+
+    names = COMMAND
+
+    def __init__(self, num_envs: int, initial: Callable[[], Any] | None = None) -> None:
+        """Without `initial`, its owner sets `values` as each episode starts."""
+        self._initial, self.values = initial, np.tile([0.0, 1.0], (num_envs, 1))
+        self.arrays, self._columns = [self.values], tuple(self.values.T)
+
+    def inputs(self, step: Step) -> dict[str, Any]:
+        if step.first and self._initial:
+            self.values[step.first] = self._initial().tolist()
+        columns = (column[step.rows].astype(np.float32) for column in self._columns)
+        return dict(zip(COMMAND, columns, strict=True))
+
+    def advance(self, step: Step) -> None:
+        desired_return, horizon = self._columns
+        desired_return[step.rows] -= step.reward
+        horizon[step.rows] = np.maximum(horizon[step.rows] - 1, 1)
+
+
+def frames_for(features: Features, num_envs: int) -> dict[str, State]:
+    stacked = features.frames > 1
+    return {"frames": Frames(features.space, features.frames, num_envs)} if stacked else {}
+
+
+class Runner:
+    """A policy's inputs, as tensors of `width` rows that stay in place, and its named state.
+
+    Training, evaluation and `rlctl.load` all act through one: `show` a step, call what `record`
+    gave, and `advance` once the step has been taken.
+    """
+
     def __init__(
-        self, features: Features, mask_size: int | None, device: torch.device, streams: int = 1
+        self, features: Features, mask_size: int, state: dict[str, State], width: int, device: Any
     ) -> None:
-        self._slot = Slot(features.space, device, features.frames)
-        self._mask = Shared.zeros((1, mask_size), device, bool) if mask_size else None
-        stacked = features.frames > 1
-        self.stacks = [
-            FrameStack(features.space, features.frames) for _ in range(streams * stacked)
-        ]
-        self.shape = features.space.shape or (-1,)  # of an observation that needs no other check
-        self.obs = self._slot.batch
-        self.mask = self._mask.tensor if self._mask else None
+        self.state, self.width, self._count = state, width, width
+        frames = (features.frames,) * (features.frames > 1)
+        arrays = {"obs": zeros(features.space, width, *frames)}
+        arrays |= {name: np.zeros(width, np.float32) for s in state.values() for name in s.names}
+        arrays |= {MASK_KEY: np.ones((width, mask_size), bool)} if mask_size else {}
+        shared = map_leaves(lambda array: Shared(array, device), arrays, np.ndarray)
+        self.inputs: dict[str, Any] = map_leaves(lambda each: each.tensor, shared, Shared)
+        self._set_obs = setter(features.space, shared.pop("obs"), lambda each: each.set)
+        self._others = {name: each.set for name, each in shared.items()}
 
-    def show(self, obs: Any, mask: Any, stream: int, first: bool) -> None:
-        if self.stacks:
-            obs = self.stacks[stream].reset(obs) if first else self.stacks[stream].push(obs)
-        self._slot.set(obs)
-        if self._mask:
-            if mask is not None and np.shape(mask) != self._mask.array.shape[1:]:
-                raise InputError(
-                    f"action_mask has shape {np.shape(mask)}, and there are "
-                    f"{self._mask.array.size} actions to choose among."
-                )
-            self._mask.set(True if mask is None else mask)
+    def show(self, step: Step, given: dict[str, Any] | None = None) -> None:
+        """`given` has inputs to use in place of the state's."""
+        obs, self._count = step.obs, len(step.rows)
+        if self.state or self._others:
+            values = {"obs": obs, MASK_KEY: step.mask}
+            for state in self.state.values():
+                values |= state.inputs(step)
+            obs, values = values["obs"], values | (given or {})
+            for name, set_input in self._others.items():
+                set_input(values[name])
+        self._set_obs(obs)
+
+    def advance(self, step: Step) -> None:
+        for state in self.state.values():
+            state.advance(step)
+
+    def record(
+        self, function: Callable[[], Tensor], modules: Iterable[nn.Module], engine: Engine
+    ) -> Callable[[], NDArray[Any]]:
+        """`function` reads `inputs`. The result has the rows shown, until the next call."""
+        inference = Inference(modules)
+
+        def acting() -> Tensor:
+            with inference:
+                return function()
+
+        acting.__qualname__ = function.__qualname__
+        recorded, known, array = engine.record(acting).__call__, None, np.zeros(0)
+
+        def run() -> NDArray[Any]:
+            nonlocal known, array
+            if (tensor := recorded()) is not known:
+                array = tensor.cpu().numpy()
+                known = tensor if tensor.is_cpu else None  # on the CPU the view stays current
+            return array if self._count == self.width else array[: self._count]
+
+        return run
 
     def state_dict(self) -> dict[str, Any]:
-        return {"stacks": self.stacks}
+        return {name: state.arrays for name, state in self.state.items()}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.stacks = state["stacks"]
+    def load_state_dict(self, saved: dict[str, Any]) -> None:
+        for name, state in self.state.items():
+            for array, values in zip(state.arrays, saved[name], strict=True):
+                array[...] = values
+
+
+class Inference:
+    """A reusable context with no gradients, and with dropout and batch norm in evaluation mode."""
+
+    def __init__(self, modules: Iterable[nn.Module]) -> None:
+        self._parts = tuple(part for module in modules for part in module.modules())
+        self._entered: list[tuple[list[nn.Module], bool]] = []
+
+    def __enter__(self) -> None:
+        learning = [part for part in self._parts if part.training]
+        self._entered.append((learning, torch.is_grad_enabled()))
+        _set(learning, training=False, gradients=False)
+
+    def __exit__(self, *_: object) -> None:
+        learning, gradients = self._entered.pop()
+        _set(learning, training=True, gradients=gradients)
+
+
+def _set(parts: list[nn.Module], training: bool, gradients: bool) -> None:
+    torch.set_grad_enabled(gradients)
+    for part in parts:
+        vars(part)["training"] = training  # `Module.train()` would cost more than a forward pass

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlctl.acting._actions import ActionRange
+from rlctl.envs import Step
 
 
 class WarmUp:
@@ -16,21 +17,21 @@ class WarmUp:
     """
 
     def __init__(
-        self, actions: ActionRange, random: np.random.Generator, streams: int, most: int
+        self, actions: ActionRange, random: np.random.Generator, num_envs: int, most: int
     ) -> None:
         self._actions, self._random, self._most = actions, random, most
-        self._held = np.zeros((streams, actions.size), np.float32)
-        self._left = [0] * streams
+        self._held = np.zeros((num_envs, actions.size), np.float32)
+        self._left = [0] * num_envs
 
-    def reset(self, stream: int) -> None:
-        self._left[stream] = 0
-
-    def choose(self, pace: int, stream: int) -> NDArray[np.float32]:
-        if not self._left[stream]:
-            self._held[stream] = self._actions.random(self._random)
-            self._left[stream] = min(int(1 / (1 - self._random.random())), pace, self._most)
-        self._left[stream] -= 1
-        return np.array(self._held[stream])
+    def choose(self, pace: int, step: Step) -> NDArray[np.float32]:
+        for row in step.first:
+            self._left[row] = 0
+        for row in step.rows.tolist():
+            if not self._left[row]:
+                self._held[row] = self._actions.random(self._random)
+                self._left[row] = min(int(1 / (1 - self._random.random())), pace, self._most)
+            self._left[row] -= 1
+        return self._held[step.rows]
 
     def state_dict(self) -> dict[str, Any]:
         return {"held": self._held, "left": list(self._left)}

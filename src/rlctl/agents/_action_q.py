@@ -9,19 +9,22 @@ import torch.nn.functional as F
 from gymnasium import spaces
 from torch import Tensor, nn
 
-from rlctl.acting._actions import ActionList, legal
-from rlctl.acting._exploration import EpsilonGreedy
+from rlctl._declaring import setting
+from rlctl.acting._actions import ActionList, ActionListSettings, legal
+from rlctl.acting._exploration import EpsilonGreedy, EpsilonSettings
 from rlctl.acting._policy import Policy
 from rlctl.engine import blend, frozen_copy
-from rlctl.learning._agent import Task
-from rlctl.learning._replay_agent import ReplayAgent
-from rlctl.learning._settings import ActionListSettings, EpsilonSettings, ReplaySettings, setting
+from rlctl.envs import Step
+from rlctl.learning._agent import ReplayAgent, Task
+from rlctl.learning._settings import ReplaySettings
 from rlctl.memories._transitions import Batch
 from rlctl.networks._network import Conditioned
 
 
 @dataclass(frozen=True)
 class ActionQSettings(ActionListSettings, EpsilonSettings, ReplaySettings):
+    """The settings of `ActionQ`."""
+
     double: bool = setting(True, "The online network picks the next action; the target values it")
     action_bins: int = 5
     n_step: int = 5
@@ -30,6 +33,8 @@ class ActionQSettings(ActionListSettings, EpsilonSettings, ReplaySettings):
 
 
 class ActionValues(nn.Module):
+    """A network of features and one action's code, as the values of a list of actions."""
+
     codes: Tensor
 
     def __init__(self, network: Conditioned, codes: Tensor) -> None:
@@ -55,6 +60,8 @@ def action_codes(space: spaces.Space[Any], actions: ActionList) -> Tensor:
 
 
 class ActionQ(ReplayAgent):
+    """Learns one value for an observation and an action, and takes the best of a list."""
+
     Settings = ActionQSettings
     settings: ActionQSettings
 
@@ -65,16 +72,12 @@ class ActionQ(ReplayAgent):
         self.q = ActionValues(self.conditioned_network(codes.shape[1], 1), codes)
         self.q_target = frozen_copy(self.q)
         self.optimizer = self.adam(self.q.parameters())
-        self.exploration = EpsilonGreedy(settings, actions, self.random, task.streams)
-        self._greedy = self.record_acting(lambda obs, mask: legal(self.q(obs), mask).argmax(dim=1))
+        self.exploration = EpsilonGreedy(settings, actions.count, self.random, task.streams)
+        self._greedy = self._record_for_rows(lambda obs, mask: legal(self.q(obs), mask).argmax(1))
 
-    def start_episode(self, stream: int) -> None:
-        self.exploration.reset(stream)
-
-    def choose(self, mask: Any, stream: int) -> int:
+    def _explore_rows(self, step: Step) -> Any:
         scheduled = self.exploration.epsilon(self._schedule_step(), self.episodes)
-        action = self.exploration.explore(1 if self.warming_up else scheduled, mask, stream)
-        return int(self._greedy()) if action is None else action
+        return self.exploration.choose(1 if self.warming_up else scheduled, step, self._greedy)
 
     @torch.no_grad()
     def target(self, batch: Batch) -> Tensor:

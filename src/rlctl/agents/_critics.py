@@ -1,27 +1,35 @@
-"""The critics of an actor-critic agent, with their target copies and their update."""
+"""What DDPG, TD3 and SAC share: critics, and how they learn."""
 
+from abc import abstractmethod
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from rlctl.learning._replay_agent import ReplayAgent
+from rlctl._declaring import setting
+from rlctl.acting._actions import ActionRange
+from rlctl.engine import Adam
+from rlctl.learning._agent import ReplayAgent
+from rlctl.learning._settings import ReplaySettings
 from rlctl.memories._transitions import Batch
 
 
+@dataclass(frozen=True)
+class ActorCriticSettings(ReplaySettings):
+    """The settings of an agent with an actor and critics."""
+
+    actor_hidden: tuple[int, ...] = setting((), "The actor's own sizes", low=1, follows="hidden")
+    critic_hidden: tuple[int, ...] = setting((), "The critic's own sizes", low=1, follows="hidden")
+    actor_lr: float = setting(0.0, "The actor's own learning rate", above=0, follows="lr")
+    critic_lr: float = setting(0.0, "The critic's own learning rate", above=0, follows="lr")
+    action_layer: int = setting(1, "The critic's layer that the action enters", low=1, high=2)
+
+
 class Critics(nn.ModuleList):
-    """Each maps features and an action to one value."""
+    """Networks that each map features and an action to one value."""
 
     _action_gain = 1.0
-
-    @classmethod
-    def of(cls, agent: ReplayAgent, action_size: int, count: int) -> "Critics":
-        settings: Any = agent.settings
-        joins = "first" if settings.action_layer == 1 else "second"
-        return cls(
-            agent.conditioned_network(action_size, 1, joins, hidden=settings.critic_hidden)
-            for _ in range(count)
-        )
 
     def amplify_actions(self, gain: float | str, action_size: int) -> None:
         """Beside many features an action is hardly heard, and its effect is learned slowly."""
@@ -48,12 +56,41 @@ class Critics(nn.ModuleList):
         first, second = self(obs, action)
         return 0.5 * (first + second - pessimism * (first - second).abs())
 
-    def loss(self, agent: ReplayAgent, batch: Batch, target: Tensor) -> Tensor:
-        """The squared errors, summed over the critics. Sets the priorities, and reports."""
-        values = self(batch.obs, batch.action)
+
+class ActorCritic(ReplayAgent):
+    """An agent for continuous actions, whose actor seeks what its critics value."""
+
+    actions: ActionRange
+    critics: Critics
+    actor_optimizer: Adam
+    critic_optimizer: Adam
+
+    def _build_critics(self, count: int) -> Critics:
+        joins = "first" if self.settings.action_layer == 1 else "second"
+        size, hidden = self.actions.size, self.settings.critic_hidden
+        return Critics(
+            self.conditioned_network(size, 1, joins, hidden=hidden) for _ in range(count)
+        )
+
+    @abstractmethod
+    def target(self, batch: Batch) -> Tensor:
+        """What the critics should give for each transition."""
+
+    def critic_loss(self, batch: Batch) -> Tensor:
+        """The squared TD error of each transition, summed over the critics."""
+        target, values = self.target(batch), self.critics(batch.obs, batch.action)
+        self.report(q=self.replay._in_users_units(values[0]))
         first, *others = ((value - target).square() for value in values)
-        squares = sum(others, first)
-        loss = agent.replay.mean(squares, batch)
-        agent.replay.prioritize((squares / len(values)).sqrt())
-        agent.report(loss=loss, q=agent.replay._in_users_units(values[0]))
-        return loss
+        return sum(others, first)
+
+    def _improve_critics(self, batch: Batch) -> None:
+        losses = self.replay._checked(self.critic_loss(batch), "critic_loss")
+        loss = self.replay.mean(losses, batch)
+        self.replay.prioritize((losses.abs() / len(self.critics)).sqrt())
+        self.report(loss=loss)
+        self.critic_optimizer.minimize(loss)
+
+    def _improve_actor(self, losses: Tensor, batch: Batch) -> None:
+        loss = self.replay.mean(self.replay._checked(losses, "actor_loss"), batch)
+        self.actor_optimizer.minimize(loss)
+        self.report(actor_loss=loss)

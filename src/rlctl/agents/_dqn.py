@@ -7,19 +7,22 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from rlctl.acting._actions import ActionList, legal, select
-from rlctl.acting._exploration import EpsilonGreedy
+from rlctl._declaring import setting
+from rlctl.acting._actions import ActionList, ActionListSettings, legal, select
+from rlctl.acting._exploration import EpsilonGreedy, EpsilonSettings
 from rlctl.acting._policy import Policy
 from rlctl.engine import blend, frozen_copy
-from rlctl.learning._agent import Task
-from rlctl.learning._replay_agent import ReplayAgent
-from rlctl.learning._settings import ActionListSettings, EpsilonSettings, ReplaySettings, setting
+from rlctl.envs import Step
+from rlctl.learning._agent import ReplayAgent, Task
+from rlctl.learning._settings import ReplaySettings
 from rlctl.memories._transitions import Batch
 from rlctl.networks._network import Dueling
 
 
 @dataclass(frozen=True)
 class DQNSettings(ActionListSettings, EpsilonSettings, ReplaySettings):
+    """The settings of `DQN`."""
+
     double: bool = setting(True, "The online network picks the next action; the target values it")
     dueling: bool = setting(True, "Learn the state's value apart from each action's advantage")
     huber_delta: float = setting(100.0, "Errors beyond this count linearly", above=0)
@@ -32,6 +35,8 @@ class DQNSettings(ActionListSettings, EpsilonSettings, ReplaySettings):
 
 
 class DQN(ReplayAgent):
+    """Learns the value `q` of each action, and takes the best. Override `loss` to change how."""
+
     Settings = DQNSettings
     settings: DQNSettings
 
@@ -42,16 +47,12 @@ class DQN(ReplayAgent):
         self.q = Dueling(self.network(1 + count)) if settings.dueling else self.network(count)
         self.q_target = frozen_copy(self.q)
         self.optimizer = self.adam(self.q.parameters())
-        self.exploration = EpsilonGreedy(settings, actions, self.random, task.streams)
-        self._greedy = self.record_acting(lambda obs, mask: legal(self.q(obs), mask).argmax(dim=1))
+        self.exploration = EpsilonGreedy(settings, actions.count, self.random, task.streams)
+        self._greedy = self._record_for_rows(lambda obs, mask: legal(self.q(obs), mask).argmax(1))
 
-    def start_episode(self, stream: int) -> None:
-        self.exploration.reset(stream)
-
-    def choose(self, mask: Any, stream: int) -> int:
+    def _explore_rows(self, step: Step) -> Any:
         scheduled = self.exploration.epsilon(self._schedule_step(), self.episodes)
-        action = self.exploration.explore(1 if self.warming_up else scheduled, mask, stream)
-        return int(self._greedy()) if action is None else action
+        return self.exploration.choose(1 if self.warming_up else scheduled, step, self._greedy)
 
     @torch.no_grad()
     def target(self, batch: Batch) -> Tensor:
@@ -61,15 +62,25 @@ class DQN(ReplayAgent):
         best = legal(ranking, batch.next_mask).argmax(dim=1)
         return batch.reward + batch.discount * select(next_values, best)
 
-    def learn(self) -> None:
-        batch = self.replay.batch()
+    def loss(self, batch: Batch) -> Tensor:
+        """The Huber loss of each transition's TD error."""
         target = self.target(batch)
         value = select(self.q(batch.obs), batch.action)
-        losses = F.huber_loss(value, target, reduction="none", delta=self.settings.huber_delta)
+        self.report(q=self.replay._in_users_units(value))
+        return F.huber_loss(value, target, reduction="none", delta=self.settings.huber_delta)
+
+    def learn(self) -> None:
+        batch, delta = self.replay.batch(), self.settings.huber_delta
+        losses = self.replay._checked(self.loss(batch), "loss")
         loss = self.replay.mean(losses, batch)
         self.optimizer.minimize(loss)
-        self.replay.prioritize(value - target)
-        self.report(loss=loss, q=self.replay._in_users_units(value))
+        self.report(loss=loss)
+        if self.replay.prioritized:  # by the error that has such a Huber loss
+            size = losses.detach().abs()
+            is_small = size < delta**2 / 2
+            self.replay.prioritize(
+                torch.where(is_small, (2 * size).sqrt(), size / delta + delta / 2)
+            )
 
     def move_targets(self) -> None:
         blend(self.q_target, self.q, self.settings.tau)

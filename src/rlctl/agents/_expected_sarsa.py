@@ -1,23 +1,23 @@
 """Expected SARSA (van Seijen et al., 2009) with a softmax policy, and other objectives."""
 
-from bisect import bisect
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from itertools import accumulate
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rlctl._errors import InputError
+from rlctl import _core
+from rlctl._declaring import setting
 from rlctl._user_code import load_named
-from rlctl.acting._actions import ActionList, legal, select
+from rlctl.acting._actions import ActionList, ActionListSettings, legal, select
 from rlctl.acting._policy import Policy, with_gumbel_noise
 from rlctl.engine import blend, frozen_copy
-from rlctl.learning._agent import Task
-from rlctl.learning._replay_agent import ReplayAgent
-from rlctl.learning._settings import ActionListSettings, ReplaySettings, setting
+from rlctl.envs import Step
+from rlctl.learning._agent import ReplayAgent, Task
+from rlctl.learning._settings import ReplaySettings
 from rlctl.memories._transitions import Batch
 
 Objective = Callable[[Batch, nn.Module, nn.Module], Tensor]
@@ -58,6 +58,8 @@ def squared_td_error(
 
 @dataclass(frozen=True)
 class ExpectedSarsaSettings(ActionListSettings, ReplaySettings):
+    """The settings of `ExpectedSarsa`."""
+
     objective: str = setting(
         "expected",
         "The loss: one of ours, or file.py:function",
@@ -73,7 +75,9 @@ class ExpectedSarsaSettings(ActionListSettings, ReplaySettings):
     max_grad_norm: float = 10.0
 
 
-class Sampled(nn.Module):
+class Softmax(nn.Module):
+    """Scores whose argmax is a draw from the softmax of the values."""
+
     def __init__(self, q: nn.Module, temperature: float) -> None:
         super().__init__()
         self.q, self._temperature = q, temperature
@@ -83,6 +87,8 @@ class Sampled(nn.Module):
 
 
 class ExpectedSarsa(ReplayAgent):
+    """Learns each action's value by a choice of objectives, and acts by their softmax."""
+
     Settings = ExpectedSarsaSettings
     settings: ExpectedSarsaSettings
     actions: ActionList
@@ -99,30 +105,26 @@ class ExpectedSarsa(ReplayAgent):
         if settings.objective not in NEXT_VALUES and task.trains:
             given = settings.objective
             self.objective = load_named(given, "objective") if isinstance(given, str) else given
-        self._probabilities = self.record_acting(
+        self._probabilities = self._record_for_rows(
             lambda obs, mask: softmax_policy(self.q(obs), mask, settings.temperature)
         )
+        self._draw = _core.weighted_chooser(self.random)
 
-    def choose(self, mask: Any, stream: int) -> int:
+    def _explore_rows(self, step: Step) -> Any:
         if self.warming_up:
-            action = self.actions.random(self.random, mask)
-            probability = 1 / (self.actions.count if mask is None else int(mask.sum()))
+            allowed = (
+                np.ones((len(step.rows), self.actions.count)) if step.mask is None else step.mask
+            )
+            actions, chances = self._draw(allowed), 1 / allowed.sum(axis=1)
         else:
-            probabilities = self._probabilities().tolist()
-            bounds = list(accumulate(probabilities))
-            action = bisect(bounds, self.random.random() * bounds[-1], hi=len(bounds) - 1)
-            probability = probabilities[action]
-        self._extras[stream]["probability"] = probability
-        return action
+            actions = self._draw(probabilities := self._probabilities())
+            chances = probabilities[np.arange(len(actions)), actions]
+        self.replay._extras["probability"][step.rows] = chances
+        return actions
 
     def learn(self) -> None:
         batch = self.replay.batch()
-        losses = self.objective(batch, self.q, self.q_target)
-        if getattr(losses, "shape", None) != batch.reward.shape:
-            raise InputError(
-                f"The objective must return one loss for each transition, as a tensor of shape "
-                f"{tuple(batch.reward.shape)}, not {tuple(getattr(losses, 'shape', [losses]))}."
-            )
+        losses = self.replay._checked(self.objective(batch, self.q, self.q_target), "The objective")
         loss = self.replay.mean(losses, batch)
         self.optimizer.minimize(loss)
         self.replay.prioritize(losses.abs().sqrt())
@@ -135,4 +137,4 @@ class ExpectedSarsa(ReplayAgent):
         return self.make_policy(self.q)
 
     def sampling_policy(self) -> Policy:
-        return self.make_policy(Sampled(self.q, self.settings.temperature))
+        return self.make_policy(Softmax(self.q, self.settings.temperature))

@@ -10,17 +10,16 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from rlctl._declaring import Added, Changed, our_value
+from rlctl._declaring import Added, Changed, our_value, setting
 from rlctl.acting._actions import ActionRange
 from rlctl.acting._exploration import Normals
 from rlctl.acting._pace import Pace
 from rlctl.acting._policy import Policy
 from rlctl.acting._warm_up import WarmUp
-from rlctl.agents._critics import Critics
+from rlctl.agents._critics import ActorCritic, ActorCriticSettings
 from rlctl.engine import blend, frozen_copy
+from rlctl.envs import Step
 from rlctl.learning._agent import Task
-from rlctl.learning._replay_agent import ReplayAgent
-from rlctl.learning._settings import ActorCriticSettings, setting
 from rlctl.memories._transitions import Batch
 
 # These defaults were chosen together, so a user's own agent or loop keeps all that it had.
@@ -33,6 +32,8 @@ def _tenth_of_steps(settings: Mapping[str, Any]) -> int:
 
 @dataclass(frozen=True)
 class SACSettings(ActorCriticSettings):
+    """The settings of `SAC`."""
+
     temperature: float = setting(
         0.02, "The first weight of the entropy", above=0, as_before=Changed(0.2, _KEPT)
     )
@@ -98,7 +99,7 @@ class SACSettings(ActorCriticSettings):
 
 
 class GaussianActor(nn.Module):
-    """tanh of a Gaussian. As a module it gives the mode, or with `samples` a draw."""
+    """An actor whose action is tanh of a Gaussian: the mode, or with `samples` a draw."""
 
     def __init__(self, body: nn.Module, samples: bool = False) -> None:
         super().__init__()
@@ -131,10 +132,14 @@ def _shrink_last_layer(body: nn.Module, factor: float) -> None:
         parameter.mul_(factor)
 
 
-class SAC(ReplayAgent):
+class SAC(ActorCritic):
+    """A random actor that is paid for its entropy, and two critics.
+
+    Override `critic_loss`, `actor_loss` or `temperature_loss` to change one.
+    """
+
     Settings = SACSettings
     settings: SACSettings
-    actions: ActionRange
     # An agent has these only if its settings ask for them, so that older states still fit. Two
     # underscores, since a user's subclass may have these names for itself.
     __centre: Callable[[Tensor], Tensor] | None = None
@@ -148,7 +153,7 @@ class SAC(ReplayAgent):
         body = self.network(2 * size, hidden=settings.actor_hidden, layer_norm=False)
         _shrink_last_layer(body, our_value(settings, "actor_init"))
         self.actor = GaussianActor(body)
-        self.critics = Critics.of(self, size, count=2)
+        self.critics = self._build_critics(2)
         self.critics.amplify_actions(our_value(settings, "action_gain"), size)
         self.critics_target = frozen_copy(self.critics)
         first = torch.tensor(math.log(settings.temperature), device=self.device)
@@ -157,8 +162,8 @@ class SAC(ReplayAgent):
         self.critic_optimizer = self.adam(self.critics.parameters(), settings.critic_lr)
         self.temperature_optimizer = self.adam([self.log_temperature], settings.actor_lr)
         self.noise = Normals((2, settings.batch_size, size), self.random, self.device)
-        self.acting_noise = Normals((1, size), self.random, self.device)
-        self._action = self.record_acting(
+        self.acting_noise = Normals((task.width, size), self.random, self.device)
+        self._action = self._record_for_rows(
             lambda obs, _: self.actor.draw(obs, self.acting_noise.tensor)[0]
         )
         if our_value(settings, "entropy_bonus") == "centred":
@@ -167,23 +172,18 @@ class SAC(ReplayAgent):
             self.__learn_actor = self.record(self.__improve_actor)
         most = our_value(settings, "warmup_repeat")
         if most > 1 or settings.n_step == "auto":
-            self.__pace = Pace(self._seen[0].value, task.streams)
+            self.__pace = Pace(task.observation_space, task.streams)
         if most > 1:
             self.__warm_up = WarmUp(self.actions, self.random, task.streams, most)
 
-    def start_episode(self, stream: int) -> None:
-        for part in (self.__pace, self.__warm_up):
-            if part:
-                part.reset(stream)
-
-    def choose(self, mask: Any, stream: int) -> Any:
+    def _explore_rows(self, step: Step) -> Any:
         pace = self.__pace
         if pace and not pace.is_known and self.learning:
-            pace.add(self._seen[stream].value, stream)
+            pace.add(step)
         if self.warming_up:
             if pace and self.__warm_up:
-                return self.__warm_up.choose(pace.steps, stream)
-            return self.actions.random(self.random)
+                return self.__warm_up.choose(pace.steps, step)
+            return self.actions._random_rows(self.random, len(step.rows))
         self.acting_noise.draw()
         return self._action().copy()
 
@@ -213,25 +213,29 @@ class SAC(ReplayAgent):
             log_density = self.__centre(log_density)
         return batch.reward + batch.discount * (value - self.log_temperature.exp() * log_density)
 
+    def actor_loss(self, batch: Batch, action: Tensor, log_density: Tensor) -> Tensor:
+        """alpha * log pi(a | s) - Q(s, a) for each transition, where the actor has drawn a."""
+        value = self.critics.cautious(batch.obs, action, self.__pessimism())
+        return self.log_temperature.detach().exp() * log_density - value
+
+    def temperature_loss(self, entropy: Tensor) -> Tensor:
+        """One number, which lowers alpha while the batch's mean entropy is above its target."""
+        return self.log_temperature * (entropy - self.settings.target_entropy * self.actions.size)
+
     def learn(self) -> None:
         batch = self.replay.batch()
-        self.critic_optimizer.minimize(self.critics.loss(self, batch, self.target(batch)))
+        self._improve_critics(batch)
         if not self.__learn_actor:
             self.__improve_actor(batch)
 
     def __improve_actor(self, batch: Batch | None = None) -> None:
         batch = batch or self.replay.batch()
-        temperature = self.log_temperature.detach().exp()
         action, log_density = self.actor.draw(batch.obs, self.noise.tensor[1])
-        value = self.critics.cautious(batch.obs, action, self.__pessimism())
-        loss = self.replay.mean(temperature * log_density - value, batch)
-        self.actor_optimizer.minimize(loss)
-
+        self._improve_actor(self.actor_loss(batch, action, log_density), batch)
         entropy = -log_density.detach().mean()
+        self.report(entropy=entropy, temperature=self.log_temperature.detach().exp())
         if self.settings.learn_temperature:
-            surplus = entropy - self.settings.target_entropy * self.actions.size
-            self.temperature_optimizer.minimize(self.log_temperature * surplus)
-        self.report(actor_loss=loss, entropy=entropy, temperature=temperature)
+            self.temperature_optimizer.minimize(self.temperature_loss(entropy))
 
     def move_targets(self) -> None:
         blend(self.critics_target, self.critics, self.settings.tau)

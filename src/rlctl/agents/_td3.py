@@ -1,25 +1,22 @@
 """Twin delayed DDPG (Fujimoto, van Hoof and Meger, 2018)."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import Tensor
 
-from rlctl.acting._actions import ActionRange
-from rlctl.acting._exploration import ActionNoise, Normals
-from rlctl.acting._policy import Policy
-from rlctl.agents._critics import Critics
-from rlctl.engine import blend, frozen_copy
+from rlctl._declaring import setting
+from rlctl.acting._exploration import NoiseSettings, Normals
+from rlctl.agents._critics import ActorCriticSettings
+from rlctl.agents._ddpg import DDPG
 from rlctl.learning._agent import Task
-from rlctl.learning._replay_agent import ReplayAgent
-from rlctl.learning._settings import ActorCriticSettings, NoiseSettings, setting
 from rlctl.memories._transitions import Batch
-from rlctl.networks._network import Squashed
 
 
 @dataclass(frozen=True)
 class TD3Settings(NoiseSettings, ActorCriticSettings):
+    """The settings of `TD3`."""
+
     actor_every: int = setting(2, "Updates of the critics for each one of the actor", low=1)
     target_noise: float = setting(0.2, "The deviation of the noise on the target's action", low=0)
     target_noise_clip: float = setting(0.5, "Its limit", low=0)
@@ -29,32 +26,16 @@ class TD3Settings(NoiseSettings, ActorCriticSettings):
     tau: float = 0.04
 
 
-class TD3(ReplayAgent):
+class TD3(DDPG):
+    """DDPG with two critics, noise on the target's action, and fewer updates of the actor."""
+
     Settings = TD3Settings
-    settings: TD3Settings
-    actions: ActionRange
+    _critic_count = 2
 
     def __init__(self, task: Task, settings: TD3Settings) -> None:
-        super().__init__(task, settings, ActionRange(task.action_space))
-        size = self.actions.size
-        body = self.network(size, hidden=settings.actor_hidden, layer_norm=False)
-        self.actor = Squashed(body, settings.action_scale)
-        self.critics = Critics.of(self, size, count=2)
-        self.actor_target, self.critics_target = frozen_copy(self.actor), frozen_copy(self.critics)
-        self.actor_optimizer = self.adam(self.actor.parameters(), settings.actor_lr)
-        self.critic_optimizer = self.adam(self.critics.parameters(), settings.critic_lr)
-        self.noise = ActionNoise(settings, size, self.random, task.streams)
-        self.smoothing = Normals((settings.batch_size, size), self.random, self.device)
-        self._action = self.record_acting(lambda obs, _: self.actor(obs))
+        super().__init__(task, settings)
+        self.smoothing = Normals((settings.batch_size, self.actions.size), self.random, self.device)
         self._learn_actor = self.record(self.learn_actor)
-
-    def start_episode(self, stream: int) -> None:
-        self.noise.reset(stream)
-
-    def choose(self, mask: Any, stream: int) -> Any:
-        if self.warming_up:
-            return self.settings.action_scale * self.actions.random(self.random)
-        return self.noise.perturb(self._action(), self._schedule_step(), stream)
 
     def run_update(self) -> None:
         self.smoothing.draw()
@@ -70,20 +51,13 @@ class TD3(ReplayAgent):
         action = (self.actor_target(batch.next_obs) + scale * noise).clamp(-scale, scale)
         return batch.reward + batch.discount * self.critics_target.lowest(batch.next_obs, action)
 
+    def actor_loss(self, batch: Batch) -> Tensor:
+        """-Q1(s, mu(s)) for each transition."""
+        return -self.critics[0](batch.obs, self.actor(batch.obs)).squeeze(1)
+
     def learn(self) -> None:
-        batch = self.replay.batch()
-        self.critic_optimizer.minimize(self.critics.loss(self, batch, self.target(batch)))
+        self._improve_critics(self.replay.batch())
 
     def learn_actor(self) -> None:
         batch = self.replay.batch()
-        value = self.critics[0](batch.obs, self.actor(batch.obs)).squeeze(1)
-        loss = self.replay.mean(-value, batch)
-        self.actor_optimizer.minimize(loss)
-        self.report(actor_loss=loss)
-
-    def move_targets(self) -> None:
-        blend(self.actor_target, self.actor, self.settings.tau)
-        blend(self.critics_target, self.critics, self.settings.tau)
-
-    def policy(self) -> Policy:
-        return self.make_policy(self.actor)
+        self._improve_actor(self.actor_loss(batch), batch)

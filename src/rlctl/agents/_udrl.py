@@ -3,23 +3,28 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from gymnasium import spaces
 from torch import Tensor, nn
 
-from rlctl._declaring import Added, Changed
-from rlctl.acting._actions import ActionList, ActionRange, legal
-from rlctl.acting._policy import Policy, after_step, with_gumbel_noise
+from rlctl._declaring import Added, Changed, setting
+from rlctl.acting._actions import ActionList, ActionListSettings, ActionRange, legal
+from rlctl.acting._policy import Policy, with_gumbel_noise
+from rlctl.acting._runner import COMMAND, Command, State
 from rlctl.engine._shared import Shared
+from rlctl.envs import Step
 from rlctl.learning._agent import Agent, Task
-from rlctl.learning._settings import ActionListSettings, AgentSettings, setting
+from rlctl.learning._settings import AgentSettings
 from rlctl.memories._command_scale import UNCHANGED, rescaled
 from rlctl.memories._episodes import Episodes
 
 
 @dataclass(frozen=True)
 class UDRLSettings(ActionListSettings, AgentSettings):
+    """The settings of `UDRL`."""
+
     command_input: str = setting("gate", "How the command enters", choices=("gate", "concat"))
     reward_scale: float | str = setting(
         "auto",
@@ -71,22 +76,27 @@ class UDRLSettings(ActionListSettings, AgentSettings):
     batch_size: int = 256
 
 
+def _fixed_scale(settings: UDRLSettings) -> float:
+    return 1.0 if isinstance(settings.reward_scale, str) else settings.reward_scale
+
+
 class Behaviour(nn.Module):
-    """From an observation and a command to logits, or to the mean of a Gaussian.
+    """A network from an observation and a command to logits, or to the mean of a Gaussian.
 
     With `samples`, noise is added that makes the policy's action a draw from the distribution.
     """
 
     terms: Tensor | None
 
-    def __init__(self, agent: "UDRL", samples: bool = False) -> None:
+    def __init__(
+        self, body: nn.Module, settings: UDRLSettings, size: int, terms: Any, samples: bool
+    ) -> None:
+        """`size` is that of a continuous action, or 0."""
         super().__init__()
-        self.body, self._samples = agent.body, samples
-        self.register_buffer("terms", getattr(agent, "command_terms", None), persistent=False)
-        self._return_scale = agent.settings.return_scale * agent.fixed_scale
-        self._horizon_scale = agent.settings.horizon_scale
-        self._min_log_std = agent.settings.min_log_std
-        self._size = agent.actions.size if isinstance(agent.actions, ActionRange) else 0
+        self.body, self._size, self._samples = body, size, samples
+        self.register_buffer("terms", terms, persistent=False)
+        self._return_scale = settings.return_scale * _fixed_scale(settings)
+        self._horizon_scale, self._min_log_std = settings.horizon_scale, settings.min_log_std
 
     def outputs(self, obs: Tensor, desired_return: Tensor, horizon: Tensor) -> Tensor:
         desired_return, horizon = (x.float().reshape(-1, 1) for x in (desired_return, horizon))
@@ -109,6 +119,8 @@ class Behaviour(nn.Module):
 
 
 class UDRL(Agent):
+    """Learns which action led to which return, and then asks itself for better returns."""
+
     Settings = UDRLSettings
     default_steps = 500_000
     _found_anew = ("command_terms",)
@@ -124,34 +136,37 @@ class UDRL(Agent):
         )
         super().__init__(task, settings, actions)
         joins = "gate" if settings.command_input == "gate" else "first"
-        self.body = self.conditioned_network(
-            2, 2 * actions.size if self.continuous else actions.count, joins
-        )
+        size = actions.size if self.continuous else 0
+        self.body = self.conditioned_network(2, 2 * size or actions.count, joins)
         for layer in self.body.modules():
             if isinstance(layer, nn.Linear) and not settings.network:
                 nn.init.xavier_uniform_(layer.weight)
                 nn.init.zeros_(layer.bias)
         if settings.reward_scale == "auto":
             self.command_terms = torch.tensor(UNCHANGED, device=self.device)
-        self.behaviour = Behaviour(self)
+        self.behaviour = self._behaviour(samples=False)
         self.optimizer = self.adam(self.body.parameters())
-        self.memory = Episodes(self)
+        self.memory: Episodes = self._build_memory(Episodes)
         self.completed = self.rounds_due = 0
         self.goal = torch.tensor([0.0, 1.0])  # the command that evaluation starts with
-        self.commands = [[0.0, 1.0] for _ in range(task.streams)]
-        self._command = Shared.zeros((2,), self.device)
-        self._noise = Shared.zeros(
-            (actions.size if self.continuous else actions.count,), self.device
-        )
-        self._learn, self._action = self.record(self.learn), self.record_acting(self.draw_action)
+        self._noise = Shared.zeros((task.width, size or actions.count), self.device)
+        self._learn, self._action = self.record(self.learn), self._record_for_rows(self.draw_action)
+
+    def _initial_policy_state(self) -> dict[str, State]:
+        return super()._initial_policy_state() | {"command": Command(self.task.streams)}
 
     @property
-    def fixed_scale(self) -> float:
-        return 1.0 if isinstance(scale := self.settings.reward_scale, str) else scale
+    def commands(self) -> Any:
+        """What is left of each environment's desired return and horizon."""
+        return self._policy_runner.state["command"].arrays[0]
+
+    def _behaviour(self, samples: bool) -> Behaviour:
+        size, terms = getattr(self.actions, "size", 0), getattr(self, "command_terms", None)
+        return Behaviour(self.body, self.settings, size, terms, samples)
 
     def start_episode(self, stream: int) -> None:
         """Ask for more than the best episodes reached, by an amount that is drawn anew."""
-        self.memory.drafts[stream].length = 0
+        self.memory.drafts.lengths[stream] = 0
         if len(self.memory.buffer):
             daring = self.random.random()
             desired, horizon = self.beyond_best(daring)
@@ -175,55 +190,38 @@ class UDRL(Agent):
         return float(desired), max(float(horizon), 1)
 
     def draw_action(self, obs: Tensor, mask: Tensor | None) -> Tensor:
-        outputs = self.behaviour.outputs(obs, *self._command.tensor)
+        outputs = self.behaviour.outputs(
+            obs, *(self._policy_runner.inputs[name] for name in COMMAND)
+        )
         if not self.continuous:
             return legal(outputs + self._noise.tensor, mask).argmax(dim=1)
         mean, log_std = self.behaviour.gaussian(outputs)
         return (mean + log_std.exp() * self._noise.tensor).clamp(-1, 1)
 
-    def choose(self, mask: Any, stream: int) -> Any:
+    def _explore_rows(self, step: Step) -> Any:
         if self.completed < self.settings.warmup_episodes and self.learning:
-            return self.actions.random(self.random, mask)
+            masks = [None] * len(step.rows) if step.mask is None else step.mask
+            return np.array([self.actions.random(self.random, mask) for mask in masks])
         draw = self.random.normal if self.continuous else self.random.gumbel
-        self._noise.set(draw(size=len(self._noise.array)))
-        self._command.set(self.commands[stream])
-        return self._action().copy() if self.continuous else int(self._action())
+        self._noise.set(draw(size=self._noise.array.shape))
+        return self._action().copy()
 
-    def observe(
-        self,
-        reward: float,
-        next_obs: Any,
-        terminated: bool,
-        truncated: bool,
-        action_mask: Any = None,
-        stream: int = 0,
-    ) -> None:
-        super().observe(reward, next_obs, terminated, truncated, action_mask, stream)
-        desired_return, horizon = self.commands[stream]
-        self.commands[stream] = list(after_step(desired_return, horizon, reward))
-
-    def remember(
-        self,
-        obs: Any,
-        action: Any,
-        reward: float,
-        next_obs: Any,
-        terminated: bool,
-        truncated: bool,
-        stream: int,
-    ) -> None:
-        is_choosy = self.completed >= self.settings.warmup_episodes
-        if self.memory.add(obs, action, reward, terminated or truncated, stream, is_choosy):
+    def _store_rows(self, step: Step, actions: Any) -> None:
+        for row in self.memory.add(step, actions):
+            self.memory.complete(row, is_choosy=self.completed >= self.settings.warmup_episodes)
             self.completed += 1
             since = self.completed - self.settings.warmup_episodes
             self.rounds_due += since >= 0 and since % self.settings.round_episodes == 0
+
+    def _in_place_of_none(self, obs: Any) -> Any:
+        return obs  # It never reads a next observation.
 
     def update(self) -> None:
         if not self.rounds_due:
             return
         count, self.rounds_due = self.rounds_due * self.settings.updates, 0
         self.schedule_rates()
-        scale = self.fixed_scale
+        scale = _fixed_scale(self.settings)
         if self.memory.returns:
             _, _, scale, _ = terms = self.memory.returns.terms()
             self.command_terms.copy_(torch.tensor(terms))
@@ -231,7 +229,7 @@ class UDRL(Agent):
             self.memory.sample(self.settings.sample_temperature / scale)
             self._learn()
         self.updates += count
-        self.gauges.check(self.steps)
+        self._reported_figures.check(self.steps)
         self.goal.copy_(torch.tensor(self.beyond_best(daring=0.5)))
 
     def loss(self, batch: dict[str, Tensor]) -> Tensor:
@@ -244,7 +242,7 @@ class UDRL(Agent):
         return (0.5 * deviations.square() + log_std).sum(dim=1).mean()
 
     def learn(self) -> None:
-        loss = self.loss(self.memory.staged.tensors())
+        loss = self.loss(self.memory.sampled.tensors())
         self.optimizer.minimize(loss)
         self.report(loss=loss)
 
@@ -252,4 +250,4 @@ class UDRL(Agent):
         return self.make_policy(self.behaviour, self.goal)
 
     def sampling_policy(self) -> Policy:
-        return self.make_policy(Behaviour(self, samples=True), self.goal)
+        return self.make_policy(self._behaviour(samples=True), self.goal)

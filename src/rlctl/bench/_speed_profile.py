@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from rlctl.engine import record
+from rlctl.envs._copies import Copies
 from rlctl.training._trainer import Trainer
 
 
@@ -18,13 +19,14 @@ class Profile:
         self._training = training
         self._seconds: dict[str, float] = defaultdict(float)
         roster, source = training.roster, training.loop.source
-        for env in source._pool.envs:  # type: ignore[attr-defined]
+        envs = source.pool.envs if isinstance(source, Copies) else [source.env]  # type: ignore[attr-defined]
+        for env in envs:
             self._time(env, "step", "environment")
             self._time(env, "reset", "environment")
-        self._time(roster, "update", "update")
         for agent in roster.agents.values():
-            self._time(agent, "act", "acting")
-            self._time(agent, "observe", "storing")
+            self._time(agent, "update", "update")
+            self._time(agent, "_act_on_rows", "acting")
+            self._time(agent, "_observe_rows", "storing")
             store = getattr(agent, "replay", None) or agent.memory  # type: ignore[attr-defined]
             self._time(store, "sample", "sampling")
 

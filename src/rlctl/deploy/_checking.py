@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rlctl._spaces import leaf_spaces
+from rlctl._values import leaf_spaces
 from rlctl.acting._actions import ActionList, legal
 from rlctl.deploy._signature import Signature
 

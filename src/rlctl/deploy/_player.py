@@ -3,47 +3,49 @@
 from collections.abc import Callable, Iterator, Mapping, Sized
 from typing import Any
 
-import numpy as np
 from torch import Tensor
 
 from rlctl._errors import InputError, suggest
-from rlctl.acting._actions import NONE_LEGAL
-from rlctl.acting._policy import Policy, after_step
-from rlctl.acting._runner import Inputs
+from rlctl._values import MASK_KEY, BadValueError, read_mask, reader, row_writer
+from rlctl.acting._policy import Policy
+from rlctl.acting._runner import COMMAND, Runner
 from rlctl.engine._engine import Engine
-from rlctl.engine._shared import Readout, Shared
-from rlctl.envs._streams import MASK_KEY
+from rlctl.envs import Step
 from rlctl.envs._team import holds_mask
-from rlctl.envs._values import BadValueError, read_mask, reader
-from rlctl.networks._inference import Inference
 
 Command = tuple[float, float]
 
 
 class Player:
-    """`module` is the torch module, which takes batches. `forward` may stand in for it."""
+    """A trained policy that acts on one observation at a time, and keeps its state in between.
+
+    `module` is the torch module, which takes batches. `forward` may stand in for it.
+    """
 
     def __init__(
-        self, module: Policy, engine: Engine, forward: Callable[..., Tensor] | None = None
+        self,
+        module: Policy,
+        engine: Engine,
+        forward: Callable[..., Tensor] | None = None,
+        width: int = 1,
     ) -> None:
-        self.module = module
+        self.module, self._engine, self._forward = module, engine, forward
         self._actions: Any = module.actions
-        mask_size: Any = self._actions.mask_size if module.masked else None
-        self._reorders = module.masked and self._actions.places is not None
-        self._inputs = inputs = Inputs(module.features, mask_size, engine.device)
-        self._command = Shared.zeros((2, 1), engine.device)
-        self._read = reader(module.features.space, "the observation")
-        self._commanded = module.command is not None
-        extras = [*self._command.tensor] if self._commanded else []
-        extras += [] if inputs.mask is None else [inputs.mask]
-        inference, call = Inference([module]), forward or module
+        space = module.features.space
+        mask_size: Any = self._actions.mask_size if module.masked else 0
+        state = module._initial_state(width)
+        self._runner = Runner(module.features, mask_size, state, width, engine.device)
+        self._step = Step.zeros(space, [0], mask_size)
+        self._write_obs = row_writer(space, self._step.obs, reader(space, "the observation"))
+        arguments = [self._runner.inputs[name] for name in ("obs", *module.inputs)]
+        call = forward or module
 
         def policy() -> Tensor:
-            with inference:
-                return call(inputs.obs, *extras)
+            return call(*arguments)
 
         policy.__qualname__ = "The policy"
-        self._decide = Readout(engine.record(policy).__call__).__call__
+        self._decide = self._runner.record(policy, [module], engine)
+        self._wider: dict[int, Player] = {}
         self.reset()
 
     @property
@@ -52,9 +54,8 @@ class Player:
         return None if self.module.command is None else tuple(self.module.command.tolist())
 
     def reset(self) -> None:
-        """Call this at an episode's start. It clears the stacked frames."""
-        self._first = True
-        self._default_command = self.command
+        """Call this at an episode's start. It clears the policy's state, such as stacked frames."""
+        self._step.first = [0]
 
     def act(self, obs: Any, action_mask: Any = None, command: Command | None = None) -> Any:
         """The action for one observation, as the environment takes it.
@@ -62,41 +63,47 @@ class Player:
         `command` is the desired return and horizon from here on. Without one, the run's own is
         used, and only its horizon counts down.
         """
-        if command is not None and not self._commanded:
+        step = self._step
+        if command is not None and self.module.command is None:
             raise InputError("This policy takes no command: only udrl does.")
         if action_mask is not None and not self.module.masked:
             raise InputError("This policy was trained without action masks, and takes none.")
         try:
-            obs, action_mask = self._checked(obs, action_mask)
+            if self.module.masked:
+                step.mask[0] = True if action_mask is None else self._checked(action_mask)
+            self._write_obs(0, obs)
         except BadValueError as error:
             raise InputError(f"Cannot act: {error}.") from None
-        if command is None and self._default_command:
-            command = self._default_command
-            self._default_command = after_step(*command, reward=0)
-        return self._act(obs, action_mask, command)
+        given = None if command is None else dict(zip(COMMAND, command, strict=True))
+        self._runner.show(step, given)
+        step.first = []
+        if not given:
+            self._runner.advance(step)
+        actions = self._decide()
+        return actions[0].copy() if actions.ndim > 1 else actions.item()
 
-    def _checked(self, obs: Any, mask: Any) -> tuple[Any, Any]:
-        if mask is not None:
-            actions = self._actions
-            is_of_list = isinstance(mask, Sized) and len(mask) == actions.count
-            size = actions.count if is_of_list else actions.mask_size
-            mask = actions._spread(actions._listed(read_mask(mask, size, MASK_KEY)))
-            if not mask.any():
-                raise BadValueError(f"{MASK_KEY} allows no action")
-        return self._read(obs), mask
+    def _checked(self, mask: Any) -> Any:
+        actions = self._actions
+        is_of_list = isinstance(mask, Sized) and len(mask) == actions.count
+        size = actions.count if is_of_list else actions.mask_size
+        mask = actions._spread(actions._listed(read_mask(mask, size, MASK_KEY)))
+        if not mask.any():
+            raise BadValueError(f"{MASK_KEY} allows no action")
+        return mask
 
-    def _act(self, obs: Any, action_mask: Any, command: Command | None) -> Any:
-        """For values that a world has checked already."""
-        if self._reorders and not self._actions._listed(action_mask).any():
-            raise InputError(NONE_LEGAL)
-        self._inputs.show(obs, action_mask, 0, self._first)
-        self._first = False
-        if command:
-            self._command.set(((command[0],), (command[1],)))
-        action = self._decide()
-        if type(action) is np.int64:  # the usual one, for which `item` takes five times as long
-            return int(action)
-        return action.copy() if isinstance(action, np.ndarray) else action.item()
+    def _act_on_rows(self, step: Step) -> Any:
+        """For a step that a source has checked already."""
+        if self.module.masked and step.mask is not None:
+            self._actions._with_listed_masks(step)  # which refuses what does not fit
+        self._runner.show(
+            step, {MASK_KEY: True} if step.mask is None and self.module.masked else None
+        )
+        return self._decide().copy()
+
+    def _for_rows(self, width: int) -> "Player":
+        if width != self._runner.width and width not in self._wider:
+            self._wider[width] = Player(self.module, self._engine, self._forward, width)
+        return self._wider.get(width, self)
 
 
 class TeamPlayer(Mapping[str, Player]):

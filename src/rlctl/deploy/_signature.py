@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import Space
 from torch import Tensor, nn
 
-from rlctl._spaces import Path, leaf_spaces, map_space, pick
+from rlctl._values import Path, leaf_spaces, map_space, pick
 from rlctl.acting._actions import ActionList
 from rlctl.acting._policy import COMMAND, Policy
 from rlctl.buffers._spaces import space_to_json

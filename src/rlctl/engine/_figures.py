@@ -15,7 +15,9 @@ from rlctl.engine._shared import Shared
 _MOST = 16
 
 
-class Gauges:
+class Figures:
+    """The running mean of each figure that updates report."""
+
     def __init__(self, device: torch.device) -> None:
         self._names: list[str] = []
         self._totals = Shared.zeros((_MOST, 2), device)  # a sum and a count for each name

@@ -58,19 +58,3 @@ class Shared:
             return copy.numpy()
 
         return wait
-
-
-class Readout:
-    """Calls a recorded function of a batch of one, and gives its result's row in NumPy."""
-
-    def __init__(self, step: Callable[[], torch.Tensor]) -> None:
-        self._step = step
-        self._tensor: torch.Tensor | None = None
-        self._array: NDArray[Any]
-
-    def __call__(self) -> Any:
-        tensor = self._step()
-        if tensor is not self._tensor:
-            self._array = tensor.cpu().numpy()
-            self._tensor = tensor if tensor.is_cpu else None  # on the CPU the view stays current
-        return self._array[0]

@@ -9,16 +9,14 @@ from gymnasium.vector import VectorEnv
 
 from rlctl._errors import InputError, RunError
 from rlctl._user_code import load_module, names_code
+from rlctl._values import BadValueError
 from rlctl.envs._build import build
-from rlctl.envs._district_world import DistrictWorld, district_of
+from rlctl.envs._copies import Copies, InProcess
 from rlctl.envs._global_random import GlobalRandomKept, seed_global_random, seeded_reset
 from rlctl.envs._recipe import EnvRecipe
-from rlctl.envs._seeded_world import LocalPool, SeededWorld, SingleWorld
-from rlctl.envs._source import Source, episode_seed
-from rlctl.envs._streams import Seat, has_mask, split_start
-from rlctl.envs._team import Team
-from rlctl.envs._values import BadValueError
-from rlctl.envs._vector_world import VectorWorld
+from rlctl.envs._source import Seat, Source, episode_seed, has_mask, split_start
+from rlctl.envs._team import Team, TeamCopies
+from rlctl.envs._vector import Vector
 from rlctl.envs._workers import WorkerPool
 
 MAX_WORKERS = 256
@@ -70,7 +68,7 @@ def _open(
         try:
             if isinstance(env, VectorEnv):
                 _check_own_vector(env, num_envs, workers)
-                source = VectorWorld(env, **options)
+                source = Vector(env, **options)
                 on_failure.pop_all()
                 return source
             start = seeded_reset(env, episode_seed(seed, 0, 0, evaluation))
@@ -78,21 +76,23 @@ def _open(
         except BadValueError as error:
             raise RunError(f"At step 1, {error}.") from None
 
-        options |= {"streams": num_envs, "metadata": env.metadata}
+        options |= {"num_envs": num_envs, "metadata": env.metadata}
+        kind = TeamCopies if isinstance(env, Team) else Copies
+        scenario = env.scenario if isinstance(env, Team) else None
+        repeats = bool(scenario and scenario.repeats)
         if workers:
-            repeats = bool(recipe.citylearn_path) and district_of(env).repeats
             on_failure.pop_all().close()
             pool = WorkerPool(make, num_envs)
             on_failure.callback(pool.close)
-            source = SeededWorld(pool, seats, first_start=None, **options)
-            source.deterministic = repeats
+            source = kind(pool, seats, None, **options)
         else:
             envs = [env]
             for index in range(1, num_envs):
                 envs.append(make(index))
                 on_failure.callback(envs[-1].close)
-            kind = _local_kind(recipe, seats, num_envs)
-            source = kind(LocalPool(envs), seats, first_start=start, **options)
+            source = kind(InProcess(envs), seats, start, **options)
+            source.scenario = scenario
+        source.deterministic = repeats
         on_failure.pop_all()
     return source
 
@@ -107,7 +107,7 @@ def _make(
             load_module(recipe.env, "environment")
         seed_global_random(episode_seed(seed, index, -3, evaluation))
         env = build(recipe, render_mode, evaluation)
-    if isinstance(env, Env):
+    if isinstance(env, Env) and not isinstance(env, VectorEnv):
         # Small environments often draw their observations from their own space.
         env.observation_space.seed(episode_seed(seed, index, -1, evaluation))
         env.action_space.seed(episode_seed(seed, index, -2, evaluation))
@@ -119,12 +119,6 @@ def _seats(env: Any, start: Any) -> dict[str, Seat]:
         return env.seats(start)
     _, info = split_start(start)
     return {"": Seat(env.observation_space, env.action_space, has_mask(info))}
-
-
-def _local_kind(recipe: EnvRecipe, seats: dict[str, Seat], num_envs: int) -> type[SeededWorld]:
-    if recipe.citylearn_path:
-        return DistrictWorld
-    return SingleWorld if num_envs == 1 and "" in seats else SeededWorld
 
 
 def _check_own_vector(env: VectorEnv, num_envs: int, workers: bool) -> None:

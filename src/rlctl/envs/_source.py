@@ -1,62 +1,238 @@
-"""What every kind of source shares: seeds, finished episodes, and resuming by replay."""
+"""The step that passes through the loop, and what every source of steps shares."""
 
 import hashlib
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from contextlib import ExitStack
-from typing import Any, Self
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self
 
+import numpy as np
+from gymnasium import Space, spaces
+from numpy.typing import NDArray
+
+from rlctl import _values
 from rlctl._errors import InputError, RlctlWarning, RunError
+from rlctl._nested import leaves, map_leaves
+from rlctl._values import LARGEST_REWARD, MASK_KEY, BadValueError
 from rlctl.envs._global_random import global_random_state, set_global_random_state
-from rlctl.envs._streams import Driver, Episode, Seat, SoloStream, Stream, TeamStream
-from rlctl.envs._values import BadValueError
 
-# The most steps whose actions are kept for a replay. It bounds memory and the time to resume.
-LOG_LIMIT = 100_000
 # 2 has the keys of 1. What it changes is how some Atari games are played: see _atari.py.
 STATE_VERSION = 2
+
+
+@dataclass(frozen=True)
+class Seat:
+    """What an environment asks of one of its agents."""
+
+    observation_space: Space
+    action_space: Space
+    masked: bool = False
+    treatments: tuple[Any, ...] = ()  # of the observation's parts, once a run has settled them
+
+
+class Episode(NamedTuple):
+    """A finished episode. For a team, `total` is the mean return of the agents that took part."""
+
+    total: float
+    length: int
+    by_agent: dict[str, float] | None = None
+
+
+@dataclass(slots=True, eq=False)
+class Step:
+    """One step of the environments in which a seat plays, with a row for each in every array.
+
+    `obs`, `mask` and `first` are there to act on, and the rest once the source has stepped. The
+    source overwrites the arrays, so whatever keeps them must copy them.
+    """
+
+    rows: NDArray[np.int64]  # the number of each row's environment
+    obs: Any
+    reward: NDArray[np.float64]
+    terminated: NDArray[np.bool_]
+    truncated: NDArray[np.bool_]
+    next_obs: Any  # at an episode's end, its final observation
+    mask: Any = None  # the legal actions, where the environment says
+    next_mask: Any = None
+    first: list[int] = field(default_factory=list)  # the environments whose episode begins
+    last: list[int] = field(default_factory=list)  # and those whose episode ends
+
+    @classmethod
+    def zeros(cls, space: Space, rows: Any, mask_size: int = 0) -> "Step":
+        rows, count = np.array(rows, np.int64), len(rows)
+        obs, next_obs = (_values.zeros(space, count) for _ in range(2))
+        masks = np.ones((2, count, mask_size), bool) if mask_size else ()
+        terminated, truncated = np.zeros((2, count), bool)
+        return cls(rows, obs, np.zeros(count), terminated, truncated, next_obs, *masks)
+
+    def __getitem__(self, rows: Any) -> "Step":
+        """Those rows of a step that has every environment."""
+        if len(rows) == len(self.rows):
+            return self
+
+        def take(array: Any) -> Any:
+            return array.take(rows, 0)
+
+        parts = (self.obs, self.reward, self.terminated, self.truncated, self.next_obs)
+        taken = map_leaves(take, (*parts, self.mask, self.next_mask), np.ndarray)
+        return Step(np.asarray(rows), *taken, first=self.first, last=self.last)  # type: ignore[misc]
+
+
+class Track:
+    """One seat in all of a source's environments. It checks what they give, and fills the step."""
+
+    def __init__(self, name: str, seat: Seat, num_envs: int, delay_reward: bool) -> None:
+        self.seat, self.whose = seat, f"{name}'s" if name else "the"
+        space, self._delay_reward = seat.observation_space, delay_reward
+        read_obs = _values.reader(space, f"{self.whose} observation")
+        self.read_action = _values.reader(seat.action_space, f"{self.whose} action")
+        self.step = step = Step.zeros(space, range(num_envs))
+        self.write_obs = _values.row_writer(space, step.next_obs, read_obs)
+        self._set_obs = _values.setter(space, step.obs)
+        self.totals, self._paid = np.zeros((2, num_envs))  # of the episodes under way
+        self.has_played = np.zeros(num_envs, bool)
+        self.arrivals: list[int] = []
+        # One number goes through a memoryview in half of NumPy's time.
+        arrays = (step.reward, step.terminated, step.truncated, self.totals)
+        self._numbers: Any = tuple(array.data for array in arrays)
+        self._has_warned = False
+        if seat.masked and isinstance(seat.action_space, spaces.Discrete):
+            self._make_masks(int(seat.action_space.n))
+
+    def clear(self, rows: Any) -> None:
+        self.totals[rows] = self._paid[rows] = self.has_played[rows] = 0
+
+    def enter(self, row: int, obs: Any, info: Any) -> None:
+        self.write_obs(row, obs)
+        if self.seat.masked:
+            self.write_mask(row, info.get(MASK_KEY) if info else None, ended=False)
+        self.has_played[row] = True
+        self.arrivals.append(row)
+
+    def turn_over(self) -> None:
+        """What came next becomes what is acted on."""
+        step = self.step
+        self._set_obs(step.next_obs)
+        if step.mask is not None:
+            step.mask[...] = step.next_mask
+        step.first, step.last, self.arrivals = self.arrivals, [], []
+
+    def record(self, row: int, outcome: Any) -> bool:
+        """Takes what Gymnasium's `step` returns. True if it ends this agent's episode."""
+        try:
+            obs, reward, terminated, truncated, info = outcome
+        except (TypeError, ValueError):
+            raise bad_step(outcome) from None
+        self.write_obs(row, obs)
+        if type(reward) is not float or not abs(reward) < LARGEST_REWARD:
+            reward = _values.read_reward(reward, f"{self.whose} reward")
+        if type(truncated) is dict:  # Swapped with info, it would end every episode at once.
+            raise bad_step(outcome)
+        rewards, terminations, truncations, totals = self._numbers
+        rewards[row], terminations[row], truncations[row] = reward, terminated, truncated
+        totals[row] += reward
+        if ended := bool(terminated or truncated):
+            self.step.last.append(row)
+        if self._delay_reward:
+            self.delay(row, ended)
+        if self.seat.masked:
+            self.write_mask(row, info.get(MASK_KEY) if info else None, ended)
+        elif info and MASK_KEY in info:
+            self.warn_of_late_mask()
+        return ended
+
+    def delay(self, rows: Any, ended: Any) -> None:
+        self.step.reward[rows] = due = np.where(ended, self.totals[rows] - self._paid[rows], 0.0)
+        self._paid[rows] += due
+
+    def write_mask(self, row: int, given: Any, ended: bool) -> None:
+        """No mask allows every action, and so does an empty one at an episode's end."""
+        field, masks = f"{self.whose} {MASK_KEY}", self.step.next_mask
+        if given is None and masks is None:
+            raise BadValueError(f"{field} is missing")
+        if given is not None:
+            given = _values.read_mask(given, None if masks is None else masks.shape[1], field)
+            if masks is None:
+                self._make_masks(len(given))
+            if not (ended or np.count_nonzero(given)):
+                raise BadValueError(f"{field} allows no action, though the episode goes on")
+        self.step.next_mask[row] = True if given is None or not np.count_nonzero(given) else given
+
+    def _make_masks(self, size: int) -> None:
+        self.step.mask, self.step.next_mask = np.ones((2, len(self.totals), size), bool)
+
+    def warn_of_late_mask(self) -> None:
+        if not self._has_warned:
+            self._has_warned = True
+            warnings.warn(
+                f"The {MASK_KEY} from step() is ignored, because reset() gave none. "
+                "Put it in the info of both.",
+                RlctlWarning,
+                stacklevel=1,
+            )
+
+    def latest(self) -> dict[int, Any]:
+        """What the seat saw last, in each environment where it has played."""
+        seen = _values.unstack(self.seat.observation_space, self.step.next_obs)
+        return {row: seen[row] for row in np.flatnonzero(self.has_played).tolist()}
+
+    def fingerprints(self) -> list[str]:
+        """One for each environment, which differs if a replay ends anywhere but here."""
+        digests = [hashlib.sha256(repr(total).encode()) for total in self.totals.tolist()]
+        for row, obs in self.latest().items():
+            mask = self.step.next_mask[row] if self.seat.masked else None
+            for leaf in leaves((obs, mask), (np.ndarray, int)):
+                digests[row].update(np.asarray(leaf).tobytes())
+        return [digest.hexdigest() for digest in digests]
 
 
 class ReplayError(Exception):
     """Why an episode cannot be brought back."""
 
 
-def episode_seed(seed: int, stream: int, episode: int, evaluation: bool) -> int:
-    """Each stream counts up from a hashed start, so it never repeats and rarely meets another."""
-    start = hashlib.sha256(f"{seed} {stream} {evaluation}".encode()).digest()
-    # Some environments hand their seed to a 32-bit signed integer.
-    return (int.from_bytes(start[:4], "little") + episode) % 2**31
-
-
 class Source(ABC):
-    """Steps one or more environments for a driver in each seat."""
+    """Environments that give a `Step` for each seat. It calls no agent.
+
+    `observe` and `step` alternate. An episode that has ended is reset only by the next `observe`,
+    so until then the environment can still be asked about it.
+    """
 
     def __init__(
         self,
         seats: dict[str, Seat],
         *,
-        streams: int,
+        num_envs: int,
         seed: int,
         evaluation: bool,
         delay_reward: bool,
         metadata: Mapping[str, Any],
     ) -> None:
-        self.seats = seats
-        self.streams = streams
+        self.seats, self.num_envs = seats, num_envs
+        self.steps = 0  # over all the environments
         self.finished: list[Episode] = []
         self.deterministic = False
+        self.scenario: Any = None  # the first environment, if it has figures of its own
         self.render_fps = float(metadata.get("render_fps") or 30)
         self.borrowed = ExitStack()
-        self._seed = seed
-        self._evaluation = evaluation
-        self._steps = 0
-        kind = SoloStream if "" in seats else TeamStream
-        self._streams: list[Stream] = [kind(i, seats, delay_reward) for i in range(streams)]
+        self._seed, self._evaluation = seed, evaluation
+        self._tracks = {n: Track(n, seat, num_envs, delay_reward) for n, seat in seats.items()}
+        # Of each environment's latest episode.
+        self._numbers, self._lengths = np.full(num_envs, -1), np.zeros(num_envs, np.int64)
+        self._over = np.ones(num_envs, bool)
 
     @abstractmethod
-    def step(self, drivers: Mapping[str, Driver]) -> int:
-        """Step every environment once. Returns the number of environment steps made."""
+    def observe(self) -> dict[str, Step]:
+        """What there is to act on, for each seat that plays in any environment now."""
+
+    @abstractmethod
+    def step(self, actions: Mapping[str, Any]) -> dict[str, Step]:
+        """The same rows, with what came of an array or list of actions. Those are kept."""
+
+    @abstractmethod
+    def abandon(self) -> list[Episode]:
+        """Gives up the episodes under way, so that the next `observe` starts new ones."""
 
     @abstractmethod
     def render(self) -> Any: ...
@@ -64,33 +240,21 @@ class Source(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
-    def report(self) -> dict[str, Any]:
-        """What the environment has to add about the episode that has just ended."""
-        return {}
-
-    def series(self) -> dict[str, list[float]]:
-        """Quantities at each step of that episode, for a plot."""
-        return {}
+    def play_at_most(self, episodes: int) -> int:
+        """For evaluation: how many of so many episodes will now be played side by side."""
+        return 1
 
     def latest_observations(self) -> list[tuple[str, Any]]:
-        """What each agent in each environment saw last, with the name of its seat."""
-        players = (item for stream in self._streams for item in stream.players.items())
-        return [(name, player.obs) for name, player in players if player.obs is not None]
-
-    def abandon_episode(self) -> Episode:
-        """Drop the first stream's episode. The next step starts another; drivers are not told."""
-        stream = self._streams[0]
-        stream.over = True
-        stream.drop_log()
-        return stream.episode()
+        return [(n, obs) for n, track in self._tracks.items() for obs in track.latest().values()]
 
     def state(self) -> dict[str, Any]:
         """JSON values and arrays, from which `restore` rebuilds the episodes under way."""
+        marks = self._marks()
         return {
             "version": STATE_VERSION,
-            "steps": self._steps,
-            "episodes": [stream.number for stream in self._streams],
-            "marks": self._marks(),
+            "steps": self.steps,
+            "episodes": self._numbers.tolist(),
+            "marks": marks,
             "log": self._log(),
             "global_random": global_random_state(),
         }
@@ -100,10 +264,8 @@ class Source(ABC):
         if state.get("version") not in range(1, STATE_VERSION + 1):
             raise InputError("The environment's state was saved by a newer rlctl. Upgrade rlctl.")
         try:
-            if len(state["episodes"]) != self.streams:
+            if len(state["episodes"]) != self.num_envs:
                 raise ReplayError("the number of environments has changed")
-            if state["log"] is None:
-                raise ReplayError(f"it outgrew the log of {LOG_LIMIT:,} steps")
             self._replay(state)
             if self._marks() != state["marks"]:
                 raise ReplayError("the same seed and actions led somewhere else")
@@ -120,7 +282,7 @@ class Source(ABC):
             )
             self._start_over(state)
             exact = False
-        self._steps = state["steps"]
+        self.steps = state["steps"]
         if "global_random" in state:
             set_global_random_state(state["global_random"])
         self.finished.clear()
@@ -135,24 +297,48 @@ class Source(ABC):
 
     @abstractmethod
     def _log(self) -> Any:
-        """What `_replay` needs, or None past the limit."""
+        """The actions that `_replay` needs, or None where they are too many to keep."""
 
     @abstractmethod
     def _replay(self, state: Mapping[str, Any]) -> None: ...
 
-    def _start_over(self, state: Mapping[str, Any]) -> None:
-        for stream, number in zip(self._streams, state["episodes"], strict=False):
-            stream.number = number
-        for stream in self._streams:
-            stream.over = True
-            stream.drop_log()
+    @abstractmethod
+    def _start_over(self, state: Mapping[str, Any]) -> None: ...
+
+    def _open_episodes(self, rows: Any) -> None:
+        self._numbers[rows] += 1
+        self._lengths[rows] = self._over[rows] = 0
+        for track in self._tracks.values():
+            track.clear(rows)
 
     def _marks(self) -> list[Any]:
-        return [[stream.length, stream.over, *stream.fingerprints()] for stream in self._streams]
-
-    def _next_seed(self, stream: Stream) -> int:
-        return episode_seed(self._seed, stream.index, stream.number + 1, self._evaluation)
+        columns = [track.fingerprints() for track in self._tracks.values()]
+        return [*map(list, zip(self._lengths.tolist(), self._over.tolist(), *columns, strict=True))]
 
     def _failure(self, error: BadValueError) -> RunError:
         phase = " of evaluation" if self._evaluation else ""
-        return RunError(f"At step {self._steps + 1:,}{phase}, {error}.")
+        return RunError(f"At step {self.steps + 1:,}{phase}, {error}.")
+
+
+def episode_seed(seed: int, row: int, episode: int, evaluation: bool) -> int:
+    """Each row counts up from a hashed start, so it never repeats and rarely meets another."""
+    start = hashlib.sha256(f"{seed} {row} {evaluation}".encode()).digest()
+    # Some environments hand their seed to a 32-bit signed integer.
+    return (int.from_bytes(start[:4], "little") + episode) % 2**31
+
+
+def split_start(start: Any) -> tuple[Any, Mapping[Any, Any]]:
+    if not (isinstance(start, tuple) and len(start) == 2 and isinstance(start[1], Mapping)):
+        raise BadValueError("reset() did not return (observation, info)")
+    return start
+
+
+def bad_step(outcome: Any) -> BadValueError:
+    wanted = "step() did not return (observation, reward, terminated, truncated, info)"
+    if isinstance(outcome, tuple) and len(outcome) == 4:
+        return BadValueError(f"{wanted}. Gym's done is now two flags: the end, and the time limit")
+    return BadValueError(wanted)
+
+
+def has_mask(info: Any) -> bool:
+    return bool(info) and info.get(MASK_KEY) is not None

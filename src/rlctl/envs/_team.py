@@ -6,14 +6,16 @@ from typing import Any
 from gymnasium import spaces
 
 from rlctl._errors import InputError
-from rlctl.envs._streams import MASK_KEY, Seat, has_mask, split_start
-from rlctl.envs._values import BadValueError
+from rlctl._values import MASK_KEY, BadValueError
+from rlctl.envs._copies import Copies, listed
+from rlctl.envs._source import Episode, Seat, Step, has_mask, split_start
+from rlctl.envs.citylearn import District
 
 Arrivals = dict[str, tuple[Any, Any]]
 
 
 class Team:
-    """Tracks who is in play, so that each agent's episode has a start and a flagged end."""
+    """A parallel environment in which each agent's episode has a start and a flagged end."""
 
     def __init__(self, env: Any) -> None:
         self.env = env
@@ -25,6 +27,8 @@ class Team:
             name for name, agent in self._ids.items() if holds_mask(env.observation_space(agent))
         }
         self._last_obs: dict[str, Any] = {}
+        inner = getattr(env, "unwrapped", None)
+        self.scenario = inner if isinstance(inner, District) else None
 
     def seats(self, start: Arrivals) -> dict[str, Seat]:
         masks = {name: has_mask(info) for name, (_, info) in start.items()}
@@ -89,6 +93,67 @@ class Team:
             obs, holder = obs["observation"], obs
         self._last_obs[name] = obs
         return obs, {MASK_KEY: holder[MASK_KEY]} if has_mask(holder) else None
+
+
+class TeamCopies(Copies):
+    """Copies of a `Team`. A seat has a row for each copy in which its agent is in play."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        self._present: list[list[str]] = [[] for _ in range(options["num_envs"])]
+        super().__init__(*arguments, **options)
+
+    def observe(self) -> dict[str, Step]:
+        if self._ended:
+            self._begin()
+        self._playing: dict[str, list[int]] = {}
+        for row, names in enumerate(self._present):
+            for name in names:
+                self._playing.setdefault(name, []).append(row)
+        for name in self._playing:
+            self._tracks[name].turn_over()
+        return self._steps()
+
+    def step(self, actions: Mapping[str, Any]) -> dict[str, Step]:
+        left = {name: iter(listed(each)) for name, each in actions.items()}
+        self._repeat([*self._rows], [left] * self.num_envs)
+        return self._steps()
+
+    def _steps(self) -> dict[str, Step]:
+        return {name: self._tracks[name].step[rows] for name, rows in self._playing.items()}
+
+    def _repeat(self, rows: list[int], logs: list[dict[str, Any]]) -> None:
+        actions = [{name: next(logs[r][name], None) for name in self._present[r]} for r in rows]
+        self._advance(rows, actions, self._read_actions, self._record)
+
+    def _read_actions(self, actions: dict[str, Any]) -> dict[str, Any]:
+        return {name: self._tracks[name].read_action(each) for name, each in actions.items()}
+
+    def _record(self, row: int, outcome: Any) -> bool:
+        results, arrivals = outcome
+        names = self._present[row]
+        self._present[row] = [n for n in names if not self._tracks[n].record(row, results[n])]
+        self._admit(row, arrivals)
+        return not self._present[row]
+
+    def _enter(self, row: int, start: Arrivals) -> None:
+        if not start:
+            raise BadValueError("reset() left no agent in env.agents")
+        self._present[row] = []
+        for track in self._tracks.values():  # those that were to join an abandoned episode
+            track.arrivals = [other for other in track.arrivals if other != row]
+        self._admit(row, start)
+
+    def _admit(self, row: int, arrivals: Arrivals) -> None:
+        for name, (obs, info) in arrivals.items():
+            self._tracks[name].enter(row, obs, info)
+            self._present[row].append(name)
+
+    def _end(self, row: int) -> Episode:
+        returns = {n: float(t.totals[row]) for n, t in self._tracks.items() if t.has_played[row]}
+        return Episode(sum(returns.values()) / len(returns), super()._end(row).length, returns)
+
+    def _of_seat(self, log: list[Any], name: str) -> list[Any]:
+        return [actions[name] for actions in log if name in actions]
 
 
 def holds_mask(parts: Any) -> bool:

@@ -9,7 +9,7 @@ import pickle
 import sys
 import time
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from typing import Any
@@ -21,8 +21,8 @@ from rlctl._children import as_worker, cause_of_death, end
 from rlctl._errors import InputError, RunError
 from rlctl._faults import exit_error
 from rlctl._signals import leave_signals_to_parent
+from rlctl._values import MASK_KEY
 from rlctl.envs._global_random import seeded_reset
-from rlctl.envs._streams import MASK_KEY
 
 _PROCESS_NAME = "rlctl environment"
 _SECONDS_TO_CLOSE, _SECONDS_TO_ANSWER = 3.0, 1.0
@@ -50,11 +50,11 @@ class WorkerPool:
             self.close()
             raise
 
-    def reset(self, seeds: Mapping[int, int]) -> list[Any]:
-        return self._call("reset", seeds)
+    def reset(self, rows: Sequence[int], seeds: Sequence[int]) -> list[Any]:
+        return self._call("reset", dict(zip(rows, seeds, strict=True)))
 
-    def step(self, actions: Mapping[int, Any]) -> list[Any]:
-        return self._call("step", actions)
+    def step(self, rows: Sequence[int], actions: Sequence[Any]) -> list[Any]:
+        return self._call("step", dict(zip(rows, actions, strict=True)))
 
     def render(self) -> Any:
         return self._call("render", {0: None})[0]
@@ -141,6 +141,8 @@ class WorkerError(Exception):
 
 @dataclass
 class _Raised:
+    """An error from a worker, in a form that always survives the pipe."""
+
     pickled: bytes
     summary: str
     trace: str

@@ -1,4 +1,4 @@
-"""The protocol that the loop drives, and the plumbing that every agent needs."""
+"""The base classes of every agent: what the loop calls, and the plumbing that agents need."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
@@ -7,27 +7,36 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
-import torch
 from gymnasium import Space
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from rlctl._declaring import our_value
 from rlctl._errors import InputError
-from rlctl.acting._actions import NONE_LEGAL, ActionList, ActionRange
-from rlctl.acting._exploration import Clock, linear
+from rlctl._values import MASK_KEY
+from rlctl.acting._actions import ActionList, ActionRange
+from rlctl.acting._exploration import linear
 from rlctl.acting._policy import Policy
-from rlctl.acting._runner import Inputs, Slot, shape_check
+from rlctl.acting._runner import Runner, State, frames_for
 from rlctl.engine import Adam
 from rlctl.engine._engine import Engine
-from rlctl.engine._figures import Gauges
+from rlctl.engine._figures import Figures
 from rlctl.engine._recorded import Result
-from rlctl.engine._shared import Readout
+from rlctl.envs import Step
 from rlctl.learning import _state
 from rlctl.learning._observing import features_for, fitted_to, normalizer_for
-from rlctl.learning._settings import AgentSettings
-from rlctl.networks._inference import Inference
+from rlctl.learning._one_by_one import OneByOne
+from rlctl.learning._settings import AgentSettings, ReplaySettings
+from rlctl.memories._transitions import MemorySpec, Transitions
 from rlctl.networks._network import Architecture, Conditioned, network
 from rlctl.networks._treatments import Treatment
+
+
+@dataclass
+class Clock:
+    """The steps of a run, over all of its environments."""
+
+    steps: int = 0
 
 
 @dataclass(frozen=True)
@@ -37,19 +46,22 @@ class Task:
     observation_space: Space[Any]
     action_space: Space[Any]
     masked: bool
-    streams: int
+    streams: int  # the number of environments
     seed: np.random.SeedSequence
     engine: Engine
     trains: bool = True  # False when only the policy is wanted, which needs no room for replay
     clock: Clock | None = None  # the run's, where the agent is one of a team
     treatments: Sequence[Treatment] = ()  # of the observation's parts, where a run settled them
+    width: int = 1  # the most rows that it acts on at once
+    memory: Callable[[MemorySpec, Any], Any] | None = None  # builds one in place of the usual
 
 
-class Agent(ABC):
-    """`act`, then `observe` what came of it, then `update`, for each step.
+class Agent(OneByOne, ABC):
+    """A learner. For each step, the loop has it act on all rows, keep them, and `update`.
 
-    A subclass builds its networks in `__init__` and gives `choose`, `remember`, `update` and
-    `policy`. Its attributes are saved in checkpoints, with all that is inside them.
+    A subclass builds its networks in `__init__`, and gives `update` and `policy`. rlctl's own give
+    `_explore_rows` and `_store_rows`. A user's gives `choose` and `remember`, which take one row.
+    Its attributes are saved in checkpoints, with all that is inside them.
     """
 
     Settings: ClassVar[type[AgentSettings]] = AgentSettings
@@ -68,36 +80,46 @@ class Agent(ABC):
         features = features_for(settings, task.observation_space, task.treatments)
         self.features = features.to(self.device)
         self.normalizer = normalizer_for(settings, self.features)
-        mask_size = actions.count if isinstance(actions, ActionList) and self.masked else None
-        self.inputs = Inputs(self.features, mask_size, self.device, task.streams)
-        self.gauges = Gauges(self.device)
-        self.in_episode = [False] * task.streams
-        # A copy, since an environment may overwrite its observation while it steps.
-        self._seen = tuple(
-            Slot(task.observation_space, torch.device("cpu")) for _ in self.in_episode
-        )
-        self._pending: dict[int, tuple[Any, Any]] = {}
+        state = self._initial_policy_state()
+        self._policy_runner = Runner(features, self._mask_size(), state, task.width, self.device)
+        self._reported_figures = Figures(self.device)
         self._rates: dict[Adam, float] = {}
-        # Two underscores, since a user's subclass may have these names for itself.
-        self.__check_shape = shape_check(task.observation_space)
+        # Two underscores, since a user's subclass may have this name for itself.
         self.__run_clock = task.clock if our_value(settings, "schedule_by") == "run" else None
+        OneByOne.__init__(self)
 
-    @abstractmethod
-    def choose(self, mask: Any, stream: int) -> Any:
-        """An exploring action for the current observation: an index, or a vector in [-1, 1]."""
+    def _act_on_rows(self, step: Step) -> NDArray[Any]:
+        """Exploring actions, as the environments take them."""
+        if self.masked:
+            step = self.actions._with_listed_masks(step)  # type: ignore[operator]
+        self._show_rows(step)
+        self._chosen_rows = chosen = self._explore_rows(step)
+        return self.actions._for_envs(chosen)
 
-    @abstractmethod
-    def remember(
-        self,
-        obs: Any,
-        action: Any,
-        reward: float,
-        next_obs: Any,
-        terminated: bool,
-        truncated: bool,
-        stream: int,
-    ) -> None:
-        """Store a transition. With masks, an observation is a pair of itself and its mask."""
+    def _observe_rows(self, step: Step) -> None:
+        """What followed those actions."""
+        if self.masked:
+            step = self.actions._with_listed_masks(step)  # type: ignore[operator]
+        if self.learning:
+            self.steps += len(step.rows)
+            self._store_rows(step, self._chosen_rows)
+            self.episodes += len(step.last)
+        if self._policy_runner.state:
+            self._policy_runner.advance(step)
+
+    def _show_rows(self, step: Step) -> None:
+        for row in step.first:
+            self.start_episode(row)
+        if self.normalizer and self.learning:
+            self.normalizer.add(step.obs, len(step.rows))
+        self._policy_runner.show(step)
+
+    def _explore_rows(self, step: Step) -> NDArray[Any]:
+        """A new array with an action for each row: an index, or a vector between -1 and 1."""
+        raise NotImplementedError
+
+    def _store_rows(self, step: Step, actions: NDArray[Any]) -> None:
+        raise NotImplementedError
 
     @abstractmethod
     def update(self) -> None:
@@ -110,64 +132,22 @@ class Agent(ABC):
     def sampling_policy(self) -> Policy:
         raise InputError(f"{type(self).__name__} learns no distribution to sample actions from.")
 
-    def start_episode(self, stream: int) -> None:  # noqa: B027 (optional)
-        """Called before an episode's first `choose`."""
+    def start_episode(self, stream: int) -> None:
+        """Called before the first action of an episode in that environment."""
 
-    def act(self, obs: Any, action_mask: Any = None, stream: int = 0) -> Any:
-        """An exploring action, as the environment takes it. `stream` numbers the environment."""
-        if getattr(obs, "shape", None) != self.inputs.shape:
-            self.__check_shape(obs, "obs")
-        mask = self.actions._listed(action_mask) if self.masked else None  # type: ignore[operator]
-        if mask is not None and not np.count_nonzero(mask):
-            raise InputError(NONE_LEGAL)
-        first = not self.in_episode[stream]
-        if first:
-            self.in_episode[stream] = True
-            self.start_episode(stream)
-        if self.normalizer and self.learning:
-            self.normalizer.add(obs)
-        self._seen[stream].set(obs)
-        self.inputs.show(obs, mask, stream, first)
-        action = self.choose(mask, stream)
-        self._pending[stream] = (action, mask)
-        return self.actions.for_env(action)
+    def _initial_policy_state(self) -> dict[str, State]:
+        return frames_for(self.features, self.task.streams)
 
-    def observe(
-        self,
-        reward: float,
-        next_obs: Any,
-        terminated: bool,
-        truncated: bool,
-        action_mask: Any = None,
-        stream: int = 0,
-    ) -> None:
-        """What followed the last `act`. `action_mask` is that of `next_obs`."""
-        if stream not in self._pending:
-            raise InputError("observe() reports what followed an action. Call act() first.")
-        # Whether None will do is up to `remember`.
-        if (
-            getattr(next_obs, "shape", None) != self.inputs.shape
-            and self.learning
-            and next_obs is not None
-        ):
-            self.__check_shape(next_obs, "next_obs")
-        next_mask = self.__next_mask(action_mask) if self.masked else None
-        action, mask = self._pending.pop(stream)
-        if self.learning:
-            obs = self._seen[stream].value
-            if self.masked:
-                obs, next_obs = (obs, mask), (next_obs, next_mask)
-            self.steps += 1
-            self.remember(obs, action, reward, next_obs, terminated, truncated, stream)
-        if terminated or truncated:
-            self.in_episode[stream] = False
-            self.episodes += self.learning
+    def _mask_size(self) -> int:
+        return self.actions.count if self.masked else 0  # type: ignore[return-value]
 
-    def __next_mask(self, mask: Any) -> Any:
-        """At an episode's end none may be legal, and a target needs one to take its maximum."""
-        actions: Any = self.actions
-        flags = actions._listed(mask)
-        return flags if np.count_nonzero(flags) else actions._listed(None)
+    def _build_memory(
+        self, usual: Callable[[MemorySpec, Any], Any], trajectories: bool = False
+    ) -> Any:
+        task, seed = self.task, int(self.random.integers(2**63))
+        spaces = (self.features, self.actions.space, self._mask_size())
+        spec = MemorySpec(*spaces, task.streams, self.device, seed, task.trains, trajectories)
+        return (task.memory or usual)(spec, self.settings)
 
     def _schedule_step(self) -> int:
         """How far its schedules are. One of a team may take part in few of the run's steps."""
@@ -187,24 +167,17 @@ class Agent(ABC):
         self, hidden: Sequence[int] | None = None, layer_norm: bool | None = None
     ) -> Architecture:
         settings = self.settings
-        return Architecture(
-            self.features.shapes,
-            settings.hidden if hidden is None else hidden,
-            settings.activation,
-            settings.layer_norm if layer_norm is None else layer_norm,
-            settings.network,
-        )
+        hidden = settings.hidden if hidden is None else hidden
+        norm = settings.layer_norm if layer_norm is None else layer_norm
+        shapes = self.features.shapes
+        return Architecture(shapes, hidden, settings.activation, norm, settings.network)
 
     def adam(self, parameters: Iterable[Tensor], lr: float | None = None) -> Adam:
         """An optimizer that follows the settings, the learning rate's schedule included."""
         settings = self.settings
-        rate = settings.lr if lr is None else lr
+        rate, clip = settings.lr if lr is None else lr, settings.max_grad_norm
         optimizer = Adam(
-            parameters,
-            rate,
-            betas=settings.adam_betas,
-            eps=settings.adam_eps,
-            max_grad_norm=settings.max_grad_norm,
+            parameters, rate, betas=settings.adam_betas, eps=settings.adam_eps, max_grad_norm=clip
         )
         self._rates[optimizer] = rate
         return optimizer
@@ -222,19 +195,24 @@ class Agent(ABC):
 
     def record_acting(self, function: Callable[[Tensor, Any], Tensor]) -> Callable[[], Any]:
         """Record `function(features, mask)` on the current observation. It gives a NumPy row."""
-        inference = Inference(part.value for part in _state.networks_of(self))
+        rows = self._record_for_rows(function)
+        return lambda: rows()[0]
+
+    def _record_for_rows(self, function: Callable[..., Tensor]) -> Callable[[], NDArray[Any]]:
+        """The same, with a row for each of the current step's."""
+        inputs = self._policy_runner.inputs
 
         def acting() -> Tensor:
-            with inference:
-                return function(self.features(self.inputs.obs), self.inputs.mask)
+            return function(self.features(inputs["obs"]), inputs.get(MASK_KEY))
 
         acting.__qualname__ = f"{type(self).__name__}'s acting"
-        return Readout(self.record(acting)).__call__
+        networks = [part.value for part in _state.networks_of(self)]
+        return self._policy_runner.record(acting, networks, self.task.engine)
 
     def report(self, **figures: Tensor) -> None:
         """Within an update: log the mean of each figure, and stop the run if it is not finite."""
         for name, value in figures.items():
-            self.gauges.add(name, value)
+            self._reported_figures.add(name, value)
 
     def make_policy(self, module: nn.Module, command: Tensor | None = None) -> Policy:
         return Policy(self.features, module, self.actions, self.masked, command)
@@ -257,3 +235,70 @@ class Agent(ABC):
     @cached_property
     def _keeper(self) -> _state.Keeper:
         return _state.Keeper(self)
+
+
+class ReplayAgent(Agent):
+    """An agent that learns from replayed transitions, in rounds of updates.
+
+    A subclass gives a way to explore, `policy`, and in plain torch `learn` and `move_targets`.
+    """
+
+    Settings = ReplaySettings
+
+    def __init__(
+        self,
+        task: Task,
+        settings: Any,
+        actions: ActionList | ActionRange,
+        trajectories: bool = False,
+    ) -> None:
+        super().__init__(task, settings, actions)
+        self.replay: Transitions = self._build_memory(Transitions, trajectories)
+        self.rounds_due = 0
+        self._learn = self.record(self.learn)
+        self._move_targets = self.record(self.move_targets)
+
+    @abstractmethod
+    def learn(self) -> None:
+        """One update, on `self.replay.batch()`. It is recorded."""
+
+    @abstractmethod
+    def move_targets(self) -> None:
+        """Recorded, and called every `target_every` updates."""
+
+    @property
+    def warming_up(self) -> bool:
+        """Whether actions should still be uniformly random."""
+        return self.steps < self.settings.learning_starts and self.learning
+
+    def _store_rows(self, step: Step, actions: NDArray[Any]) -> None:
+        self.replay.add(step, actions)
+        settings, steps = self.settings, self.steps
+        every, start = settings.train_every, settings.learning_starts
+        if steps > start and not (settings.wait_until_full and not self.replay.is_full):
+            self.rounds_due += steps // every - max(steps - len(actions), start) // every
+
+    def update(self) -> None:
+        if not self.rounds_due:
+            return
+        settings, replay = self.settings, self.replay
+        count, self.rounds_due = self.rounds_due * settings.updates, 0
+        target_every = settings.target_every or settings.updates
+        prioritized, beta = replay.prioritized, 0.0
+        if prioritized:
+            beta = linear(settings.priority_beta, 1, self._schedule_step() / settings.beta_steps)
+        self.schedule_rates()
+        while count:
+            count -= 1
+            replay.sample(beta)
+            self.updates += 1
+            self.run_update()
+            if prioritized:
+                replay.write_priorities(more_to_come=count > 0)
+            if self.updates % target_every == 0:
+                self._move_targets()
+        self._reported_figures.check(self.steps)
+
+    def run_update(self) -> None:
+        """One update. A subclass adds here what is not recorded, such as drawing noise."""
+        self._learn()

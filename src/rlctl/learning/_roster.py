@@ -1,4 +1,4 @@
-"""Independent learners: one agent in each of an environment's seats, behind one protocol."""
+"""Who plays each seat of an environment."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -6,75 +6,82 @@ from typing import Any
 import numpy as np
 import torch
 
-from rlctl.acting._exploration import Clock
 from rlctl.engine._engine import Engine
-from rlctl.envs import Seat
-from rlctl.learning._agent import Agent, Task
+from rlctl.envs import Seat, Step
+from rlctl.learning._agent import Agent, Clock, Task
+from rlctl.learning._one_by_one import needs_one_by_one, row_by_row
 from rlctl.learning._state import require_keys
 
 
 class Roster:
-    """The learners of one run, by the name of the agent that each one plays.
+    """The agents of one run, by the name of the seat that each one plays.
 
-    An environment with one agent has a team of one, whose seat has no name.
+    An environment with one agent has one seat, whose name is empty.
     """
 
-    def __init__(
-        self,
+    def __init__(self, agents: Mapping[str, Agent], clock: Clock | None = None) -> None:
+        self.agents, self.clock = dict(agents), clock or Clock()
+        self.engine = next(iter(agents.values())).task.engine
+
+    @classmethod
+    def independent(
+        cls,
         kind: type[Agent],
         settings: Any,
         seats: Mapping[str, Seat],
         *,
         engine: Engine,
         seed: int,
-        streams: int = 1,
+        num_envs: int = 1,
         trains: bool = True,
-    ) -> None:
-        self.engine, self.clock, self._streams = engine, Clock(), streams
-        clock = None if "" in seats else self.clock
-        self.agents: dict[str, Agent] = {}
+        one_by_one: bool = False,
+    ) -> "Roster":
+        """A new agent for each seat."""
+        agents, clock = {}, Clock()
+        width = 1 if one_by_one or needs_one_by_one(kind) else num_envs
         seeds = np.random.SeedSequence(seed).spawn(len(seats))
         for (name, seat), own in zip(seats.items(), seeds, strict=True):
-            spaces = (seat.observation_space, seat.action_space)
-            task = Task(*spaces, seat.masked, streams, own, engine, trains, clock, seat.treatments)
+            shown = (seat.observation_space, seat.action_space, seat.masked, num_envs)
+            task = Task(
+                *shown, own, engine, trains, clock if name else None, seat.treatments, width
+            )
             with torch.random.fork_rng(devices=[]):
                 torch.default_generator.manual_seed(int(own.generate_state(1)[0]))
-                self.agents[name] = kind(task, settings)  # type: ignore[call-arg]
-                self.agents[name]._keeper  # noqa: B018 (takes note of the agent as built)
-        self.update: Callable[[], None] = (
-            self.agents[""].update if "" in seats else self._update_all
-        )
+                agents[name] = kind(task, settings)  # type: ignore[call-arg]
+                agents[name]._keeper  # noqa: B018 (takes note of the agent as built)
+        return cls(agents, clock)
 
-    def _update_all(self) -> None:
-        self.clock.steps += self._streams
-        for learner in self.agents.values():
-            learner.update()
+    def callbacks(self) -> tuple[dict[str, Callable[[Step], Any]], ...]:
+        """For each seat, the function that acts on a step, and the one that keeps its outcome."""
+        act, keep = {}, {}
+        for name, agent in self.agents.items():
+            act[name], keep[name] = (
+                row_by_row(agent, agent.task.observation_space)
+                if needs_one_by_one(type(agent))
+                else (agent._act_on_rows, agent._observe_rows)
+            )
+        return act, keep
 
     @property
     def updates(self) -> int:
-        return sum(learner.updates for learner in self.agents.values())
-
-    def check(self) -> None:
-        """Stop if learning has diverged, before it can reach a checkpoint."""
-        for learner in self.agents.values():
-            learner.gauges.check(learner.steps, wait=True)
+        return sum(agent.updates for agent in self.agents.values())
 
     def forget_episodes(self) -> None:
         """The episodes under way are lost: the next observation starts a new one."""
-        for learner in self.agents.values():
-            learner.in_episode = [False] * len(learner.in_episode)
+        for agent in self.agents.values():
+            agent.in_episode = [False] * len(agent.in_episode)
 
     def weights(self) -> dict[str, Any]:
-        return {name: learner.weights() for name, learner in self.agents.items()}
+        return {name: agent.weights() for name, agent in self.agents.items()}
 
     def state_dict(self) -> dict[str, Any]:
-        return {name: learner.state_dict() for name, learner in self.agents.items()}
+        return {name: agent.state_dict() for name, agent in self.agents.items()}
 
     def warn_of_unsaved(self) -> None:
-        for learner in self.agents.values():
-            learner._keeper.warn_of_unsaved(learner)
+        for agent in self.agents.values():
+            agent._keeper.warn_of_unsaved(agent)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         require_keys(state, self.agents, "agents")
-        for name, learner in self.agents.items():
-            learner.load_state_dict(state[name])
+        for name, agent in self.agents.items():
+            agent.load_state_dict(state[name])

@@ -1,50 +1,16 @@
-"""How settings are declared, and the ones that agents share."""
+"""The settings that agents share."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
-from rlctl._declaring import Added, AsBefore, Changed, leave_taken_names
+from rlctl._declaring import Added, Changed, leave_taken_names, setting, share_of_steps
 from rlctl.networks._layers import ACTIVATIONS
 
 
 @dataclass(frozen=True)
-class Rule:
-    meaning: str = ""
-    low: float | None = None
-    above: float | None = None
-    high: float | None = None
-    below: float | None = None
-    choices: Sequence[str] = ()
-    code: bool = False
-    training_only: bool = False
-    follows: str = ""
-    derive: Callable[[Mapping[str, Any]], Any] | None = None
-    as_before: AsBefore | None = None
-
-
-def setting(default: Any, meaning: str, **rule: Any) -> Any:
-    """A dataclass field with its meaning and limits.
-
-    `low` and `high` are inclusive limits and `above` and `below` exclusive ones, for a number or
-    each in a list. `choices` lists the allowed names. With `code`, the value may be `file.py:Name`,
-    which a stored run's policy needs too unless it is `training_only`.
-    A setting that `follows` another takes that one's value unless it is given its own. `derive`
-    computes the default from the other settings, once, when a run is created.
-
-    A subclass changes a default by declaring the field again, as `lr: float = 3e-4`.
-    """
-    # By keyword only, or it would move the released arguments of each subclass's constructor.
-    later: dict[str, Any] = {"kw_only": True} if isinstance(rule.get("as_before"), Added) else {}
-    return field(default=default, metadata={"rule": Rule(meaning, **rule)}, **later)
-
-
-def share_of_steps(share: float) -> Callable[[Mapping[str, Any]], int]:
-    return lambda settings: max(1, round(share * settings["steps"]))
-
-
-@dataclass(frozen=True)
 class AgentSettings:
+    """The settings of every agent: its networks and its optimizer."""
+
     hidden: tuple[int, ...] = setting((64, 64), "Units in each hidden layer", low=1)
     activation: str = setting("relu", "Between the layers", choices=tuple(ACTIVATIONS))
     layer_norm: bool = setting(False, "Normalise hidden layers; for an actor-critic, the critics'")
@@ -87,6 +53,8 @@ class AgentSettings:
 
 @dataclass(frozen=True)
 class ReplaySettings(AgentSettings):
+    """The settings of an agent that learns from replayed transitions."""
+
     gamma: float = setting(0.99, "The discount for each step", low=0, high=1)
     reward_scale: float | str = setting(
         "auto",
@@ -108,40 +76,3 @@ class ReplaySettings(AgentSettings):
     priority_alpha: float = setting(0.6, "The power that priorities are raised to", low=0, high=1)
     priority_beta: float = setting(0.4, "The first power of the importance weights", low=0, high=1)
     beta_steps: int = setting(1, "Steps in which it rises to 1", low=1, derive=share_of_steps(1))
-
-
-@dataclass(frozen=True)
-class ActionListSettings:
-    actions: tuple[Any, ...] = setting(
-        (), "For Box or MultiDiscrete actions: those to choose among"
-    )
-    action_bins: int = setting(0, "Or a grid, with this many values along each dimension", low=0)
-
-
-@dataclass(frozen=True)
-class EpsilonSettings:
-    epsilon_start: float = setting(1.0, "The first chance of a random action", low=0, high=1)
-    epsilon_end: float = setting(0.02, "The last", low=0, high=1)
-    epsilon_steps: int = setting(1, "Steps between the two", low=1, derive=share_of_steps(0.2))
-    epsilon_episodes: int = setting(0, "Or episodes between the two, if above 0", low=0)
-    epsilon_repeat: int = setting(1, "A random action is held for up to so many steps", low=1)
-
-
-@dataclass(frozen=True)
-class ActorCriticSettings(ReplaySettings):
-    actor_hidden: tuple[int, ...] = setting((), "The actor's own sizes", low=1, follows="hidden")
-    critic_hidden: tuple[int, ...] = setting((), "The critic's own sizes", low=1, follows="hidden")
-    actor_lr: float = setting(0.0, "The actor's own learning rate", above=0, follows="lr")
-    critic_lr: float = setting(0.0, "The critic's own learning rate", above=0, follows="lr")
-    action_layer: int = setting(1, "The critic's layer that the action enters", low=1, high=2)
-
-
-@dataclass(frozen=True)
-class NoiseSettings:
-    action_scale: float = setting(1.0, "The share of the range that is used", above=0, high=1)
-    noise: str = setting("gaussian", "Or Ornstein-Uhlenbeck", choices=("gaussian", "ou"))
-    noise_sigma: float = setting(0.2, "Its deviation, where the range used is -1 to 1", low=0)
-    noise_theta: float = setting(0.15, "How fast ou noise returns to 0", low=0, high=1)
-    noise_start: float = setting(1.0, "The first factor on the noise", low=0)
-    noise_end: float = setting(1.0, "The last", low=0)
-    noise_steps: int = setting(1, "Steps between the two", low=1, derive=share_of_steps(1))

@@ -10,7 +10,7 @@ from typing import Any
 
 from torch import Tensor
 
-from rlctl.memories._tally import Tally
+from rlctl.memories._reward_scale import Tally
 
 _SIZE = 100.0  # of returns, in the units that the agent learns in
 _REACH = 3.0  # the most sizes that a return may be from the centre, where rewards are sparse

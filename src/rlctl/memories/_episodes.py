@@ -1,15 +1,17 @@
-"""An agent's set of whole episodes, and the episodes that are still under way."""
+"""A memory of whole episodes, and of those that are still under way."""
 
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from numpy.typing import NDArray
 
-from rlctl._spaces import leaf_spaces, map_space, pick
+from rlctl._nested import leaves
+from rlctl._values import nested_like, zeros
 from rlctl.buffers import EpisodeBuffer
-from rlctl.learning._agent import Agent
+from rlctl.envs import Step
 from rlctl.memories._command_scale import Returns
-from rlctl.memories._transitions import Staged, stored_space
+from rlctl.memories._transitions import MemorySpec, Sampled
 
 # A longer episode is stored in pieces, which keeps memory bounded where episodes never end.
 LONGEST_EPISODE = 100_000
@@ -17,73 +19,87 @@ _RIVALS = 50  # the latest episodes, among which a new one is ranked
 _LARGEST = float(np.finfo(np.float32).max)
 
 
-class Draft:
-    """The observations, actions and rewards of an episode so far, in arrays that grow."""
+class Drafts:
+    """The observations, actions and rewards of each environment's episode so far."""
 
-    def __init__(self, space: spaces.Tuple) -> None:
-        self._space = space
-        self._paths = [path for path, _ in leaf_spaces(space)]
-        self._columns = [np.zeros((64, *leaf.shape), leaf.dtype) for _, leaf in leaf_spaces(space)]
-        self.length = 0
+    def __init__(self, space: spaces.Tuple, num_envs: int) -> None:
+        self._space, self.lengths = space, np.zeros(num_envs, np.int64)
+        self._columns = [*leaves(zeros(space, num_envs, 0), np.ndarray)]
+        self._steps_to_spare = 0  # before any draft can fill its room, or be too long
 
-    def append(self, *step: Any) -> None:
-        if self.length == len(self._columns[0]):
-            self._make_room()
-        for column, path in zip(self._columns, self._paths, strict=True):
-            column[self.length] = pick(step, path)
-        self.length += 1
+    def append(self, rows: NDArray[np.int64], values: Any) -> list[int]:
+        """Returns the environments whose draft is now as long as one may be."""
+        if not self._steps_to_spare:
+            self._make_room(int(self.lengths.max()))
+        places = self.lengths[rows]
+        for column, value in zip(self._columns, leaves(values, np.ndarray), strict=True):
+            column[rows, places] = value
+        self.lengths[rows] = places + 1
+        self._steps_to_spare -= 1
+        return [] if self._steps_to_spare else rows[places + 1 >= LONGEST_EPISODE].tolist()
 
-    def _make_room(self) -> None:
-        shapes = [(2 * self.length + 64, *column.shape[1:]) for column in self._columns]
-        self._columns = [np.resize(c, s) for c, s in zip(self._columns, shapes, strict=True)]
+    def _make_room(self, longest: int) -> None:
+        room = self._columns[0].shape[1]
+        if longest >= room:
+            room, old = longest + longest // 2 + 16, self._columns
+            self._columns = [*leaves(zeros(self._space, len(self.lengths), room), np.ndarray)]
+            for column, kept in zip(self._columns, old, strict=True):
+                column[:, : kept.shape[1]] = kept
+        self._steps_to_spare = max(min(room, LONGEST_EPISODE) - longest, 1)
 
-    def take(self) -> Any:
-        columns = iter(self.state_dict()["columns"])
-        self.length = 0
-        return map_space(lambda _: next(columns), self._space)
+    def take(self, row: int) -> Any:
+        columns, self.lengths[row] = self._of(row), 0
+        return nested_like(self._space, columns)
 
-    def state_dict(self) -> dict[str, Any]:
-        return {"columns": [column[: self.length] for column in self._columns]}
+    def _of(self, row: int) -> list[NDArray[Any]]:
+        return [column[row, : self.lengths[row]] for column in self._columns]
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._columns, self.length = state["columns"], len(state["columns"][0])
+    def state(self) -> list[dict[str, Any]]:
+        return [{"columns": self._of(row)} for row in range(len(self.lengths))]
+
+    def load_state(self, state: list[dict[str, Any]]) -> None:
+        self.lengths[...] = [len(draft["columns"][0]) for draft in state]
+        self._make_room(int(self.lengths.max()))
+        for row, draft in enumerate(state):
+            for column, saved in zip(self._of(row), draft["columns"], strict=True):
+                column[...] = saved
 
 
 class Episodes:
-    def __init__(self, agent: Agent) -> None:
-        settings = self._settings = agent.settings
-        observation_space, action_space = stored_space(agent), agent.actions.space
+    """The better episodes so far, from which an update gets steps with what followed each."""
+
+    def __init__(self, spec: MemorySpec, settings: Any) -> None:
+        self._spec, self._settings = spec, settings
         self.buffer = EpisodeBuffer(
             settings.max_episodes,
-            observation_space,
-            action_space,
+            spec.observation_space,
+            spec.action_space,
             evict=settings.evict,
             frame_stack=settings.frame_stack,
-            seed=int(agent.random.integers(2**63)),
+            seed=spec.seed,
         )
-        step = spaces.Tuple([observation_space, action_space, spaces.Box(-np.inf, np.inf, ())])
-        self.drafts = [Draft(step) for _ in range(agent.task.streams)]
+        step = [spec.observation_space, spec.action_space, spaces.Box(-np.inf, np.inf, ())]
+        self.drafts = Drafts(spaces.Tuple(step), spec.num_envs)
         self.returns = Returns() if settings.reward_scale == "auto" else None
         self._latest: list[float] = []  # the rivals' returns
         names = ["obs", "action", "horizon", "return_to_go"]
-        self.staged = Staged(agent, self.buffer.empty_batch(settings.batch_size), names)
+        self.sampled = Sampled(spec, self.buffer.empty_batch(settings.batch_size), names)
 
-    def add(
-        self, obs: Any, action: Any, reward: float, ended: bool, stream: int, is_choosy: bool
-    ) -> bool:
-        """Returns whether that completed an episode. If `is_choosy`, a poor one is dropped."""
-        draft = self.drafts[stream]
-        draft.append(obs, action, reward)
-        complete = ended or draft.length == LONGEST_EPISODE
-        if complete:
-            observations, actions, rewards = draft.take()
-            total = float(rewards.sum(dtype=float))
-            self._latest = [*self._latest[1 - _RIVALS :], total]
-            if not (is_choosy and self._is_poor(total)):
-                self.buffer.add(observations, actions, rewards)
-            if self.returns:
-                self.returns.add(total, float(rewards[-1]), len(rewards))
-        return complete
+    def add(self, step: Step, actions: NDArray[Any]) -> list[int]:
+        """Returns the environments whose episode is ready for `complete`."""
+        values = (self._spec.stored(step.obs, step.mask), actions, step.reward)
+        too_long = self.drafts.append(step.rows, values)
+        return sorted({*step.last, *too_long}) if too_long else step.last
+
+    def complete(self, row: int, is_choosy: bool) -> None:
+        """If `is_choosy`, a poor episode is dropped."""
+        observations, actions, rewards = self.drafts.take(row)
+        total = float(rewards.sum(dtype=float))
+        self._latest = [*self._latest[1 - _RIVALS :], total]
+        if not (is_choosy and self._is_poor(total)):
+            self.buffer.add(observations, actions, rewards)
+        if self.returns:
+            self.returns.add(total, float(rewards[-1]), len(rewards))
 
     def _is_poor(self, total: float) -> bool:
         """A tie counts against an episode, or equal failures would push out the rare successes."""
@@ -97,15 +113,14 @@ class Episodes:
         settings = self._settings
         options = {"temperature": temperature} if settings.sample_by == "return" else {}
         self.buffer.sample(
-            settings.batch_size, by=settings.sample_by, out=self.staged.arrays, **options
+            settings.batch_size, by=settings.sample_by, out=self.sampled.arrays, **options
         )
-        self.staged.upload()
+        self.sampled.upload()
 
     def state_dict(self) -> dict[str, Any]:
-        drafts = [draft.state_dict() for draft in self.drafts]
         scale = {"reward_scale": self.returns.state_dict()} if self.returns else {}
         latest = {"latest": np.array(self._latest)} if self._settings.keep_share < 1 else {}
-        return {"buffer": self.buffer, "drafts": drafts, **scale, **latest}
+        return {"buffer": self.buffer, "drafts": self.drafts.state(), **scale, **latest}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.buffer = state["buffer"]
@@ -113,5 +128,4 @@ class Episodes:
             self.returns.load_state_dict(state["reward_scale"])
         if self._settings.keep_share < 1:
             self._latest = state["latest"].tolist()
-        for draft, saved in zip(self.drafts, state["drafts"], strict=True):
-            draft.load_state_dict(saved)
+        self.drafts.load_state(state["drafts"])

@@ -7,13 +7,15 @@ policy is the same for any centre and unit. The buffer keeps the rewards as they
 """
 
 import math
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from rlctl.engine._shared import Shared
-from rlctl.memories._tally import Moments, Tally
 
 _SPREAD = 10.0  # of returns, in the units that an agent learns in
 _REACH = 30.0  # in those units, the most that one step's reward can be
@@ -21,10 +23,79 @@ _LONGEST_HORIZON = 1000
 _ROUNDING = 1e-7  # a smaller share of the centre is lost in a batch's float32
 _SMALLEST_UNIT = 1e-37  # whose inverse float32 still holds
 _TOGETHER = 512  # rewards are counted in bulk, which leaves a step little to do
+# A size is ordinary once this many numbers have reached it. Until then a number counts as at most
+# _WILD times the ordinary size.
+_WITNESSES = 5
+_WILD = 100.0
+
+
+class Summary(NamedTuple):
+    """The count, mean, spread and range of some numbers."""
+
+    size: int = 0
+    mean: float = 0.0
+    squares: float = 0.0  # the sum of squares about the mean
+    low: float = math.inf
+    high: float = -math.inf
+
+    def joined(self, other: "Summary") -> "Summary":
+        if not other.size:
+            return self
+        size, shift = self.size + other.size, other.mean - self.mean
+        share = other.size / size
+        return Summary(
+            size,
+            self.mean + shift * share,
+            self.squares + other.squares + shift * shift * self.size * share,
+            min(self.low, other.low),
+            max(self.high, other.high),
+        )
+
+    def squares_about(self, point: float) -> float:
+        return self.squares + self.size * (self.mean - point) ** 2
+
+    def farthest_from(self, point: float) -> float:
+        return max(self.high - point, point - self.low) if self.size else 0.0
+
+
+def _summary_of(numbers: Sequence[float]) -> Summary:
+    if not numbers:
+        return Summary()
+    mean = math.fsum(numbers) / len(numbers)
+    deviations = np.array(numbers) - mean
+    return Summary(len(numbers), mean, float(deviations @ deviations), min(numbers), max(numbers))
+
+
+class Tally:
+    """The summary of a stream of numbers. It holds the largest apart, to judge if they are wild."""
+
+    def __init__(self) -> None:
+        self.largest: list[float] = []  # by size, upwards
+        self._rest = Summary()
+
+    def add(self, numbers: Sequence[float]) -> None:
+        ordered = sorted([*self.largest, *numbers], key=abs)
+        self.largest = ordered[-_WITNESSES:]
+        self._rest = self._rest.joined(_summary_of(ordered[:-_WITNESSES]))
+
+    def limit(self, beside: Sequence[float] = ()) -> float:
+        """The size beyond which a number is wild. Those `beside` it can vouch for one too."""
+        sizes = sorted(abs(number) for number in (*self.largest, *beside) if number)
+        return _WILD * sizes[-_WITNESSES:][0] if sizes else 0.0
+
+    def moments(self, limit: float) -> Summary:
+        tamed = [min(max(number, -limit), limit) for number in self.largest]
+        return self._rest.joined(_summary_of(tamed))
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"largest": list(self.largest), "rest": list(self._rest)}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.largest, self._rest = list(state["largest"]), Summary(*state["rest"])
 
 
 def centre_and_unit(
-    going: Moments, ending: Moments, changes: int, gamma: float
+    going: Summary, ending: Summary, changes: int, gamma: float
 ) -> tuple[float, float]:
     """From the rewards of steps that go on and that terminate, and how often the reward changed.
 
@@ -52,27 +123,35 @@ class RewardScale:
         self._gamma, self._n_step = gamma, n_step
         self._going, self._ending = Tally(), Tally()
         self._waiting: tuple[list[float], list[float]] = ([], [])  # by whether they terminated
+        self._unsorted: list[float] = []  # the latest, which are yet to join those
+        self._ends: list[bool] = []
         self._counted, self._until_count = 0, 1
         self._last, self._changes = math.inf, -1  # the first reward is no change
         self._is_on = True
         self._terms = Shared.zeros((3,), device)  # the centre, 1 / unit, and the largest reward'
         self._terms.set([0, 1, math.inf])
 
-    def add(self, reward: float, terminated: bool) -> None:
+    def add(self, reward: NDArray[np.float64], terminated: NDArray[np.bool_]) -> None:
         if not self._is_on:
             return
-        reward = float(reward)
-        self._waiting[1 if terminated else 0].append(reward)
-        self._until_count -= 1
-        if reward != self._last:
-            self._last = reward
-            self._changes += 1
-            if self._changes == 1:  # until now there was nothing to take a unit from
-                self._until_count = 0
-        if not self._until_count:
+        rewards = reward.tolist()
+        self._unsorted += rewards
+        self._ends += terminated.tolist()
+        self._until_count -= len(rewards)
+        # Until the reward has changed, there is nothing to take a unit from.
+        is_news = self._changes < 1 and rewards.count(self._last) < len(rewards)
+        if self._until_count <= 0 or is_news:
             self._count()
 
+    def _sort(self) -> None:
+        rewards, ends = np.array([self._last, *self._unsorted]), np.array(self._ends, bool)
+        self._changes += int(np.count_nonzero(rewards[1:] != rewards[:-1]))
+        self._last, self._unsorted, self._ends = float(rewards[-1]), [], []
+        for waiting, chosen in zip(self._waiting, (~ends, ends), strict=True):
+            waiting += rewards[1:][chosen].tolist()
+
     def _count(self) -> None:
+        self._sort()
         going, ending = self._going, self._ending
         for tally, rewards in zip((going, ending), self._waiting, strict=True):
             tally.add(rewards)
@@ -96,6 +175,7 @@ class RewardScale:
         return value.detach() / factor + centre
 
     def state_dict(self) -> dict[str, Any]:
+        self._sort()
         return {
             "going": self._going.state_dict(),
             "ending": self._ending.state_dict(),
@@ -112,6 +192,7 @@ class RewardScale:
         self._going.load_state_dict(state["going"])
         self._ending.load_state_dict(state["ending"])
         self._waiting = (list(state["waiting"][0]), list(state["waiting"][1]))
+        self._unsorted, self._ends = [], []
         self._counted, self._until_count = state["counted"], state["until_count"]
         self._last, self._changes, self._is_on = state["last"], state["changes"], state["is_on"]
         self._terms.set(state["terms"])

@@ -1,22 +1,26 @@
-"""An agent's replay buffer, with a batch of tensors that stay in place."""
+"""A memory of transitions to replay, and what every memory is built from."""
 
 import gc
 import sys
 from dataclasses import dataclass
+from types import BuiltinFunctionType
 from typing import Any
 
 import numpy as np
 import torch
 from gymnasium import Space, spaces
+from numpy.typing import NDArray
 from torch import Tensor
 
 from rlctl import _core
 from rlctl._errors import InputError
 from rlctl._nested import leaves, map_leaves
+from rlctl._values import unstack
 from rlctl.buffers import PrioritizedReplayBuffer, ReplayBuffer
 from rlctl.engine._shared import Shared
-from rlctl.learning._agent import Agent
+from rlctl.envs import Step
 from rlctl.memories._reward_scale import RewardScale
+from rlctl.networks._features import Features
 
 _SMALLEST_PRIORITY = 1e-6
 _LONGEST_AUTO_WINDOW = 3
@@ -42,20 +46,38 @@ class Batch:
     has_next_action: Tensor | None = None
 
 
-def stored_space(agent: Agent) -> Space[Any]:
-    space = agent.task.observation_space
-    count = getattr(agent.actions, "count", 0)
-    return spaces.Tuple([space, spaces.MultiBinary(count)]) if agent.masked else space
+@dataclass(frozen=True)
+class MemorySpec:
+    """What a memory is built from, beside the settings."""
+
+    features: Features  # turns stored observations into what networks take
+    action_space: Space[Any]  # of the agent's own actions: indices, or vectors between -1 and 1
+    mask_size: int  # 0 where there are no masks
+    num_envs: int
+    device: torch.device
+    seed: int
+    trains: bool = True  # if not, nothing will be stored
+    trajectories: bool = False  # whether batches have what `Batch` lists for them
+
+    @property
+    def observation_space(self) -> Space[Any]:
+        """A mask is stored as part of its observation, so that a window finds the right one."""
+        space = self.features.space
+        return (
+            spaces.Tuple([space, spaces.MultiBinary(self.mask_size)]) if self.mask_size else space
+        )
+
+    def stored(self, obs: Any, mask: Any) -> Any:
+        return (obs, mask.view(np.int8)) if self.mask_size else obs
 
 
-class Staged:
-    """A buffer's batch of arrays, and tensors that follow them."""
+class Sampled:
+    """A buffer's batch of arrays, and tensors that follow them and stay in place."""
 
-    def __init__(self, agent: Agent, arrays: Any, names: list[str]) -> None:
-        self._agent = agent
-        self.arrays = arrays
+    def __init__(self, spec: MemorySpec, arrays: Any, names: list[str]) -> None:
+        self._spec, self.arrays = spec, arrays
         fields = {name: getattr(arrays, name) for name in names}
-        shared = map_leaves(lambda array: Shared(array, agent.device), fields, np.ndarray)
+        shared = map_leaves(lambda array: Shared(array, spec.device), fields, np.ndarray)
         self._tensors = map_leaves(lambda leaf: leaf.tensor, shared, Shared)
         self._apart = [leaf for leaf in leaves(shared, Shared) if leaf.apart]
 
@@ -65,19 +87,25 @@ class Staged:
 
     def tensors(self) -> dict[str, Any]:
         """With observations turned into features and masks. Call it within a recorded function."""
-        agent, tensors = self._agent, dict(self._tensors)
+        features, tensors = self._spec.features, dict(self._tensors)
         for name in [name for name in ("obs", "next_obs") if name in tensors]:
-            if agent.masked:
+            if self._spec.mask_size:
                 tensors[name], mask = tensors[name]
-                newest = mask[:, -1] if agent.settings.frame_stack > 1 else mask
+                newest = mask[:, -1] if features.frames > 1 else mask
                 tensors[name.replace("obs", "mask")] = newest.bool()
-            tensors[name] = agent.features(tensors[name])
+            tensors[name] = features(tensors[name])
         return tensors
 
 
-class Replay:
-    def __init__(self, agent: Agent, trajectories: bool) -> None:
-        settings = agent.settings
+class Transitions:
+    """A replay buffer that takes steps, and gives an update its `Batch`.
+
+    `add` and `sample` run in Python. `batch`, `mean` and `prioritize` are part of a recorded
+    update, so they may only work on tensors.
+    """
+
+    def __init__(self, spec: MemorySpec, settings: Any) -> None:
+        self._spec, self._settings = spec, settings
         self._size, self._replace = settings.batch_size, settings.replace
         self.prioritized: bool = settings.prioritized
         if self.prioritized and not self._replace:
@@ -86,43 +114,74 @@ class Replay:
             raise InputError("wait_until_full needs a buffer that fills. Set buffer_size.")
         n_step = _LONGEST_AUTO_WINDOW if settings.n_step == "auto" else settings.n_step
         self._window = sys.maxsize  # as long as the buffer's, which a user may replace
+        # For each environment, of the action that awaits its outcome.
+        self._extras = {"probability": np.ones(spec.num_envs)} if spec.trajectories else {}
         options = {"alpha": settings.priority_alpha} if self.prioritized else {}
         self.buffer: Any = (PrioritizedReplayBuffer if self.prioritized else ReplayBuffer)(
-            (settings.buffer_size or None) if agent.task.trains else 1,
-            stored_space(agent),
-            agent.actions.space,
+            (settings.buffer_size or None) if spec.trains else 1,
+            spec.observation_space,
+            spec.action_space,
             n_step=n_step,
             gamma=settings.gamma,
             frame_stack=settings.frame_stack,
-            num_envs=agent.task.streams,
-            extras={"probability": spaces.Box(0, 1, ())} if trajectories else None,
-            seed=int(agent.random.integers(2**63)),
+            num_envs=spec.num_envs,
+            extras=dict.fromkeys(self._extras, spaces.Box(0, 1, ())),
+            seed=spec.seed,
             **options,
         )
         if self.buffer.nbytes > _BYTES_WORTH_A_COLLECTION:
-            gc.collect()  # Agents are cycles, so earlier runs' buffers may still hold their memory.
+            gc.collect()  # An agent from `make_agent` lives until then, in its recorded functions.
         names = ["obs", "action", "reward", "next_obs", "discount", "weight"]
-        names += ["steps", "next_action", "has_next_action", "extras"] * trajectories
-        arrays = self.buffer.empty_batch(self._size, trajectory=trajectories)
-        self._staged = Staged(agent, arrays, names)
-        self._errors = Shared.zeros((self._size,), agent.device)
+        names += ["steps", "next_action", "has_next_action", "extras"] * spec.trajectories
+        arrays = self.buffer.empty_batch(self._size, trajectory=spec.trajectories)
+        self._sampled = Sampled(spec, arrays, names)
+        self._errors = Shared.zeros((self._size,), spec.device)
         self._unwritten: list[tuple[Any, Any]] = []
         self._scale: RewardScale | None = None
         if settings.reward_scale == "auto":
-            self._scale = RewardScale(settings.gamma, n_step, agent.device)
+            self._scale = RewardScale(settings.gamma, n_step, spec.device)
         self._prepare_sampling()
 
+    @property
+    def is_full(self) -> bool:
+        return bool(len(self.buffer) >= self._settings.buffer_size)
+
+    def add(self, step: Step, actions: NDArray[Any]) -> None:
+        """Stores every row of the step, in one call to the buffer."""
+        obs, next_obs, reward, buffer = step.obs, step.next_obs, step.reward, self.buffer
+        if step.mask is not None:
+            stored = self._spec.stored
+            obs, next_obs = stored(obs, step.mask), stored(next_obs, step.next_mask)
+        if not self._scale and self._settings.reward_scale != 1:
+            reward = reward * self._settings.reward_scale
+        columns = (obs, actions, reward, next_obs, step.terminated, step.truncated)
+        if type(buffer.add) is not BuiltinFunctionType:  # as the extension's is
+            self._add_one_by_one(columns, step.rows)
+        elif self._extras:
+            buffer.add(*columns, env=step.rows, probability=self._extras["probability"][step.rows])
+        else:
+            buffer.add(*columns, env=step.rows)
+        if self._scale:  # after the buffer, which refuses a reward that is not finite
+            self._scale.add(reward, step.terminated)
+
+    def _add_one_by_one(self, columns: tuple[Any, ...], rows: Any) -> None:
+        """For a buffer whose `add` is the user's own."""
+        seen, flag = self._spec.observation_space, spaces.Discrete(2)  # each gives Python's values
+        space = spaces.Tuple([seen, self._spec.action_space, flag, seen, flag, flag])
+        for row, values in zip(rows.tolist(), unstack(space, columns), strict=True):
+            self.buffer.add(*values, env=row, **{n: x[row] for n, x in self._extras.items()})
+
     def sample(self, beta: float) -> None:
-        if self.buffer is not self._sampled_buffer:
+        if self.buffer is not self._prepared_buffer:
             self._prepare_sampling()
         if self._fill:
             self._fill(beta)
         elif self.prioritized:
-            self.buffer.sample(self._size, beta=beta, out=self._staged.arrays)
+            self.buffer.sample(self._size, beta=beta, out=self._sampled.arrays)
         else:
-            self.buffer.sample(self._size, replace=self._replace, out=self._staged.arrays)
+            self.buffer.sample(self._size, replace=self._replace, out=self._sampled.arrays)
         if self._errors.apart:
-            self._staged.upload()
+            self._sampled.upload()
 
     def _limit_windows(self, steps: int) -> None:
         if steps != self._window:
@@ -131,14 +190,14 @@ class Replay:
 
     def _prepare_sampling(self) -> None:
         """A buffer of the user's own class is sampled through its own method."""
-        self._sampled_buffer, self._fill = self.buffer, None
+        self._prepared_buffer, self._fill = self.buffer, None
         if type(self.buffer) is (PrioritizedReplayBuffer if self.prioritized else ReplayBuffer):
             by = "priority" if self.prioritized else "transition"
             window = min(self._window, self.buffer.n_step)
-            self._fill = self.buffer._sampler(self._staged.arrays, by, self._replace, window)
+            self._fill = self.buffer._sampler(self._sampled.arrays, by, self._replace, window)
 
     def batch(self) -> Batch:
-        tensors = self._staged.tensors()
+        tensors = self._sampled.tensors()
         extras = tensors.pop("extras", {})
         if self._scale:
             tensors["reward"] = self._scale.rescaled(tensors["reward"], tensors["discount"])
@@ -147,6 +206,15 @@ class Replay:
     def _in_users_units(self, value: Tensor) -> Tensor:
         """A learned value, for the metrics."""
         return self._scale.in_users_units(value) if self._scale else value
+
+    def _checked(self, losses: Any, name: str) -> Tensor:
+        """What a user's loss gave. Another shape would be stretched to fit, in silence."""
+        if getattr(losses, "shape", None) != (self._size,):
+            raise InputError(
+                f"{name} must return one loss for each transition, as a tensor of shape "
+                f"{(self._size,)}, not {tuple(getattr(losses, 'shape', [losses]))}."
+            )
+        return losses
 
     def mean(self, losses: Tensor, batch: Batch) -> Tensor:
         """The loss of a batch: with importance weights, and without any padding."""
@@ -163,8 +231,8 @@ class Replay:
     def write_priorities(self, more_to_come: bool) -> None:
         """Within a round a GPU's priorities arrive one update late, so that it is never idle."""
         if not self._errors.apart:
-            return self._write(self._staged.arrays.id, self._errors.array)
-        self._unwritten.append((self._staged.arrays.id.copy(), self._errors.get_later()))
+            return self._write(self._sampled.arrays.id, self._errors.array)
+        self._unwritten.append((self._sampled.arrays.id.copy(), self._errors.get_later()))
         while len(self._unwritten) > more_to_come:
             ids, read = self._unwritten.pop(0)
             self._write(ids, read())

@@ -9,7 +9,7 @@ import torch
 from gymnasium import Space, spaces
 from torch import Tensor, nn
 
-from rlctl._spaces import Path, leaf_spaces, pick
+from rlctl._values import Path, leaf_spaces, pick
 from rlctl.networks._treatments import Layout, Treatment, by_shape, full_scale, image_layout
 
 _NORMAL_LIMIT = 10.0

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import Space, spaces
 
-from rlctl._spaces import leaf_spaces, pick
+from rlctl._values import leaf_spaces, pick
 
 _SMALLEST_IMAGE, _MOST_CHANNELS = 5, 32
 _SMALLEST_CAMERA, _SMALLEST_SCREEN = 16, 36

@@ -61,7 +61,7 @@ def build_roster(
     config: Config,
     seats: Mapping[str, Seat],
     engine: Engine,
-    streams: int = 1,
+    num_envs: int = 1,
     trains: bool = True,
     handed_out: bool = False,
 ) -> Roster:
@@ -71,14 +71,15 @@ def build_roster(
         require_room_for_updates(config.agent, seats)
     try:
         with config.untrusted.barred():
-            roster = Roster(
+            roster = Roster.independent(
                 config.kind,
                 config.agent,
                 seats,
                 engine=engine,
                 seed=config.run.seed,
-                streams=streams,
+                num_envs=num_envs,
                 trains=trains,
+                one_by_one=handed_out,
             )
     except UnsuitableActionsError as error:
         env = config.recipe.name if config.run.env else "the environment"

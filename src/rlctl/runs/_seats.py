@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from rlctl._errors import InputError, RlctlWarning
-from rlctl._spaces import leaf_spaces
+from rlctl._values import leaf_spaces
 from rlctl.envs import Seat
 
 

@@ -5,7 +5,7 @@ import warnings
 from collections import defaultdict
 
 from rlctl._errors import RlctlWarning
-from rlctl._spaces import name_of_part, pick
+from rlctl._values import name_of_part, pick
 from rlctl.envs import Seat, Source
 from rlctl.learning._observing import goes_by_content
 from rlctl.learning._roster import Roster

@@ -12,7 +12,7 @@ import tomli_w
 
 from rlctl._errors import InputError
 from rlctl._user_code import name_of
-from rlctl.learning._replay_agent import ReplayAgent
+from rlctl.learning._agent import ReplayAgent
 from rlctl.settings._as_before import later_settings
 from rlctl.settings._catalogue import AGENTS
 from rlctl.settings._config import Config, resolve

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+from rlctl._declaring import setting, share_of_steps
 from rlctl.engine._engine import ENGINES
-from rlctl.learning._settings import setting, share_of_steps
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from rlctl._declaring import Added, Changed, declarations, is_ours
+from rlctl._declaring import Added, Changed, Rule, declarations, is_ours
 from rlctl._errors import InputError, suggest
 from rlctl._user_code import absolute, names_code
-from rlctl.learning._settings import Rule
 from rlctl.settings._literals import parse_literal
 
 _NAMES = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}

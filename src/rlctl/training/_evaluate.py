@@ -117,9 +117,10 @@ def evaluate(
             max_steps=trained.config.run.eval_max_steps,
             each_step=film,
             each_episode=announce,
+            watched=bool(mode),
         )
         if draw:
-            draw(trained.config.agent_name, source.series()["load"], others)
+            draw(trained.config.agent_name, source.scenario.simulation.load(), others)
     return dataclasses.replace(evaluation, baselines=others)
 
 

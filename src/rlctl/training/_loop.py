@@ -1,4 +1,4 @@
-"""The one loop. It never asks which agent it drives."""
+"""The one loop. It never asks which agent it drives, nor what kind of source."""
 
 import math
 import time
@@ -19,7 +19,7 @@ class Tracker(ABC):
     @abstractmethod
     def run(self, loop: "Loop") -> None: ...
 
-    def add_episode(self, step: int, episode: Episode) -> None:  # noqa: B027 (optional)
+    def add_episodes(self, step: int, episodes: list[Episode]) -> None:  # noqa: B027 (optional)
         pass
 
     def state_dict(self) -> dict[str, Any]:
@@ -34,22 +34,27 @@ def next_multiple(step: int, every: int) -> float:
 
 
 class Loop:
+    """Passes steps between a source and the agents of a roster, and runs trackers when due."""
+
     def __init__(self, source: Source, roster: Roster, total: int) -> None:
         self.source, self.roster, self.total = source, roster, total
         self.requests = StopRequests()
-        self.step = 0
         self.ended_early = False
         self._seconds = 0.0
         self._started: float | None = None
 
     @property
+    def step(self) -> int:
+        return self.roster.clock.steps
+
+    @property
     def seconds(self) -> float:
-        """In the loop, over all sittings."""
+        """In the loop, those before a resume included."""
         running = 0 if self._started is None else time.perf_counter() - self._started
         return self._seconds + running
 
     def resume_from(self, step: int, seconds: float) -> None:
-        self.step, self._seconds = step, seconds
+        self.roster.clock.steps, self._seconds = step, seconds
 
     def run(self, trackers: Sequence[Tracker]) -> None:
         """Until the last step, or a request to stop. What is due at the last step is not run."""
@@ -63,12 +68,18 @@ class Loop:
         self._seconds, self._started = self.seconds, None
 
     def _advance(self, until: float, trackers: Sequence[Tracker]) -> None:
-        step, learners, update = self.source.step, self.roster.agents, self.roster.update
-        finished, requests = self.source.finished, self.requests
-        while self.step < until and not requests.signal:
-            self.step += step(learners)
-            update()
-            while finished:
-                episode = finished.pop(0)
+        source, clock, agents = self.source, self.roster.clock, self.roster.agents.values()
+        act, keep = self.roster.callbacks()
+        while clock.steps < until and not self.requests.signal:
+            actions = {}
+            for seat, step in source.observe().items():  # a row for each environment
+                actions[seat] = act[seat](step)
+            for seat, step in source.step(actions).items():
+                keep[seat](step)
+            clock.steps = source.steps
+            for agent in agents:
+                agent.update()
+            if source.finished:
                 for tracker in trackers:
-                    tracker.add_episode(self.step, episode)
+                    tracker.add_episodes(clock.steps, source.finished)
+                source.finished.clear()

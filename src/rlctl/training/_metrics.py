@@ -19,6 +19,8 @@ def tensorboard_writer_class() -> Any:
 
 
 class Metrics(Tracker):
+    """Writes metrics.jsonl, and the same figures for TensorBoard if that is asked for."""
+
     def __init__(self, file: Path, every: int, tensorboard: bool) -> None:
         self._path, self._every, self._tensorboard = file, every, tensorboard
         self._size = 0
@@ -59,13 +61,18 @@ class Metrics(Tracker):
         elif isinstance(figure, int | float):
             self._board.add_scalar(tag, figure, step)
 
-    def add_episode(self, step: int, episode: Episode) -> None:
-        agents = {"agents": episode.by_agent} if episode.by_agent else {}
-        self.write("episode", step, {"return": episode.total, "length": episode.length, **agents})
+    def add_episodes(self, step: int, episodes: list[Episode]) -> None:
+        for episode in episodes:
+            agents = {"agents": episode.by_agent} if episode.by_agent else {}
+            self.write(
+                "episode", step, {"return": episode.total, "length": episode.length, **agents}
+            )
 
     def run(self, loop: Loop) -> None:
-        loop.roster.check()
-        figures = {name: agent.gauges.take() for name, agent in loop.roster.agents.items()}
+        figures = {}
+        for name, agent in loop.roster.agents.items():
+            agent._reported_figures.check(agent.steps, wait=True)
+            figures[name] = agent._reported_figures.take()
         progress = {"updates": loop.roster.updates, "seconds": round(loop.seconds, 3)}
         self.write("train", loop.step, {**progress, **figures.get("", {"agents": figures})})
         self.due = next_multiple(loop.step, self._every)

@@ -10,14 +10,16 @@ from typing import Any
 import numpy as np
 
 from rlctl._errors import RlctlWarning
-from rlctl.acting._policy import after_step
 from rlctl.deploy._player import Command, Player
-from rlctl.envs import Outcome, Source
+from rlctl.envs import Episode, Outcome, Source
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    """For several agents a return is the mean over them, and `agents` has each one's own mean."""
+    """The episodes that a policy played.
+
+    For several agents a return is the mean over them, and `agents` has each one's own mean.
+    """
 
     step: int  # of training, when the policy was as evaluated
     returns: list[float]
@@ -62,27 +64,6 @@ def _student_bound(coverage: float, freedom: int) -> float:
     return math.sqrt(freedom) * math.tan(np.interp(coverage * mass[-1], mass, angles))
 
 
-class _Driver:
-    def __init__(self, player: Player) -> None:
-        self._player = player
-        self.restart()
-
-    def restart(self) -> None:
-        self._player.reset()
-        self._command = self._player.command
-
-    def act(self, obs: Any, action_mask: Any, stream: int) -> Any:
-        return self._player._act(obs, action_mask, self._command)
-
-    def observe(
-        self, reward: float, obs: Any, terminated: bool, truncated: bool, mask: Any, stream: int
-    ) -> None:
-        if terminated or truncated:
-            self.restart()
-        elif self._command:
-            self._command = after_step(*self._command, reward)
-
-
 def play(
     source: Source,
     players: Mapping[str, Player],
@@ -92,20 +73,25 @@ def play(
     max_steps: int,
     each_step: Callable[[], None] | None = None,
     each_episode: Callable[[int], None] | None = None,
+    watched: bool = False,
 ) -> Evaluation:
-    drivers = {name: _Driver(player) for name, player in players.items()}
-    played, cut_off, finished = [], 0, source.finished
-    for _ in range(episodes):
+    """A vector environment plays episodes side by side, unless they are `watched`."""
+    played: list[Episode] = []
+    cut_off, finished, width = 0, source.finished, source.play_at_most(1 if watched else episodes)
+    actors = {name: player._for_rows(width) for name, player in players.items()}
+    while len(played) < episodes:
+        count = source.play_at_most(min(episodes - len(played), width))
         for _ in range(max_steps):
-            source.step(drivers)
+            actions = {name: actors[name]._act_on_rows(s) for name, s in source.observe().items()}
+            for name, outcome in source.step(actions).items():
+                actors[name]._runner.advance(outcome)
             if each_step:
                 each_step()
-            if finished:
+            if len(finished) == count:
                 break
-        cut_off += not finished
-        played.append(finished.pop() if finished else source.abandon_episode())
-        for driver in drivers.values():
-            driver.restart()
+        cut_off += count - len(finished)
+        played += finished + source.abandon()
+        finished.clear()
         if each_episode:
             each_episode(len(played))
     if cut_off:
@@ -124,5 +110,5 @@ def play(
         cut_off,
         {n: statistics.fmean(s[n] for s in shares if n in s) for n in names} or None,
         tuple(np.mean(commands, axis=0).tolist()) if commands else None,
-        {} if cut_off else source.report(),
+        {} if cut_off or not source.scenario else source.scenario.report(),
     )

@@ -5,6 +5,7 @@ from typing import Any
 from torch import Tensor
 
 from rlctl._nested import leaves, map_leaves
+from rlctl._values import MASK_KEY
 from rlctl.learning._roster import Roster
 from rlctl.training._loop import Loop, Tracker
 
@@ -12,16 +13,16 @@ _MOST = 16
 
 
 class Samples(Tracker):
-    """Keeps between half of `_MOST` and all of it, evenly spread however long the run becomes."""
+    """Keeps 8 to 16 of each agent's inputs, evenly spread however long the run becomes."""
 
     def __init__(self, roster: Roster) -> None:
-        self._learners = roster.agents
+        self._agents = roster.agents
         self.kept: dict[str, list[Any]] = {}
         self.due = self._gap = 1
 
     def run(self, loop: Loop) -> None:
         for name, inputs in self._inputs().items():
-            if self._learners[name].steps:
+            if self._agents[name].steps:
                 sample = map_leaves(lambda tensor: tensor.to("cpu", copy=True), inputs, Tensor)
                 self.kept.setdefault(name, []).append(sample)
         if any(len(samples) > _MOST for samples in self.kept.values()):
@@ -30,7 +31,10 @@ class Samples(Tracker):
         self.due = loop.step + self._gap
 
     def _inputs(self) -> dict[str, Any]:
-        return {name: (each.inputs.obs, each.inputs.mask) for name, each in self._learners.items()}
+        """The first row of what each agent was last shown."""
+        shown = {name: agent._policy_runner.inputs for name, agent in self._agents.items()}
+        pairs = {name: (inputs["obs"], inputs.get(MASK_KEY)) for name, inputs in shown.items()}
+        return map_leaves(lambda tensor: tensor[:1], pairs, Tensor)
 
     def state_dict(self) -> dict[str, Any]:
         # The latest inputs too, as a sample may be due before an agent has acted again.

@@ -103,7 +103,7 @@ def started(
             require_same_seats(origin.seats, source.seats, weights_only=True)
         seats = treated_seats(config, source, origin)
         engine = Engine(config.run.engine, choose_device(config, seats))
-        roster = build_roster(config, seats, engine, source.streams)
+        roster = build_roster(config, seats, engine, source.num_envs)
         if origin:
             load_weights(roster, origin, "best", to_start_from=True)
         name = config.recipe.name
@@ -129,10 +129,10 @@ def reopened(run: PathLike, changes: Mapping[str, Any], trust_code: bool) -> Ite
     with _open_source(config) as source, folder.locked():
         require_same_seats(folder.seats, source.seats)
         state = read_checkpoint(folder.last) if has_checkpoint(folder.last) else {}
-        if config.run.steps < state.get("step", 0) - source.streams + 1:
+        if config.run.steps < state.get("step", 0) - source.num_envs + 1:
             raise InputError(f"The run is at step {state['step']:,} already. --steps is the total.")
         engine = _engine_to_resume_on(config, source, state.get("device"), changes)
-        roster = build_roster(config, folder.seats, engine, source.streams)
+        roster = build_roster(config, folder.seats, engine, source.num_envs)
         training = Trainer(config, folder, source, roster)
         if state:
             training.restore(state, keep_fallbacks="engine" not in changes)

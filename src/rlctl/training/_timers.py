@@ -31,6 +31,8 @@ class _Glances:
 
 @dataclass(frozen=True)
 class Progress:
+    """How far a run is, for a display."""
+
     step: int
     total: int
     seconds: float
@@ -44,15 +46,17 @@ class Progress:
 
 
 class Reporter(Tracker):
+    """Tells a listener the run's progress, about ten times a second."""
+
     def __init__(self, evaluator: Evaluator) -> None:
         self.listener: Callable[[Progress], None] | None = None
         self._evaluator, self._glances = evaluator, _Glances()
         self._recent: deque[float] = deque(maxlen=20)
         self._episodes = 0
 
-    def add_episode(self, step: int, episode: Episode) -> None:
-        self._recent.append(episode.total)
-        self._episodes += 1
+    def add_episodes(self, step: int, episodes: list[Episode]) -> None:
+        self._recent.extend([episode.total for episode in episodes])
+        self._episodes += len(episodes)
 
     def run(self, loop: Loop) -> None:
         self.due = min(self._glances.next(loop.step), max(self._evaluator.due, loop.step + 1))
@@ -76,7 +80,7 @@ class Reporter(Tracker):
 
 
 class Saver(Tracker):
-    """With `auto`, saving keeps to a share of the time, so the wait grows with the buffer."""
+    """Saves checkpoints. With `auto` it keeps to a share of the time, however large they are."""
 
     def __init__(self, every: int | str, step: int, save: Callable[[], None]) -> None:
         self._every, self._save, self._glances = every, save, _Glances()

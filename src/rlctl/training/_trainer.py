@@ -159,7 +159,6 @@ class Trainer:
         with refusing(f"{self.folder.last} does not fit {self.folder.config_file}"):
             state = checked(state, self.loop, self._trackers)
             self.roster.load_state_dict(state["agents"])
-            self.roster.clock.steps = state["step"]
             self.loop.resume_from(state["step"], state["seconds"])
             self._samples.kept, self._torch_streams = state["samples"], state["torch_streams"]
             for name, tracker in self._trackers.items():

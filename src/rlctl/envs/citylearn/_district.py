@@ -89,6 +89,10 @@ class District:
     def unwrapped(self) -> "District":
         return self
 
+    def report(self) -> dict[str, Any]:
+        """The district's own figures for the episode that has just ended."""
+        return {"kpis": self.simulation.kpis()}
+
     def close(self) -> None:
         self.simulation.env.close()
 

@@ -34,7 +34,7 @@ _FIXED = (
 )
 # What the base classes are given, or hold only from one call to the next.
 _NOT_STATE = {"task", "settings", "device", "_keeper"}
-_NOT_STATE |= {"_seen", "_pending", "_extras", "_rates", "_Agent__run_clock"}
+_NOT_STATE |= {"_chosen_rows", "_rates", "_Agent__run_clock"}
 _EVERY_MODULES = set(vars(nn.Module()))
 
 

@@ -4,6 +4,7 @@ To add state to rlctl's own agents, raise `FORMAT`, and add a step to `STEPS` th
 part into a state of the format before. A step may take the part from the agent, which is fresh.
 """
 
+import copy
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -12,6 +13,8 @@ import torch
 from torch import nn
 
 from rlctl._declaring import is_ours
+from rlctl._nested import leaves
+from rlctl._values import zeros
 from rlctl.learning._state._built import Built
 from rlctl.learning._state._kinds import BUFFERS, Kind, kind_of
 from rlctl.learning._state._nodes import (
@@ -26,8 +29,9 @@ from rlctl.learning._state._nodes import (
 from rlctl.memories._command_scale import UNCHANGED, Returns
 from rlctl.memories._reward_scale import RewardScale
 
-FORMAT = 2
+FORMAT = 3
 State = dict[str, Any]
+_RENAMED = {"inputs": "_policy_runner", "gauges": "_reported_figures"}
 
 
 def upgraded(state: Mapping[str, Any], agent: Any, built: Built) -> State:
@@ -46,7 +50,7 @@ def upgraded(state: Mapping[str, Any], agent: Any, built: Built) -> State:
 
 def _from_format_1(state: State, agent: Any, built: Built) -> State:
     """It has no record of how the agent had changed, so whatever an agent can do passes."""
-    state = _with_no_rivals(_with_rewards_as_they_were(state, agent), agent)
+    state = _with_no_rivals(_with_rewards_as_they_were(_with_runner(state, agent), agent), agent)
     # A number that had become a tuple or a dict was left out, so any plain value may be absent.
     absent = [name for name in built.names if name not in state]
     absent = [
@@ -72,6 +76,35 @@ def _from_format_1(state: State, agent: Any, built: Built) -> State:
     unsaved = [name for name in absent if not _is_a_networks_constant(name, built)]
     layout = {"built": built.outline.digests, "changes": changes, "notes": notes}
     return state | {LAYOUT: {"format": 2, **layout, "unsaved": unsaved}}
+
+
+def _from_format_2(state: State, agent: Any, built: Built) -> State:
+    state, layout = _with_runner(state, agent), state[LAYOUT]
+    notes = {name: {"class": ""} for name in _RENAMED.values()} | layout.get("notes", {})
+    return state | {LAYOUT: layout | {"notes": notes}}
+
+
+def _with_runner(state: State, agent: Any) -> State:
+    """Stacked frames were in `inputs`, and udrl's commands in an attribute of their own."""
+    if "inputs" not in state:
+        return state
+    state = {_RENAMED.get(name, name): node for name, node in state.items()}
+    carried: State = {}
+    if stacks := state["_policy_runner"]["stacks"]:
+        carried["frames"] = [*map(np.stack, zip(*map(_frames_in, stacks), strict=True))]
+    if "command" in agent._policy_runner.state and "commands" in state:
+        carried["command"] = [np.array(state.pop("commands"), float)]
+    return state | {"_policy_runner": carried}
+
+
+def _frames_in(stack: Any) -> list[np.ndarray]:
+    """A stack shows itself only after a push. That drops the oldest, which is not used again."""
+    blank = zeros(stack.observation_space)
+    try:
+        pushed = copy.deepcopy(stack).push(blank)
+    except ValueError:  # no episode had begun
+        pushed = zeros(stack.observation_space, stack.k)
+    return [np.roll(frames, 1, axis=0) for frames in leaves(pushed, np.ndarray)]
 
 
 def _with_rewards_as_they_were(state: State, agent: Any) -> State:
@@ -119,4 +152,4 @@ def _is_a_networks_constant(name: str, built: Built) -> bool:
     return not any(is_within(path, name) for path in built.savers)
 
 
-STEPS: dict[int, Callable[[State, Any, Built], State]] = {1: _from_format_1}
+STEPS: dict[int, Callable[[State, Any, Built], State]] = {1: _from_format_1, 2: _from_format_2}

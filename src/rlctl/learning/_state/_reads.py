@@ -11,8 +11,10 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from rlctl._nested import leaves
+from rlctl._values import stack
 from rlctl.acting._policy import Policy, try_out
-from rlctl.acting._runner import Inputs
+from rlctl.acting._runner import Runner, frames_for
+from rlctl.envs import Step
 from rlctl.learning._state._kinds import additions_to
 
 Data = Tensor | np.ndarray
@@ -24,8 +26,10 @@ class Reads:
     def __init__(self, agent: Any) -> None:
         space = copy.deepcopy(agent.features.space)
         space.seed(0)
-        inputs = Inputs(agent.features, None, agent.device)
-        inputs.show(space.sample(), None, 0, first=True)
+        runner = Runner(agent.features, 0, frames_for(agent.features, 1), 1, agent.device)
+        step = Step.zeros(space, [0])
+        step.obs, step.first = stack(space, [space.sample()]), [0]
+        runner.show(step)
         self.parameters: list[Tensor] = []
         self._data: list[Data] = []  # kept, so that no later tensor is given one's address
 
@@ -38,7 +42,7 @@ class Reads:
 
         # A policy may not work until its agent has learned. Evaluation reports a real fault.
         with suppress(Exception), _Watch(self._data):
-            try_out(make, [inputs.obs], agent.device)
+            try_out(make, [runner.inputs["obs"]], agent.device)
         self._spans = set(map(span, self._data))
 
     def include(self, data: Data) -> bool:
