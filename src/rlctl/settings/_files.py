@@ -1,10 +1,10 @@
 """Settings files in TOML, YAML or JSON, as editors on any system save them."""
 
-import codecs
 import json
 import os
 import re
 import tomllib
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -13,22 +13,9 @@ from rlctl._errors import InputError
 from rlctl.settings._literals import MAX_DEPTH, MAX_VALUES, comma_advice, has_number_comma
 
 MAX_BYTES = 1 << 20
-
-# UTF-32's little-endian mark starts with UTF-16's, so it comes first.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _QUOTED = re.compile(r"""("(?:[^"\\\n]|\\.)*+"?|'[^'\n]*'|#.*)""")
+_UNDECODED = "[\udc80-\udcff]"
 _TOO_DEEP = f"values are nested more than {MAX_DEPTH} deep."
-
-
-class SettingsSyntaxError(Exception):
-    def __init__(self, cause: str, line: int | None = None) -> None:
-        super().__init__(cause)
-        self.line = line
 
 
 def read_settings(path: str | os.PathLike[str]) -> dict[str, Any]:
@@ -37,18 +24,17 @@ def read_settings(path: str | os.PathLike[str]) -> dict[str, Any]:
     data = _read(path)
     try:
         parse = _parser_for(path)
-        text = _decode(data)
+        text = _tidied(data.decode(json.detect_encoding(data), "surrogateescape"))
         settings = parse(text) if text.strip() else None
         if settings is None:
             return {}
         if not isinstance(settings, dict):
-            raise SettingsSyntaxError("it must hold settings by name, not a list or a lone value.")
+            raise ValueError("it must hold settings by name, not a list or a lone value.")
         return _plain(settings, depth=0, budget=[MAX_VALUES])
     except RecursionError:
         raise InputError(f"{path}: {_TOO_DEEP}") from None
-    except SettingsSyntaxError as error:
-        place = f"{path}, line {error.line}" if error.line else path
-        raise InputError(f"{place}: {error}") from None
+    except (ValueError, OverflowError) as error:
+        raise InputError(f"{path}: {error}") from None
 
 
 def beyond_limits(toml: str) -> str:
@@ -57,7 +43,7 @@ def beyond_limits(toml: str) -> str:
         return f"it takes more than {MAX_BYTES >> 20} MiB."
     try:
         _plain(_toml(toml), depth=0, budget=[MAX_VALUES])
-    except SettingsSyntaxError as error:
+    except ValueError as error:
         return str(error)
     return ""
 
@@ -80,113 +66,73 @@ def _parser_for(path: Path) -> Callable[[str], Any]:
     # Notepad adds .txt to a name, and Explorer hides it.
     suffix = Path(path.name.lower().removesuffix(".txt")).suffix or ".toml"
     if suffix not in parsers:
-        raise SettingsSyntaxError("a settings file's name must end in .toml, .yaml, .yml or .json.")
+        raise ValueError("a settings file's name must end in .toml, .yaml, .yml or .json.")
     return parsers[suffix]
 
 
-def _decode(data: bytes) -> str:
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8")
-    if encoding == "utf-8" and b"\0" in data[:2]:
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
-    try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        text = data.decode(encoding, errors="replace")
-        # A legacy code page cannot be told from its bytes, but in a comment it does not matter.
-        if encoding != "utf-8" or any("\ufffd" in _without_comment(x) for x in text.splitlines()):
-            raise SettingsSyntaxError(
-                f"this is not {encoding.upper()} text. Save the file as UTF-8.", line
-            ) from None
-    text = re.sub(r"\r\r?\n|\r", "\n", text.lstrip("\ufeff")).rstrip("\x1a")
-    if "\0" in text:
-        raise SettingsSyntaxError("this is not a text file. Save it as UTF-8.")
-    # Text copied from a Markdown page keeps its fence. Blank lines keep the line numbers right.
-    if fenced := re.fullmatch(r"(\s*)```\w*(\n.*\n)```\s*", text, re.DOTALL):
-        text = fenced[1] + fenced[2]
-    return _with_plain_spaces(text)
-
-
-def _without_comment(line: str) -> str:
-    return _QUOTED.sub(lambda found: "" if found[0][0] == "#" else found[0], line)
-
-
-def _with_plain_spaces(text: str) -> str:
-    """Text pasted from a web page has no-break spaces. Those within quotes are kept."""
-    parts = _QUOTED.split(text)
+def _tidied(text: str) -> str:
+    """Without what editors add, and what comes along when text is pasted from a page."""
+    text = re.sub(r"\r\r?\n|\r", "\n", text).rstrip("\x1a")
+    # Bytes that could not be decoded do no harm in a comment.
+    if found := re.search(f"\0|{_UNDECODED}", _without_comments(text)):
+        line = found.string.count("\n", 0, found.start()) + 1
+        raise ValueError(f"line {line}: this is not a text file in UTF-8. Save the file as UTF-8.")
+    parts = _QUOTED.split(re.sub(_UNDECODED, "\ufffd", text))
     parts[::2] = [re.sub("[\u200b\ufeff]", "", part.replace("\xa0", " ")) for part in parts[::2]]
-    return "".join(parts)
+    # Blank lines in place of a Markdown fence keep the line numbers right.
+    return re.sub(r"(?s)\A(\s*)```\w*(\n.*\n)```\s*\Z", r"\1\2", "".join(parts))
+
+
+def _without_comments(text: str) -> str:
+    return _QUOTED.sub(lambda found: "" if found[0][0] == "#" else found[0], text)
 
 
 def _toml(text: str) -> Any:
     # tomllib takes quadratic time over a key with thousands of dots.
     if any(part.count(".") > 4 * MAX_DEPTH for part in re.split("[=,\n]", _QUOTED.sub("", text))):
-        raise SettingsSyntaxError(_TOO_DEEP)
+        raise ValueError(_TOO_DEEP)
     try:
         return tomllib.loads(text)
-    except ValueError as error:
-        place = re.search(r" \(at (?:line (\d+), column \d+|end of document)\)$", str(error))
-        if place is None:
-            raise SettingsSyntaxError(f"{error}.") from None
-        line = int(place[1] or text.count("\n") + 1)
-        raise _explained(str(error)[: place.start()], text, line) from None
+    except tomllib.TOMLDecodeError as error:
+        complaint, _, place = str(error).rpartition(" (at ")
+        line = int(found[0]) if (found := re.search(r"\d+", place)) else text.count("\n") + 1
+        raise _explained(complaint, text, line) from None
 
 
 def _json(text: str) -> Any:
-    def table(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        found: dict[str, Any] = {}
-        for key, value in pairs:
-            if key in found:
-                raise SettingsSyntaxError(f"{key} is given twice.", _repeated_key_line(text))
-            found[key] = value
-        return found
-
     try:
-        return json.loads(text, object_pairs_hook=table)
+        return json.loads(text, object_pairs_hook=_table)
     except json.JSONDecodeError as error:
-        before, after = text[: error.pos].rstrip(), text[error.pos :].lstrip(", \t\n")
-        if (before.endswith(",") or text[error.pos :].startswith(",")) and after[:1] in ("]", "}"):
-            line = before.count("\n") + 1
-            raise SettingsSyntaxError("JSON allows no comma after the last item.", line) from None
-        if after.startswith(("//", "/*", "#")):
-            raise SettingsSyntaxError("JSON allows no comments. TOML does.", error.lineno) from None
         raise _explained(error.msg, text, error.lineno) from None
-    except ValueError as error:
-        raise SettingsSyntaxError(f"{error}.") from None
 
 
-def _repeated_key_line(text: str) -> int | None:
-    """json reports no position for a key, so the keys of each open object are followed here."""
-    tables: list[set[str]] = []
-    for token in re.finditer(r'("(?:[^"\\]|\\.)*")(\s*:)?|[{}]', text):
-        if token[0] == "{":
-            tables.append(set())
-        elif token[0] == "}":
-            tables.pop()
-        elif token[2]:
-            key = json.loads(token[1])
-            if key in tables[-1]:
-                return text.count("\n", 0, token.start()) + 1
-            tables[-1].add(key)
-    return None
+def _table(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    for key, times in Counter(key for key, _ in pairs).items():
+        if times > 1:
+            raise ValueError(f"{key} is given twice.")
+    return dict(pairs)
 
 
 def _yaml(text: str) -> Any:
-    from rlctl.settings._yaml import YamlError, load_yaml
+    import yaml
+
+    from rlctl.settings._yaml import load_yaml
 
     try:
         return load_yaml(text)
-    except YamlError as error:
-        if error.explained:
-            raise SettingsSyntaxError(str(error), error.line) from None
-        raise _explained(str(error), text, error.line) from None
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise _explained(error.problem or "invalid YAML", text, line) from None
+    except yaml.reader.ReaderError as error:
+        raise _explained(error.reason, text, text.count("\n", 0, error.position) + 1) from None
 
 
-def _explained(complaint: str, text: str, line: int) -> SettingsSyntaxError:
+def _explained(complaint: str, text: str, line: int) -> ValueError:
     """The parser's complaint, or the slip behind it where the line shows a usual one."""
     source = text.split("\n")[min(line - 1, text.count("\n"))].strip()[:200]
-    bare = _QUOTED.sub('""', _without_comment(source))
+    bare = _QUOTED.sub('""', _without_comments(source))
     number = re.search(r"[=:]\s*([-+]?[0-9][0-9.,eE+-]*[0-9])", bare)
+    cause = f"{complaint[:1].lower()}{complaint[1:]}{f' in: {source}' if source else '.'}"
     if re.match("Cannot (overwrite|declare|redefine|mutate)|Duplicate", complaint):
         cause = f"{source.partition('=')[0].strip()} is given twice."
     elif number and has_number_comma(number[1]):
@@ -199,18 +145,18 @@ def _explained(complaint: str, text: str, line: int) -> SettingsSyntaxError:
         cause = "YAML is indented with spaces, and this line has a tab."
     elif complaint == "Invalid value" and re.search(r"=\s*\[?\s*[A-Za-z]", bare):
         cause = f"TOML needs text in quotes, and true or false in lower case: {source}"
-    else:
-        cause = f"{complaint[:1].lower()}{complaint[1:]}{f' in: {source}' if source else '.'}"
-    return SettingsSyntaxError(cause, line)
+    elif complaint.startswith("Expecting"):
+        cause += "\nJSON allows no comments, and no comma after the last item."
+    return ValueError(f"line {line}: {cause}")
 
 
 def _plain(value: Any, depth: int, budget: list[int]) -> Any:
     """A copy in which no two places share a list. The budget stops YAML's aliases multiplying."""
     budget[0] -= 1
     if depth > MAX_DEPTH:
-        raise SettingsSyntaxError(_TOO_DEEP)
+        raise ValueError(_TOO_DEEP)
     if budget[0] < 0:
-        raise SettingsSyntaxError(f"it holds more than {MAX_VALUES:,} values.")
+        raise ValueError(f"it holds more than {MAX_VALUES:,} values.")
     if isinstance(value, dict):
         return {key: _plain(part, depth + 1, budget) for key, part in value.items()}
     if isinstance(value, list):
