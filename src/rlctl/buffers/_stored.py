@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from rlctl import _core
+from rlctl._atomic import replacing
 from rlctl.buffers._spaces import space_from_json, space_to_json
 
 _SPACE_SETTINGS = ("observation_space", "action_space")
@@ -33,17 +34,11 @@ class Stored:
         if target.exists() and not target.is_file():
             raise ValueError(f"cannot save to {os.fspath(path)}: it is not a regular file")
         partial = target.with_name(f".{secrets.token_hex(8)}.partial")
-        header = self._header()
         try:
-            with open(partial, "xb", buffering=0) as file:
-                self._native.save(header, file.fileno())
-                os.fsync(file.fileno())
-            os.replace(partial, target)
+            with replacing({partial: target}), open(partial, "xb", buffering=0) as file:
+                self._native.save(self._header(), file.fileno())
         except OSError as error:
             raise OSError(error.errno, error.strerror, os.fspath(path)) from None
-        finally:
-            if os.path.lexists(partial):
-                partial.unlink()
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:

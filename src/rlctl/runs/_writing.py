@@ -1,4 +1,4 @@
-"""Files that appear whole or not at all."""
+"""Writing a run's files and the user's: atomically, with a message where that fails."""
 
 import os
 import secrets
@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from rlctl._atomic import replacing
 from rlctl._errors import InputError, RunError
 
 
@@ -24,14 +25,8 @@ def writing(path: Path) -> Iterator[None]:
 def write_atomically(path: Path, content: bytes) -> None:
     """For rlctl's own files. What a kill leaves behind is overwritten by the next write."""
     partial = path.with_name(f".{path.name}.partial")
-    try:
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    with replacing({partial: path}):
+        partial.write_bytes(content)
 
 
 @contextmanager
@@ -39,13 +34,9 @@ def staged(paths: Sequence[Path]) -> Iterator[list[Path]]:
     """For files that the user names: empty drafts, which replace them if the block succeeds."""
     targets = [Path(os.path.realpath(path)) for path in paths]
     with ExitStack() as cleanup:
-        drafts = [_draft(target, cleanup) for target in targets]
-        yield drafts
-        for draft in drafts:
-            with draft.open("r+b") as file:
-                os.fsync(file.fileno())
-        for draft, target in zip(drafts, targets, strict=True):
-            draft.replace(target)
+        drafts = {_draft(target, cleanup): target for target in targets}
+        with replacing(drafts):
+            yield list(drafts)
 
 
 def _draft(target: Path, cleanup: ExitStack) -> Path:
