@@ -29,9 +29,12 @@ def dense(inputs: int, outputs: int) -> nn.Linear:
     return layer
 
 
+def count_weights(sizes: Sequence[int]) -> int:
+    return sum(inputs * outputs for inputs, outputs in pairwise(sizes))
+
+
 def hidden_layers(sizes: Sequence[int], activation: str, layer_norm: bool) -> list[nn.Module]:
-    weights = sum(a * b for a, b in pairwise(sizes))
-    if weights > MOST_WEIGHTS:
+    if (weights := count_weights(sizes)) > MOST_WEIGHTS:
         raise InputError(
             f"A network of sizes {list(sizes)} has {weights:,} weights, and the limit is "
             f"{MOST_WEIGHTS:,}. Choose smaller hidden layers."

@@ -1,7 +1,6 @@
 """From a config to agents on a device."""
 
 from collections.abc import Mapping
-from itertools import pairwise
 from typing import Any
 
 import torch
@@ -14,7 +13,7 @@ from rlctl.envs import Seat
 from rlctl.learning._agent import Agent
 from rlctl.learning._roster import Roster
 from rlctl.networks._treatments import by_shape
-from rlctl.runs._memory import feature_shapes, require_room_for_buffers, require_room_for_updates
+from rlctl.runs._memory import forward_work, require_room_for_buffers, require_room_for_updates
 from rlctl.settings._catalogue import AGENTS
 from rlctl.settings._config import Config, resolve
 
@@ -39,13 +38,7 @@ def choose_device(config: Config, seats: Mapping[str, Seat]) -> str:
 
 
 def _is_heavy(settings: Any, seats: Mapping[str, Seat]) -> bool:
-    shapes = feature_shapes(settings, next(iter(seats.values())))
-    # The convolutions spend some hundreds of multiplications on each number of an image.
-    work = sum(300 * shape[0] * shape[1] * shape[2] for shape in shapes if len(shape) == 3)
-    inputs = sum(shape[0] for shape in shapes if len(shape) == 1)
-    work += sum(
-        a * b for a, b in pairwise([inputs, *getattr(settings, "critic_hidden", settings.hidden)])
-    )
+    work = forward_work(settings, next(iter(seats.values())))
     return bool(work * settings.batch_size >= _WORTH_A_GPU)
 
 

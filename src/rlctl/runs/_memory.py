@@ -1,8 +1,7 @@
-"""Refuses at the start what would run out of memory later."""
+"""Estimates a run's size, and refuses at the start what would run out of memory later."""
 
 import math
-from collections.abc import Mapping
-from itertools import pairwise
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rlctl._core import memory_limit
@@ -12,6 +11,7 @@ from rlctl.envs import Seat
 from rlctl.learning._observing import features_for
 from rlctl.learning._roster import Roster
 from rlctl.learning._state import BUFFERS
+from rlctl.networks._layers import count_weights
 
 # A weight has a gradient, two moments and a target, and recording copies them. A unit's value is
 # kept for several passes. Both counts are on the low side, so that nothing that fits is refused.
@@ -19,20 +19,27 @@ _BYTES_FOR_EACH_WEIGHT = 32
 _BYTES_FOR_EACH_UNIT = 24
 
 
-def feature_shapes(settings: Any, seat: Seat) -> Any:
-    return features_for(settings, seat.observation_space, seat.treatments).shapes
+def forward_work(settings: Any, seat: Seat) -> int:
+    """The multiplications for one observation. Convolutions spend hundreds on each number."""
+    shapes = features_for(settings, seat.observation_space, seat.treatments).shapes
+    images = sum(300 * math.prod(shape) for shape in shapes if len(shape) == 3)
+    return images + _hidden_weights(shapes, getattr(settings, "critic_hidden", settings.hidden))
+
+
+def _hidden_weights(shapes: Sequence[tuple[int, ...]], hidden: Sequence[int]) -> int:
+    """The weights of hidden layers over the features that are not images."""
+    return count_weights([sum(shape[0] for shape in shapes if len(shape) == 1), *hidden])
 
 
 def require_room_for_updates(settings: Any, seats: Mapping[str, Seat]) -> None:
     parts = [name for name in ("actor_hidden", "critic_hidden") if hasattr(settings, name)]
     weights = units = 0
     for seat in seats.values():
-        shapes = feature_shapes(settings, seat)
+        shapes = features_for(settings, seat.observation_space, seat.treatments).shapes
         units += sum(math.prod(shape) for shape in shapes) // 3  # inputs have no gradients
-        inputs = sum(shape[0] for shape in shapes if len(shape) == 1)
         for part in [] if settings.network else parts or ["hidden"]:
             hidden = getattr(settings, part)
-            weights += sum(a * b for a, b in pairwise([inputs, *hidden]))
+            weights += _hidden_weights(shapes, hidden)
             units += sum(hidden)
     needed = weights * _BYTES_FOR_EACH_WEIGHT
     _require(needed, f"Networks of {weights:,} weights", "Choose smaller hidden layers.")
