@@ -17,7 +17,7 @@ from rlctl.experiments._job import Job
 from rlctl.experiments._labels import fingerprint, safe_name, short_name
 from rlctl.experiments._space import Range, Space, with_point
 from rlctl.settings._as_before import predated_by
-from rlctl.settings._config import Config, repeats, resolve
+from rlctl.settings._config import Config, resolve, without_repeats
 from rlctl.settings._config_text import config_text, parse_config
 from rlctl.settings._schema import Setting
 
@@ -104,10 +104,7 @@ def design(
     config = resolve([{"agent": named.get("agent"), "seed": named.get("seed", 0)}], presets=False)
     schema = config.schema
 
-    # A complete config repeats lr as actor_lr, which must not keep a new lr from the actor.
-    leaders = {*given, *grid, *ranges}
-    repeated = [name for name in repeats(file, schema) if schema[name].rule.follows in leaders]
-    settings = merged({k: v for k, v in file.items() if k not in repeated}, given)
+    settings = merged(without_repeats(file, {*given, *grid, *ranges}, schema), given)
     settings = {
         name: _plain(_checked(schema, name, value), name)
         for name, value in settings.items()

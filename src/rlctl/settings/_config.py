@@ -45,7 +45,7 @@ _OTHER_NAMES = {
 
 @dataclass(frozen=True)
 class Config:
-    """From Python, the agent, the environment and other code may be objects rather than names."""
+    """A run's complete, checked settings. From Python, code may be objects rather than names."""
 
     kind: type[Agent]
     run: RunSettings
@@ -106,10 +106,11 @@ def resolve(
     values = {name: s.checked(s.default) for name, s in schema.items() if s.has_default}
     chosen: dict[str, Any] = {}
     for layer in given:
-        chosen = merged(_without_followers(chosen, repeats(chosen, schema), layer, schema), layer)
+        chosen = merged(without_repeats(chosen, layer, schema), layer)
         predated += predated_by(layer, schema)
     for layer in (_checked(preset, schema, agent), chosen):
-        values = merged(_without_followers(values, list(values), layer, schema), layer)
+        unled = {name: x for name, x in values.items() if schema[name].rule.follows not in layer}
+        values = merged(unled, layer)
     is_pinned = "reward_scale" in preset and "reward_scale" not in chosen
     if is_pinned and values["wrappers"] and values["preset"] is True:
         values |= _for_other_units(schema, kind, values, predated)
@@ -138,17 +139,18 @@ def _for_other_units(
     return {} if is_as_before else default
 
 
-def repeats(layer: Layer, schema: dict[str, Setting]) -> list[str]:
-    """The followers that only repeat their leader, as a run's config.toml does lr as actor_lr.
+def without_repeats(layer: Layer, leaders: Collection[str], schema: dict[str, Setting]) -> Layer:
+    """`layer` without the followers that only repeat one of `leaders`, which are given anew.
 
-    What `rlctl config` prints has none: it leaves out the values that come from others.
+    A run's config.toml repeats lr as actor_lr, which must not keep a new lr from the actor. What
+    `rlctl config` prints repeats nothing: it leaves out the values that come from others.
     """
-    left_out = [schema[name] for name in unstated(layer, schema) if name != "env"]
-    is_template = all(each.rule.derive or each.rule.follows for each in left_out)
-    if is_template and unstated(layer, schema):
-        return []
-    leaders = {name: schema[name].rule.follows for name in layer if name in schema}
-    return [name for name, leader in leaders.items() if leader and layer[name] == layer.get(leader)]
+    left_out = unstated(layer, schema)
+    rules = [schema[name].rule for name in left_out if name != "env"]
+    if left_out and all(rule.derive or rule.follows for rule in rules):
+        return layer
+    led = {name: each.rule.follows for name, each in schema.items() if each.rule.follows in leaders}
+    return {name: x for name, x in layer.items() if name not in led or x != layer.get(led[name])}
 
 
 def _in_place_of_the_users(schema: dict[str, Setting]) -> dict[str, Any]:
@@ -188,11 +190,3 @@ def _nearest(name: str, schema: dict[str, Setting]) -> str:
     known = {other: ours for other, ours in _OTHER_NAMES.items() if ours in schema}
     near = difflib.get_close_matches(name.lower(), [*schema, *known], n=1)
     return f"Did you mean {known.get(near[0], near[0])}?" if near else "`rlctl config` lists them."
-
-
-def _without_followers(
-    values: Layer, names: Sequence[str], layer: Layer, schema: dict[str, Setting]
-) -> dict[str, Any]:
-    """Drops those of `names` that follow a setting which `layer` gives."""
-    dropped = [name for name in names if schema[name].rule.follows in layer]
-    return {name: value for name, value in values.items() if name not in dropped}

@@ -24,6 +24,8 @@ _LONGEST_LIST = 4096
 
 @dataclass(frozen=True)
 class Setting:
+    """One setting as it is declared: its type, its default and its rule."""
+
     name: str
     kind: Any
     default: Any
