@@ -12,8 +12,8 @@ import tempfile
 import threading
 import time
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, MutableMapping
+from contextlib import contextmanager, nullcontext
 from multiprocessing import forkserver
 from multiprocessing.connection import wait
 from types import ModuleType
@@ -46,39 +46,26 @@ def warm_up() -> Any:
             'Put that call under `if __name__ == "__main__":`.'
         )
     forkserver.set_forkserver_preload(["rlctl.experiments._preload"])
-    with _starting, _room_for_a_socket():
-        # Without this, a random.py in the working directory would hide Python's from the server.
-        before, os.environ["PYTHONSAFEPATH"] = os.environ.get("PYTHONSAFEPATH", ""), "1"
-        try:
-            forkserver.ensure_running()
-        finally:
-            os.environ["PYTHONSAFEPATH"] = before
-            if not before:
-                del os.environ["PYTHONSAFEPATH"]
+    # The server listens in a private temporary folder, whose path may be too long for that.
+    is_too_long = len(os.fsencode(tempfile.gettempdir())) > _LONGEST_SOCKET_FOLDER
+    folder = _set_for_now(vars(tempfile), "tempdir", "/tmp") if is_too_long else nullcontext()
+    # Without the variable, a random.py in the working directory would hide Python's own.
+    with _starting, folder, _set_for_now(os.environ, "PYTHONSAFEPATH", "1"):
+        forkserver.ensure_running()
     return multiprocessing.get_context("forkserver")
 
 
 @contextmanager
-def _room_for_a_socket() -> Iterator[None]:
-    """The server listens in a private temporary folder, whose path may be too long for that."""
-    usual = tempfile.gettempdir()
-    if len(os.fsencode(usual)) > _LONGEST_SOCKET_FOLDER:
-        tempfile.tempdir = "/tmp"
+def _set_for_now(table: MutableMapping[str, Any], name: str, value: Any) -> Iterator[None]:
+    """For what multiprocessing reads from the whole process, and takes no argument for."""
+    before, table[name] = table.get(name), value
     try:
         yield
     finally:
-        tempfile.tempdir = usual
-
-
-@contextmanager
-def _main_hidden() -> Iterator[None]:
-    """Or multiprocessing would run the user's script again in each job."""
-    with _starting:
-        main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
-        try:
-            yield
-        finally:
-            sys.modules["__main__"] = main
+        if before is None:
+            del table[name]
+        else:
+            table[name] = before
 
 
 class LocalPool:
@@ -95,7 +82,8 @@ class LocalPool:
         ours, theirs = self._context.Pipe(duplex=False)
         arguments = (job, dict(os.environ), theirs)
         process = self._context.Process(target=work, args=arguments, name=PROCESS_NAME)
-        with theirs, _main_hidden():
+        # With the real __main__, multiprocessing would run the user's script again in each job.
+        with theirs, _starting, _set_for_now(sys.modules, "__main__", ModuleType("__main__")):
             process.start()
         self._running[job] = process, ours
 
