@@ -35,7 +35,7 @@ _INCIDENTAL = ("seed", "preset", "checkpoint_every", "log_every", "tensorboard",
 
 @dataclass(frozen=True)
 class Curve:
-    """`y` is the interquartile mean over runs, and `low` to `high` its 95% interval."""
+    """One line of a plot: the interquartile mean `y` over runs, with its 95% interval."""
 
     label: str
     runs: int
@@ -51,6 +51,8 @@ class Curve:
 
 @dataclass(frozen=True)
 class Panel:
+    """The curves of one environment, with the labels of their axes."""
+
     env: str
     x_label: str
     y_label: str

@@ -31,6 +31,8 @@ _ADDRESS = re.compile(r"((tcp|tls)://)?([\w.-]+|\[[0-9a-fA-F:.]+\]):(?P<port>[0-
 
 
 class DaskPool:
+    """A pool that runs each job as a task on a Dask cluster."""
+
     def __init__(self, address: str, workers: int | None) -> None:
         # With no address Dask starts a cluster and a dashboard, and for inproc:// it looks for a
         # route to a public host.

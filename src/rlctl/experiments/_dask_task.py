@@ -18,7 +18,7 @@ _SECONDS_BETWEEN_REPORTS = 1.0
 
 
 class LostJobError(Exception):
-    """Raised so that Dask runs the job again."""
+    """The loss of a job's process, raised so that Dask runs the job again."""
 
 
 def run_task(job: Job, sources: Mapping[str, bytes], topic: str) -> dict[str, Any]:

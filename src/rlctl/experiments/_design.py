@@ -32,6 +32,8 @@ _NOT_VARIED = {
 
 @dataclass(frozen=True)
 class Design:
+    """A sweep's checked plan: the agent, environments, seeds and settings of all its runs."""
+
     agent: str
     envs: list[str]
     seeds: range

@@ -15,7 +15,10 @@ LOG_FILE = "output.log"
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    """`episodes` fresh ones score the best checkpoint. None leaves that to `final_episodes`."""
+    """One run to carry out.
+
+    `episodes` fresh ones score the best checkpoint. None leaves that to `final_episodes`.
+    """
 
     agent: str
     env: str
@@ -33,7 +36,7 @@ class Job:
 
 @dataclass(frozen=True)
 class Result:
-    """The figures of `Run`."""
+    """The figures of a finished job, as `Run` has them and result.json keeps them."""
 
     return_mean: float
     episodes: int
@@ -47,6 +50,8 @@ class Result:
 
 @dataclass
 class Status:
+    """How far a job has come, and its result or error once it is over."""
+
     job: Job
     state: Literal["waiting", "running", "finished", "failed", "cancelled"] = "waiting"
     share_done: float = 0.0
@@ -66,7 +71,7 @@ Event = tuple[Job, str, Any]
 
 
 class Pool(Protocol):
-    """Where jobs run."""
+    """A place where jobs run: this machine, or a cluster."""
 
     @property
     def cores(self) -> int: ...

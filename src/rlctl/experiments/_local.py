@@ -69,6 +69,8 @@ def _set_for_now(table: MutableMapping[str, Any], name: str, value: Any) -> Iter
 
 
 class LocalPool:
+    """A pool that runs each job in a new process on this machine."""
+
     def __init__(self, workers: int | None = None) -> None:
         self.cores = workers or usable_cores()
         self._context = warm_up()

@@ -14,6 +14,8 @@ _ORDER = ("finished", "running", "waiting", "failed", "stopped")
 
 @dataclass(eq=False)
 class Candidate:
+    """One combination of the varied settings, with its runs."""
+
     name: str  # of its folder
     point: dict[str, Any]
     runs: list[Status] = field(default_factory=list)
@@ -40,6 +42,8 @@ class Candidate:
 
 @dataclass(frozen=True)
 class Standing:
+    """A candidate's scores, as they compare with those of the others."""
+
     candidate: Candidate
     scores: list[Any]  # an array for each environment, normalised if there are several
 

@@ -37,7 +37,7 @@ def run_jobs(
 
 
 class Scheduler:
-    """For a caller that adds and cancels jobs as results come in."""
+    """A queue of jobs for a pool, which a caller can add to and cancel from as results come in."""
 
     def __init__(self, pool: Pool) -> None:
         self.pool = pool

@@ -20,7 +20,10 @@ _HOPELESS_BELOW = 0.25
 
 
 class Search:
-    """Keeps no state: the study is built anew from the trials, whose normalised scores move."""
+    """The chooser of a sweep's next trial, and of the trials to stop early.
+
+    It keeps no state: the study is built anew from the trials, whose normalised scores move.
+    """
 
     def __init__(self, space: Space, trials: int, seed: int) -> None:
         self._optuna: Any = import_optional("optuna", "--trials", '"rlctl[search]"')

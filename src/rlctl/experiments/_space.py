@@ -17,7 +17,7 @@ _RANGE_FORM = "LOW:HIGH, LOW:HIGH:log or LOW:HIGH:linear"
 
 @dataclass(frozen=True)
 class Range:
-    """Whole numbers if both ends are."""
+    """The interval that a search draws a setting from, in whole numbers if both ends are."""
 
     low: float
     high: float
@@ -43,6 +43,8 @@ class Range:
 
 @dataclass(frozen=True)
 class Space:
+    """The settings that a sweep varies, each with its choices or its range."""
+
     choices: dict[str, list[Any]]
     ranges: dict[str, Range]
 

@@ -27,7 +27,7 @@ MAX_WORKERS = 10_000
 
 @dataclass(frozen=True)
 class Sweep:
-    """`best`, `ranking` and `failures` are as in the folder's results.json."""
+    """A finished sweep. `best`, `ranking` and `failures` are as in its folder's results.json."""
 
     path: Path
     best: dict[str, Any] | None
@@ -106,7 +106,7 @@ def _pool(workers: int | None, scheduler: str | None) -> Pool:
 
 
 class Sweeping:
-    """One sitting of a sweep."""
+    """A sweep in progress, which starts what is left of its runs and ranks them all."""
 
     def __init__(self, asked: Design, path: Path, search: Search | None) -> None:
         self.design, self.folder, self._search = asked, SweepFolder(path, asked), search

@@ -68,6 +68,8 @@ def _question(design: Design) -> dict[str, Any]:
 
 
 class SweepFolder:
+    """The files of one sweep: sweep.json, a folder for each run, and the results."""
+
     def __init__(self, path: Path, design: Design) -> None:
         self.path, self._design = path, design
         self._file = path / "sweep.json"

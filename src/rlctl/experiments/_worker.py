@@ -74,6 +74,8 @@ def _train(job: Job, reporter: "_Reporter") -> None:
 
 
 class _Reporter:
+    """A job's end of the pipe to its pool, for progress, warnings and how it ended."""
+
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._reported, self._evaluated_step = 0.0, -1

@@ -19,7 +19,7 @@ _MOST_NAMES = 5000
 
 
 class Encoder:
-    """It collects the tensors and the buffers that the JSON names."""
+    """Turns a state into JSON, and collects the tensors and buffers that the JSON names."""
 
     def __init__(self, buffer_names: Iterator[str]) -> None:
         self.buffers: dict[str, Any] = {}  # by the name of each one's file
@@ -80,7 +80,7 @@ def _is_ordinary(dtype: np.dtype[Any]) -> bool:
 
 
 class Decoder:
-    """`find_buffer` gives the file of that name. Without it, each buffer is None."""
+    """Turns JSON back into a state. Without `find_buffer` to give its file, a buffer is None."""
 
     def __init__(
         self, tensors: dict[str, Tensor], find_buffer: Callable[[str], Path] | None

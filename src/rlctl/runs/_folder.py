@@ -27,6 +27,8 @@ CHECKPOINTS = ("best", "last")
 
 
 class RunFolder:
+    """The paths of one run's files, and what its rlctl.json says."""
+
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).expanduser()
         self.config_file = self.path / "config.toml"

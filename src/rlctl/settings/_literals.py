@@ -94,7 +94,7 @@ def comma_advice(text: str) -> str:
 
 
 class _Parser:
-    """Lists and tables in the spelling of TOML, JSON or Python, with quotes optional."""
+    """A parser of lists and tables as TOML, JSON or Python spell them, with quotes optional."""
 
     def __init__(self, text: str) -> None:
         self._text = text
