@@ -19,5 +19,9 @@ find_package(pybind11 CONFIG REQUIRED)
 file(GLOB bindings CONFIGURE_DEPENDS cpp/bindings/*.cpp)
 # No link-time optimisation: it could move one instruction set's code into another's.
 pybind11_add_module(_core NO_EXTRAS ${bindings})
+# pybind11 takes most of a file's time to compile, so they share it. Two have names that clash.
+set_target_properties(_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+set_source_files_properties(cpp/bindings/buffer_episodes.cpp cpp/bindings/stamps.cpp
+                            PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(_core PRIVATE rlctl_buffers rlctl_process rlctl_tape)
 install(TARGETS _core LIBRARY DESTINATION rlctl)

@@ -8,6 +8,7 @@ import rlctl
 from rlctl import InputError, RlctlWarning
 from rlctl.acting._exploration import ActionNoise, EpsilonGreedy, EpsilonSettings, NoiseSettings
 from rlctl.agents import ActionList, ActionRange
+from rlctl.envs import Step
 from tests.agents.worlds import Aim, agent_for, drive
 
 
@@ -92,33 +93,35 @@ def test_action_scale_confines_acting_and_the_policy(name):
     ("kind", "variance", "correlation"), [("gaussian", 0.04, 0), ("ou", 0.04 / (1 - 0.85**2), 0.85)]
 )
 def test_the_noises_moments(kind, variance, correlation):
-    noise = ActionNoise(NoiseSettings(noise=kind), 50, np.random.default_rng(0), streams=1)
-    draws = np.array([noise.draw(0) for _ in range(4000)])
+    noise = ActionNoise(NoiseSettings(noise=kind), 50, np.random.default_rng(0), num_envs=1)
+    draws = np.array([noise.draw([0])[0] for _ in range(4000)])
     assert draws.mean() == pytest.approx(0, abs=0.01)
     assert draws.var() == pytest.approx(variance, rel=0.03)
     assert (draws[1:] * draws[:-1]).mean() / variance == pytest.approx(correlation, abs=0.03)
     assert abs(np.corrcoef(draws[:, 0], draws[:, 1])[0, 1]) < 0.15
     noise.reset(0)
-    assert noise.draw(0).var() < 0.07
+    assert noise.draw([0])[0].var() < 0.07
 
 
 def test_noise_decays_linearly():
     settings = NoiseSettings(noise_sigma=0.1, noise_start=1.2, noise_end=0.2, noise_steps=100)
-    noise = ActionNoise(settings, 20_000, np.random.default_rng(0), streams=1)
-    spreads = [noise.perturb(np.zeros(20_000), step, 0).std() for step in (0, 50, 500)]
+    noise = ActionNoise(settings, 20_000, np.random.default_rng(0), num_envs=1)
+    spreads = [noise.perturb(np.zeros(20_000), step, [0]).std() for step in (0, 50, 500)]
     assert spreads == pytest.approx([0.12, 0.07, 0.02], rel=0.03)
 
 
 def test_epsilon_falls_over_steps_or_episodes():
     def explorer(**settings):
-        actions, random = ActionList(spaces.Discrete(4)), np.random.default_rng(0)
-        return EpsilonGreedy(EpsilonSettings(epsilon_end=0.2, **settings), actions, random, 1)
+        random = np.random.default_rng(0)
+        return EpsilonGreedy(EpsilonSettings(epsilon_end=0.2, **settings), 4, random, 10_000)
 
     by_steps, by_episodes = explorer(epsilon_steps=100), explorer(epsilon_episodes=10)
     assert [by_steps.epsilon(n, 0) for n in (0, 50, 999)] == pytest.approx([1, 0.6, 0.2])
     assert [by_episodes.epsilon(999, n) for n in (0, 5, 99)] == pytest.approx([1, 0.6, 0.2])
-    choices = [by_steps.explore(0.3, np.array([1, 0, 1, 0]), 0) for _ in range(10_000)]
-    shares = [choices.count(choice) / 10_000 for choice in (None, 0, 2)]
+    step = Step.zeros(spaces.Discrete(1), range(10_000), mask_size=4)
+    step.mask[:, 1::2] = False
+    choices = by_steps.choose(0.3, step, greedy=lambda: np.full(10_000, -1))
+    shares = [np.mean(choices == choice) for choice in (-1, 0, 2)]
     assert shares == pytest.approx([0.7, 0.15, 0.15], abs=0.015)
 
 

@@ -69,7 +69,7 @@ def test_acting_sees_the_stack_that_replay_gives():
     agent.act([7])
     agent.observe(0, [8], False, False)
     assert (
-        agent._policy_runner.inputs["obs"].flatten().tolist()
+        agent.inputs.obs.flatten().tolist()
         == agent.replay.buffer.sample(1).obs.ravel().tolist()
         == [7] * 3
     )

@@ -49,9 +49,9 @@ def test_recorded_functions_stay_on_their_device(name, monkeypatch):
     extras = [torch.zeros(1, device="meta") for key in policy.inputs if key != "action_mask"]
     with OneDevice():
         action = policy(
-            agent._policy_runner.inputs["obs"],
+            agent.inputs.obs,
             *extras,
-            *[agent._policy_runner.inputs.get("action_mask")] * policy.masked,
+            *[agent.inputs.mask] * policy.masked,
         )
     assert action.shape == (1, *np.shape(seat.action_space.sample()))
 

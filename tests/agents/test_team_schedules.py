@@ -40,8 +40,8 @@ def test_schedules_count_the_runs_steps(by, last_step, tmp_path):
     settings = short(schedule_by=by, epsilon_steps=180, epsilon_end=0, **SETTINGS)
     with started([settings], tmp_path) as training:
         early, epsilons = training.roster.agents["early"], []
-        explore = early.exploration.explore
-        early.exploration.explore = lambda e, *rest: epsilons.append(e) or explore(e, *rest)
+        explore = early.exploration.choose
+        early.exploration.choose = lambda e, *rest: epsilons.append(e) or explore(e, *rest)
         training.run()
     (rate,) = read_checkpoint(tmp_path / "last")["agents"]["early"]["optimizer"]["lr"]
     assert early.steps == 100

@@ -93,10 +93,14 @@ def test_the_best_policy_stays_where_a_plain_shift_would_change_it(offset, scale
         assert values[0].tolist() == pytest.approx(Toll.VALUES, abs=0.3)
 
 
+def give(scale, reward, ended):
+    scale.add(np.array([reward], float), np.array([ended], bool))
+
+
 def counted(rewards, endings=None, gamma=0.99, n_step=1):
     scale = RewardScale(gamma, n_step, CPU)
     for reward, ended in zip(rewards, endings or itertools.repeat(False), strict=False):
-        scale.add(np.array([reward], float), np.array([ended], bool))
+        give(scale, reward, ended)
     return scale
 
 
@@ -136,10 +140,10 @@ def test_a_reward_that_never_varies_is_not_magnified(reward, gamma):
 def test_a_sparse_prize_has_a_steady_size_from_the_first(prize, ends):
     scale, sizes = counted([0] * 20_000), []
     for _ in range(200):
-        scale.add(prize, ends)
+        give(scale, prize, ends)
         sizes.append(seen(scale, prize, 0 if ends else 0.99))
         for _ in range(100):
-            scale.add(0, False)
+            give(scale, 0, False)
     assert 0.9 < min(sizes) <= max(sizes) < 1.5
 
 
@@ -168,7 +172,7 @@ def test_rewards_that_grow_a_hundredfold_keep_their_size():
     random, scale, sizes = np.random.default_rng(0), counted([]), []
     for size in np.geomspace(1, 100, 20):
         for reward in random.normal(size, size / 2, 1000):
-            scale.add(reward, False)
+            give(scale, reward, False)
         sizes.append(seen(scale, 1.5 * size) - seen(scale, 0.5 * size))
     assert max(sizes) / min(sizes) < 2.5
 

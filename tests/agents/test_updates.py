@@ -181,6 +181,6 @@ def test_a_new_episodes_stack_has_no_frame_of_the_last():
     agent, stacks = agent_for("dqn", noise_for("dqn"), frame_stack=3), []
     for value, truncated in [(1, False), (2, True), (3, False), (4, False)]:
         agent.act(np.full(4, value))
-        stacks.append(agent._policy_runner.inputs["obs"][0, :, 0].tolist())
+        stacks.append(agent.inputs.obs[0, :, 0].tolist())
         agent.observe(0, np.full(4, value + 1), False, truncated)
     assert stacks == [[1, 1, 1], [1, 1, 2], [3, 3, 3], [3, 3, 4]]

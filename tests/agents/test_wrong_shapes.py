@@ -43,4 +43,4 @@ def test_a_wrong_observation_is_refused_and_changes_nothing(name, space, obs, me
 def test_a_list_a_tensor_or_a_batch_of_one_is_taken(obs):
     agent = rlctl.make_agent("dqn", BOX, spaces.Discrete(2), hidden=[2])
     agent.act(obs)
-    assert agent._policy_runner.inputs["obs"].tolist() == [[1, 0, -1]]
+    assert agent.inputs.obs.tolist() == [[1, 0, -1]]

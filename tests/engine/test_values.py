@@ -39,7 +39,25 @@ def test_only_an_exact_finite_array_takes_the_short_way():
         assert copier(value) == "the long way"
 
 
-def test_uniform_draws_come_from_the_generators_own_stream():
+def test_fewer_rows_fill_the_first_ones():
+    shared = Shared.zeros((3, 3), torch.device("cpu"))
+    shared.set(ROW)
+    assert shared.tensor.tolist() == [*ROW.tolist(), [0, 0, 0]]
+
+
+def test_a_row_is_written_as_it_is_or_as_it_is_read():
+    table = np.zeros((3, 2, 3), np.float32)
+    write = _core.row_writer(table, lambda value: 9)
+    write(0, ROW), write(2, np.where(ROW == 5, np.float32(np.nan), ROW))
+    assert table.tolist() == [ROW.tolist(), [[0] * 3] * 2, [[9] * 3] * 2]
+    with pytest.raises(IndexError):
+        write(3, ROW)
+
+
+def test_weighted_choices_come_from_the_generators_own_stream():
     ours, theirs = np.random.default_rng(5), np.random.default_rng(5)
-    draw = _core.uniform_drawer(ours)
-    assert [draw(), ours.normal(), draw()] == [theirs.random(), theirs.normal(), theirs.random()]
+    weights = np.random.default_rng(0).integers(0, 3, (500, 4)) + np.array([0, 1, 0, 0])
+    bounds = weights.cumsum(axis=1)
+    expected = (bounds <= theirs.random((500, 1)) * bounds[:, -1:]).sum(axis=1)
+    assert _core.weighted_chooser(ours)(weights).tolist() == expected.tolist()
+    assert ours.normal() == theirs.normal()

@@ -18,7 +18,7 @@ FIRE = 1
 def test_atari_skips_frames_once(env):
     assert EnvRecipe(env).family == "atari"
     source = open_source(EnvRecipe(env), seed=0)
-    emulator = source._env.unwrapped.ale
+    emulator = source.pool.envs[0].unwrapped.ale
     before = emulator.getEpisodeFrameNumber()
     frame = play(source, 5)[""].streams[0][-1].next_obs
     assert emulator.getEpisodeFrameNumber() - before == 20
@@ -74,7 +74,7 @@ def test_a_lost_life_ends_an_episode_only_in_training(args, wrappers, evaluation
     with open_source(recipe, seed=0, evaluation=evaluation) as source:
         while not source.finished:
             play(source, 1, FIRE)
-        assert source._env.unwrapped.ale.lives() == lives
+        assert source.pool.envs[0].unwrapped.ale.lives() == lives
 
 
 def test_a_later_episode_under_a_time_limit_resumes():

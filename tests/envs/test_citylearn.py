@@ -28,7 +28,7 @@ def district(path, **args):
 
 
 def first_building(source):
-    return source._district.simulation.env.buildings[0]
+    return source.scenario.simulation.env.buildings[0]
 
 
 def plain_citylearn(path):

@@ -46,9 +46,10 @@ def test_a_step_that_only_resets_is_not_counted():
 
 
 @pytest.mark.parametrize("mode", MODES)
-def test_a_vector_environment_is_evaluated_one_episode_at_a_time(mode):
+def test_a_vector_environment_can_be_evaluated_one_episode_at_a_time(mode):
     recipe = EnvRecipe(counters, {"mode": mode, "lengths": (3, 2)})
     source = open_source(recipe, seed=0, evaluation=True)
+    assert source.play_at_most(1) == 1
     assert list(play(source, 6)[""].streams) == [0]
     assert source.finished == [Episode(6.0, 3)] * 2
 
@@ -62,6 +63,7 @@ def unshared_counters(mode: str, lengths):
 def test_no_evaluation_begins_with_a_hidden_reset(mode, length):
     recipe = EnvRecipe(unshared_counters, {"mode": mode, "lengths": (length, 2)})
     with open_source(recipe, seed=0, evaluation=True) as source:
+        source.play_at_most(1)
         play(source, 3 * length)
     assert [episode.length for episode in source.finished] == [length] * 3
 

@@ -118,11 +118,11 @@ def test_it_goes_on_from_its_state_exactly_and_warns_no_second_time(stop):
     (before, first), (after, second) = made(3), made(3)
     with pytest.warns(RlctlWarning) as told:
         for row in readings[:stop]:
-            first.add(row)
+            first.add(row[None], 1)
         second.load_state_dict(copy.deepcopy(first.state_dict()))
         after.load_state_dict(before.state_dict())
         for row in readings[stop:]:
-            second.add(row)
+            second.add(row[None], 1)
     assert (scales(after) == fed(readings)[0]).all()
     assert len(told) == 1
 

@@ -91,7 +91,8 @@ class Runner:
         arrays |= {name: np.zeros(width, np.float32) for s in state.values() for name in s.names}
         arrays |= {MASK_KEY: np.ones((width, mask_size), bool)} if mask_size else {}
         shared = map_leaves(lambda array: Shared(array, device), arrays, np.ndarray)
-        self.inputs: dict[str, Any] = map_leaves(lambda each: each.tensor, shared, Shared)
+        self.tensors: dict[str, Any] = map_leaves(lambda each: each.tensor, shared, Shared)
+        self.obs, self.mask = self.tensors["obs"], self.tensors.get(MASK_KEY)
         self._set_obs = setter(features.space, shared.pop("obs"), lambda each: each.set)
         self._others = {name: each.set for name, each in shared.items()}
 
@@ -114,7 +115,7 @@ class Runner:
     def record(
         self, function: Callable[[], Tensor], modules: Iterable[nn.Module], engine: Engine
     ) -> Callable[[], NDArray[Any]]:
-        """`function` reads `inputs`. The result has the rows shown, until the next call."""
+        """`function` reads `tensors`. The result has the rows shown, until the next call."""
         inference = Inference(modules)
 
         def acting() -> Tensor:

@@ -75,12 +75,9 @@ class DQN(ReplayAgent):
         loss = self.replay.mean(losses, batch)
         self.optimizer.minimize(loss)
         self.report(loss=loss)
-        if self.replay.prioritized:  # by the error that has such a Huber loss
-            size = losses.detach().abs()
-            is_small = size < delta**2 / 2
-            self.replay.prioritize(
-                torch.where(is_small, (2 * size).sqrt(), size / delta + delta / 2)
-            )
+        size = losses.detach().abs()  # A priority is the error that has such a Huber loss.
+        error = torch.where(size < delta**2 / 2, (2 * size).sqrt(), size / delta + delta / 2)
+        self.replay.prioritize(error)
 
     def move_targets(self) -> None:
         blend(self.q_target, self.q, self.settings.tau)

@@ -158,7 +158,7 @@ class UDRL(Agent):
     @property
     def commands(self) -> Any:
         """What is left of each environment's desired return and horizon."""
-        return self._policy_runner.state["command"].arrays[0]
+        return self.inputs.state["command"].arrays[0]
 
     def _behaviour(self, samples: bool) -> Behaviour:
         size, terms = getattr(self.actions, "size", 0), getattr(self, "command_terms", None)
@@ -190,9 +190,7 @@ class UDRL(Agent):
         return float(desired), max(float(horizon), 1)
 
     def draw_action(self, obs: Tensor, mask: Tensor | None) -> Tensor:
-        outputs = self.behaviour.outputs(
-            obs, *(self._policy_runner.inputs[name] for name in COMMAND)
-        )
+        outputs = self.behaviour.outputs(obs, *(self.inputs.tensors[name] for name in COMMAND))
         if not self.continuous:
             return legal(outputs + self._noise.tensor, mask).argmax(dim=1)
         mean, log_std = self.behaviour.gaussian(outputs)

@@ -37,7 +37,7 @@ class Player:
         self._runner = Runner(module.features, mask_size, state, width, engine.device)
         self._step = Step.zeros(space, [0], mask_size)
         self._write_obs = row_writer(space, self._step.obs, reader(space, "the observation"))
-        arguments = [self._runner.inputs[name] for name in ("obs", *module.inputs)]
+        arguments = [self._runner.tensors[name] for name in ("obs", *module.inputs)]
         call = forward or module
 
         def policy() -> Tensor:

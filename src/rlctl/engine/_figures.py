@@ -41,13 +41,11 @@ class Figures:
         """Stop at a NaN or infinity. Only with `wait` is a GPU's latest work looked at."""
         totals = self._totals.get() if wait else self._totals.array
         if not _core.all_finite(totals):
-            name, total = next(
-                pair
-                for pair in zip(self._names, totals[:, 0], strict=False)
-                if not math.isfinite(pair[1])
-            )
+            pairs = zip(self._names, totals[:, 0], strict=False)
+            faults = {name: total for name, total in pairs if not math.isfinite(total)}
+            name = "loss" if "loss" in faults else next(iter(faults))
             raise RunError(
-                f"At step {step:,}, {name} is {total}: learning has diverged. Try a lower lr, "
+                f"At step {step:,}, {name} is {faults[name]}: learning has diverged. Try a lower lr, "
                 "max_grad_norm=10, or normalize_obs=true."
             )
 

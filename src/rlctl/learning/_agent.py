@@ -13,7 +13,6 @@ from torch import Tensor, nn
 
 from rlctl._declaring import our_value
 from rlctl._errors import InputError
-from rlctl._values import MASK_KEY
 from rlctl.acting._actions import ActionList, ActionRange
 from rlctl.acting._exploration import linear
 from rlctl.acting._policy import Policy
@@ -81,7 +80,7 @@ class Agent(OneByOne, ABC):
         self.features = features.to(self.device)
         self.normalizer = normalizer_for(settings, self.features)
         state = self._initial_policy_state()
-        self._policy_runner = Runner(features, self._mask_size(), state, task.width, self.device)
+        self.inputs = Runner(features, self._mask_size(), state, task.width, self.device)
         self._reported_figures = Figures(self.device)
         self._rates: dict[Adam, float] = {}
         # Two underscores, since a user's subclass may have this name for itself.
@@ -104,15 +103,15 @@ class Agent(OneByOne, ABC):
             self.steps += len(step.rows)
             self._store_rows(step, self._chosen_rows)
             self.episodes += len(step.last)
-        if self._policy_runner.state:
-            self._policy_runner.advance(step)
+        if self.inputs.state:
+            self.inputs.advance(step)
 
     def _show_rows(self, step: Step) -> None:
         for row in step.first:
             self.start_episode(row)
         if self.normalizer and self.learning:
             self.normalizer.add(step.obs, len(step.rows))
-        self._policy_runner.show(step)
+        self.inputs.show(step)
 
     def _explore_rows(self, step: Step) -> NDArray[Any]:
         """A new array with an action for each row: an index, or a vector between -1 and 1."""
@@ -200,14 +199,13 @@ class Agent(OneByOne, ABC):
 
     def _record_for_rows(self, function: Callable[..., Tensor]) -> Callable[[], NDArray[Any]]:
         """The same, with a row for each of the current step's."""
-        inputs = self._policy_runner.inputs
 
         def acting() -> Tensor:
-            return function(self.features(inputs["obs"]), inputs.get(MASK_KEY))
+            return function(self.features(self.inputs.obs), self.inputs.mask)
 
         acting.__qualname__ = f"{type(self).__name__}'s acting"
         networks = [part.value for part in _state.networks_of(self)]
-        return self._policy_runner.record(acting, networks, self.task.engine)
+        return self.inputs.record(acting, networks, self.task.engine)
 
     def report(self, **figures: Tensor) -> None:
         """Within an update: log the mean of each figure, and stop the run if it is not finite."""

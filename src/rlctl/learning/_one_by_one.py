@@ -74,9 +74,9 @@ class OneByOne:
         if terminated or truncated:
             self.in_episode[stream] = False
             self.episodes += self.learning
-        if self._policy_runner.state:
+        if self.inputs.state:
             row.step.reward[...] = reward
-            self._policy_runner.advance(row.step)
+            self.inputs.advance(row.step)
 
     def choose(self: Any, mask: Any, stream: int) -> Any:
         """An exploring action for the current observation: an index, or a vector in [-1, 1]."""

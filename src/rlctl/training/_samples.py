@@ -5,7 +5,6 @@ from typing import Any
 from torch import Tensor
 
 from rlctl._nested import leaves, map_leaves
-from rlctl._values import MASK_KEY
 from rlctl.learning._roster import Roster
 from rlctl.training._loop import Loop, Tracker
 
@@ -32,8 +31,7 @@ class Samples(Tracker):
 
     def _inputs(self) -> dict[str, Any]:
         """The first row of what each agent was last shown."""
-        shown = {name: agent._policy_runner.inputs for name, agent in self._agents.items()}
-        pairs = {name: (inputs["obs"], inputs.get(MASK_KEY)) for name, inputs in shown.items()}
+        pairs = {name: (each.inputs.obs, each.inputs.mask) for name, each in self._agents.items()}
         return map_leaves(lambda tensor: tensor[:1], pairs, Tensor)
 
     def state_dict(self) -> dict[str, Any]:

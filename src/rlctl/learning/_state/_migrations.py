@@ -31,7 +31,6 @@ from rlctl.memories._reward_scale import RewardScale
 
 FORMAT = 3
 State = dict[str, Any]
-_RENAMED = {"inputs": "_policy_runner", "gauges": "_reported_figures"}
 
 
 def upgraded(state: Mapping[str, Any], agent: Any, built: Built) -> State:
@@ -80,21 +79,23 @@ def _from_format_1(state: State, agent: Any, built: Built) -> State:
 
 def _from_format_2(state: State, agent: Any, built: Built) -> State:
     state, layout = _with_runner(state, agent), state[LAYOUT]
-    notes = {name: {"class": ""} for name in _RENAMED.values()} | layout.get("notes", {})
+    notes = {"_reported_figures": {"class": ""}} | layout.get("notes", {})
     return state | {LAYOUT: layout | {"notes": notes}}
 
 
 def _with_runner(state: State, agent: Any) -> State:
-    """Stacked frames were in `inputs`, and udrl's commands in an attribute of their own."""
-    if "inputs" not in state:
+    """Frames were `FrameStack`s, udrl's commands an attribute, and the figures `gauges`."""
+    if "stacks" not in state.get("inputs", ()):
         return state
-    state = {_RENAMED.get(name, name): node for name, node in state.items()}
+    state = {
+        "_reported_figures" if name == "gauges" else name: node for name, node in state.items()
+    }
     carried: State = {}
-    if stacks := state["_policy_runner"]["stacks"]:
+    if stacks := state["inputs"]["stacks"]:
         carried["frames"] = [*map(np.stack, zip(*map(_frames_in, stacks), strict=True))]
-    if "command" in agent._policy_runner.state and "commands" in state:
+    if "command" in agent.inputs.state and "commands" in state:
         carried["command"] = [np.array(state.pop("commands"), float)]
-    return state | {"_policy_runner": carried}
+    return state | {"inputs": carried}
 
 
 def _frames_in(stack: Any) -> list[np.ndarray]:

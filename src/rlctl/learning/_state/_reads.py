@@ -42,7 +42,7 @@ class Reads:
 
         # A policy may not work until its agent has learned. Evaluation reports a real fault.
         with suppress(Exception), _Watch(self._data):
-            try_out(make, [runner.inputs["obs"]], agent.device)
+            try_out(make, [runner.obs], agent.device)
         self._spans = set(map(span, self._data))
 
     def include(self, data: Data) -> bool:
