@@ -20,7 +20,7 @@ lint: $(VENV)/.tested-with
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	find cpp tests examples -name '*.[ch]pp' -o -name '*.h' | xargs $(BIN)/clang-format --dry-run --Werror
+	find cpp tests examples -name '*.cpp' -o -name '*.h' | xargs $(BIN)/clang-format --dry-run --Werror
 
 sanitize: $(VENV)/.tested-with
 	PATH="$(abspath $(BIN)):$$PATH" tests/native/run

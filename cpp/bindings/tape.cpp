@@ -1,10 +1,10 @@
-#include "tape/tape.hpp"
+#include "tape/tape.h"
 
 #include <pybind11/numpy.h>
 #include <pybind11/stl.h>
 
 #include "bindings/plain_function.h"
-#include "tape/instruction_sets.hpp"
+#include "tape/instruction_sets.h"
 
 namespace rlctl {
 namespace {

@@ -1,4 +1,4 @@
-#include "tape/index.hpp"
+#include "tape/index.h"
 
 #include <array>
 #include <cstring>

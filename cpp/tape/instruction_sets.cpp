@@ -1,4 +1,4 @@
-#include "tape/instruction_sets.hpp"
+#include "tape/instruction_sets.h"
 
 #include <stdexcept>
 

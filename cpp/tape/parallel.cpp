@@ -1,4 +1,4 @@
-#include "tape/parallel.hpp"
+#include "tape/parallel.h"
 
 #include <algorithm>
 #include <atomic>
@@ -6,7 +6,7 @@
 #include <system_error>
 #include <thread>
 
-#include "tape/denormals.hpp"
+#include "tape/denormals.h"
 
 namespace rlctl::tape {
 namespace {

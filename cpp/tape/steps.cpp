@@ -1,4 +1,4 @@
-#include "tape/steps.hpp"
+#include "tape/steps.h"
 
 #include <algorithm>
 #include <array>
@@ -7,8 +7,8 @@
 #include <numeric>
 #include <stdexcept>
 
-#include "tape/index.hpp"
-#include "tape/parallel.hpp"
+#include "tape/index.h"
+#include "tape/parallel.h"
 
 namespace rlctl::tape {
 namespace {

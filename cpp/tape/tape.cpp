@@ -1,7 +1,7 @@
-#include "tape/tape.hpp"
+#include "tape/tape.h"
 
-#include "tape/denormals.hpp"
-#include "tape/instruction_sets.hpp"
+#include "tape/denormals.h"
+#include "tape/instruction_sets.h"
 
 namespace rlctl::tape {
 

@@ -5,7 +5,7 @@
 #include <numeric>
 #include <random>
 
-#include "tape/steps.hpp"
+#include "tape/steps.h"
 
 using namespace rlctl::tape;
 

@@ -1,12 +1,12 @@
 // Compiled once for each instruction set. Everything in these headers has internal linkage and
 // uses no function from the standard library's headers, so that no copy can stand in for another.
-#include "tape/kernels/adam.hpp"
-#include "tape/kernels/convert.hpp"
-#include "tape/kernels/functions.hpp"
-#include "tape/kernels/layer_norm.hpp"
-#include "tape/kernels/map.hpp"
-#include "tape/kernels/matmul.hpp"
-#include "tape/kernels/reduce.hpp"
+#include "tape/kernels/adam.h"
+#include "tape/kernels/convert.h"
+#include "tape/kernels/functions.h"
+#include "tape/kernels/layer_norm.h"
+#include "tape/kernels/map.h"
+#include "tape/kernels/matmul.h"
+#include "tape/kernels/reduce.h"
 
 namespace rlctl::tape {
 

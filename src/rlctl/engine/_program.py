@@ -12,7 +12,7 @@ from rlctl.engine._trace import Memory
 
 Operand = Union["Value", bool, int, float]
 
-# The functions of cpp/tape/kernels/functions.hpp that can also compute in int64.
+# The functions of cpp/tape/kernels/functions.h that can also compute in int64.
 _EXACT = frozenset(
     {"add", "sub", "mul", "multiply_add", "neg", "maximum", "minimum", "where", "and", "or"}
     | {"eq", "ne", "lt", "le", "gt", "ge"}

@@ -2,7 +2,7 @@
 // values are 0, and so are as many of its gradients.
 #pragma once
 
-#include "tape/kernels/convert.hpp"
+#include "tape/kernels/convert.h"
 
 namespace rlctl::tape {
 namespace {

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "tape/plans.hpp"
+#include "tape/plans.h"
 
 namespace rlctl::tape {
 

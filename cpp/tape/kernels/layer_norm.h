@@ -1,7 +1,7 @@
 // Layer normalisation (Ba, Kiros and Hinton, 2016) and its gradients.
 #pragma once
 
-#include "tape/kernels/reduce.hpp"
+#include "tape/kernels/reduce.h"
 
 namespace rlctl::tape {
 namespace {

@@ -1,7 +1,7 @@
 // Sums, extremes and their positions along one axis. As in torch, NaN is the extreme.
 #pragma once
 
-#include "tape/kernels/vector.hpp"
+#include "tape/kernels/vector.h"
 
 namespace rlctl::tape {
 namespace {

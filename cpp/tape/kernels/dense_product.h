@@ -1,7 +1,7 @@
 // Matrix products, with the bias and the activation applied while a tile is still in registers.
 #pragma once
 
-#include "tape/kernels/convert.hpp"
+#include "tape/kernels/convert.h"
 
 namespace rlctl::tape {
 namespace {

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "tape/plans.hpp"
+#include "tape/plans.h"
 
 namespace rlctl::tape {
 

@@ -2,7 +2,7 @@
 // contiguous values of the computed type pass through a staging area that stays in cache.
 #pragma once
 
-#include "tape/kernels/vector.hpp"
+#include "tape/kernels/vector.h"
 
 namespace rlctl::tape {
 namespace {

@@ -1,7 +1,7 @@
 // Elementary functions of a vector, good to a few units in the last place. NaN stays NaN.
 #pragma once
 
-#include "tape/kernels/vector.hpp"
+#include "tape/kernels/vector.h"
 
 namespace rlctl::tape {
 namespace {

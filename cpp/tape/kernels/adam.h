@@ -1,7 +1,7 @@
 // One step of Adam (Kingma and Ba, 2015) for one tensor, in a single pass over memory.
 #pragma once
 
-#include "tape/kernels/vector.hpp"
+#include "tape/kernels/vector.h"
 
 namespace rlctl::tape {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <utility>
 
-#include "tape/plans.hpp"
+#include "tape/plans.h"
 
 #if defined(__SSE2__)
 #include <immintrin.h>

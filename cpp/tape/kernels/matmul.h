@@ -1,8 +1,8 @@
 // Chooses between the two matrix products, by what the left side holds at this call.
 #pragma once
 
-#include "tape/kernels/dense_product.hpp"
-#include "tape/kernels/sparse_product.hpp"
+#include "tape/kernels/dense_product.h"
+#include "tape/kernels/sparse_product.h"
 
 namespace rlctl::tape {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <type_traits>
 
-#include "tape/kernels/vector.hpp"
+#include "tape/kernels/vector.h"
 
 namespace rlctl::tape {
 namespace {

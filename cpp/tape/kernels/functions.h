@@ -1,7 +1,7 @@
 // The elementwise functions, by name. A truth value is 0 or 1 in the type being computed.
 #pragma once
 
-#include "tape/kernels/math.hpp"
+#include "tape/kernels/math.h"
 
 namespace rlctl::tape {
 namespace {

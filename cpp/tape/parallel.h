@@ -3,8 +3,8 @@
 
 #include <vector>
 
-#include "tape/plans.hpp"
-#include "tape/steps.hpp"
+#include "tape/plans.h"
+#include "tape/steps.h"
 
 namespace rlctl::tape {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "tape/steps.hpp"
+#include "tape/steps.h"
 
 namespace rlctl::tape {
 

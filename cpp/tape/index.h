@@ -1,7 +1,7 @@
 // Reading and writing through arrays of indices. Every index is checked against its axis.
 #pragma once
 
-#include "tape/plans.hpp"
+#include "tape/plans.h"
 
 namespace rlctl::tape {
 
