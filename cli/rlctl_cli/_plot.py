@@ -43,9 +43,9 @@ def plot(
         return out.print(f"Saved {file}", soft_wrap=True)
 
     from rlctl.experiments._curves import read_panels, styles
-    from rlctl_cli._chart import chart
+    from rlctl_cli._chart import MAX_WIDTH, chart
 
-    panels = read_panels(runs, x, y, points=min(out.width, 120) * 3 // 4 + 8)
+    panels = read_panels(runs, x, y, points=min(out.width, MAX_WIDTH) * 3 // 4 + 8)
     for place, (panel, numbers) in enumerate(zip(panels, styles(panels), strict=True)):
         out.line(bool(place))
         for line in chart(panel, numbers, out):

@@ -1,4 +1,5 @@
 import io
+import re
 
 import pytest
 from rich.console import Console
@@ -37,3 +38,14 @@ def test_a_terminal_without_unicode_gets_ascii(tmp_path):
         write_run(tmp_path / str(seed), [0, 10 * seed], seed=seed)
     text = "".join(drawn(tmp_path, file=io.TextIOWrapper(io.BytesIO(), "ascii")))
     assert text.isascii() and "*" in text and "..." in text
+
+
+def test_the_band_fills_the_interval_in_the_colour_of_its_line(tmp_path):
+    for seed, value in enumerate([0, 50, 100]):
+        write_run(tmp_path / str(seed), [value] * 10, seed=seed)
+    (panel,) = read_panels([tmp_path], "steps", "return")
+    console = Console(color_system="standard", no_color=False, width=60)
+    rows = list(chart(panel, [1], console))[1:-3]
+    last = [(row.plain[-2], row.get_style_at_offset(console, -2)) for row in rows]
+    assert re.fullmatch("·{5,}[⠁-⣿]·{5,}", "".join(mark for mark, _ in last))
+    assert all(style.color.number == 5 and bool(style.dim) == (mark == "·") for mark, style in last)
