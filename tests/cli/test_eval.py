@@ -55,6 +55,7 @@ def test_udrl_shows_asked_beside_achieved(shell):
 
 def test_cartpole_is_filmed_with_no_display(shell, monkeypatch):
     pytest.importorskip("pygame")
+    pytest.importorskip("imageio_ffmpeg")
     image = pytest.importorskip("PIL.Image")
     monkeypatch.delenv("DISPLAY", raising=False)
     tiny_run("run", "dqn", "CartPole-v1", env_args={"max_episode_steps": 5})
@@ -65,7 +66,7 @@ def test_cartpole_is_filmed_with_no_display(shell, monkeypatch):
 
 
 def test_sigterm_leaves_no_partial_video(shell):
-    pytest.importorskip("PIL")
+    pytest.importorskip("imageio_ffmpeg")
     tiny_run("run", "dqn", f"{__file__}:Terminated")
     assert shell("rlctl eval run --video v.gif --trust-code").status == 143
     assert os.listdir() == ["run"]

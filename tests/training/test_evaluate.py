@@ -157,6 +157,7 @@ def test_a_file_that_is_not_this_runs_policy_is_refused(runs, tmp_path):
         ({"video": "v.avi"}, r"\.gif or \.mp4"),
         ({"video": "v.gif", "render": True}, "a video or a window"),
         ({"video": "v.gif", "env_args": {"fault": "none"}}, "returned NoneType"),
+        ({"video": "v.gif"}, r"pip install \"rlctl\[video\]\""),
         ({"video": "v.mp4"}, r"pip install \"rlctl\[video\]\""),
         ({"plot": "p.png"}, "Only CityLearn"),
         ({"week": 2}, "for a plot"),
@@ -175,10 +176,12 @@ def test_bad_input_is_refused(runs, tmp_path, monkeypatch, options, message):
     [
         ({}, [0, 4, 8, 12, 16, 20, 24], 700),
         ({"fault": "floats"}, [0, 4, 8, 12, 16, 20, 24], 700),
-        ({"fps": 100}, [0, 12, 20], 60),
+        ({"fps": 100}, [0, 8, 16, 24], 80),
+        ({"fps": 1000}, [0], 20),
     ],
 )
 def test_a_gif_shows_the_episode_in_real_time(runs, tmp_path, arguments, places, milliseconds):
+    pytest.importorskip("imageio_ffmpeg")
     image, sequence = (pytest.importorskip(f"PIL.{name}") for name in ("Image", "ImageSequence"))
     played = rlctl.evaluate(
         runs["slider"], env=Slider, env_args=arguments, video=tmp_path / "v.gif"

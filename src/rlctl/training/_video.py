@@ -1,9 +1,10 @@
-"""GIF and MP4 encoders. Each writes frames as they come, so memory does not grow with a video."""
+"""GIF and MP4 files. ffmpeg writes frames as they come, so memory does not grow with a video."""
 
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,61 +13,29 @@ from numpy.typing import NDArray
 from rlctl._errors import RunError, import_optional
 
 INSTALL = '"rlctl[video]"'
-_SHORTEST_DELAY = 2  # hundredths of a second; browsers stretch anything shorter to 10
+# Browsers slow down a GIF of more than 50 frames a second. Each frame gets its own palette, since
+# ffmpeg would hold every frame to make one for all.
+_GIF = (
+    "-vf fps='min(source_fps,50)':round=up,split[a][b];[a]palettegen=stats_mode=single[palette];"
+    "[b][palette]paletteuse=new=1:dither=none -f gif"
+)
+# What browsers play: H.264 in yuv420p, which needs even sides.
+_MP4 = "-vf pad=ceil(iw/2)*2:ceil(ih/2)*2 -c:v libx264 -pix_fmt yuv420p -movflags +faststart -f mp4"
 
 Frame = NDArray[np.uint8]
 
 
 @contextmanager
-def _gif(path: Path, shape: tuple[int, ...], fps: float) -> Iterator[Callable[[Frame], None]]:
-    """Pillow's `save` would hold every frame. Frames above 50 a second are dropped."""
-    image, gif = (
-        import_optional(f"PIL.{name}", "A GIF", INSTALL) for name in ("Image", "GifImagePlugin")
-    )
-    shown: Frame | None = None
-    frames = elapsed = 0
-
-    def add(frame: Frame) -> None:
-        nonlocal shown, frames, elapsed
-        frames += 1
-        delay = round(100 * frames / fps) - elapsed
-        if delay < _SHORTEST_DELAY and shown is not None:
-            return
-        delay = max(delay, _SHORTEST_DELAY)
-        rows, columns = _changed(shown, frame)
-        patch = image.fromarray(frame[rows, columns]).quantize(method=image.Quantize.MAXCOVERAGE)
-        options = {"duration": 10 * delay, "disposal": 1, "include_color_table": True}
-        file.writelines(gif.getdata(patch, (columns.start, rows.start), **options))
-        shown, elapsed = frame, elapsed + delay
-
-    with path.open("wb") as file:
-        file.writelines(gif.getheader(image.new("P", (shape[1], shape[0])), info={"loop": 0})[0])
-        yield add
-        file.write(b";")
-
-
-def _changed(before: Frame | None, after: Frame) -> tuple[slice, slice]:
-    """The rows and columns around all that differs, and one pixel where nothing does."""
-    if before is None:
-        return slice(0, None), slice(0, None)
-    differs = (before != after).reshape(len(after), -1)
-    rows, columns = np.flatnonzero(differs.any(axis=1)), np.flatnonzero(differs.any(axis=0)) // 3
-    if not len(rows):
-        return slice(0, 1), slice(0, 1)
-    return slice(int(rows[0]), rows[-1] + 1), slice(int(columns[0]), columns[-1] + 1)
-
-
-@contextmanager
-def _mp4(path: Path, shape: tuple[int, ...], fps: float) -> Iterator[Callable[[Frame], None]]:
-    """imageio-ffmpeg's own writer ignores ffmpeg's exit status, so only its program is used."""
-    try:
-        ffmpeg = import_optional("imageio_ffmpeg", "An MP4", INSTALL).get_ffmpeg_exe()
+def _encoder(
+    coding: str, path: Path, shape: tuple[int, ...], fps: float
+) -> Iterator[Callable[[Frame], None]]:
+    """Gives the function that adds a frame to the file."""
+    try:  # imageio-ffmpeg's own writer ignores ffmpeg's exit status, so only its program is used.
+        ffmpeg = import_optional("imageio_ffmpeg", "A video", INSTALL).get_ffmpeg_exe()
     except RuntimeError as error:
         raise RunError(str(error)) from None
     source = f"-f rawvideo -pix_fmt rgb24 -s {shape[1]}x{shape[0]} -r {fps:g} -i -"
-    # What browsers play: H.264 in yuv420p, which needs even sides.
-    coding = "-vf pad=ceil(iw/2)*2:ceil(ih/2)*2 -c:v libx264 -pix_fmt yuv420p -movflags +faststart"
-    words = [ffmpeg, *f"-y -loglevel error {source} {coding} -f mp4".split(), f"file:{path}"]
+    words = [ffmpeg, *f"-y -loglevel error {source} {coding}".split(), f"file:{path}"]
     with tempfile.TemporaryFile() as log:
         process = subprocess.Popen(words, stdin=subprocess.PIPE, stdout=log, stderr=log)
         pipe = process.stdin
@@ -97,4 +66,4 @@ def _mp4(path: Path, shape: tuple[int, ...], fps: float) -> Iterator[Callable[[F
                 pipe.close()
 
 
-ENCODERS = {".gif": _gif, ".mp4": _mp4}
+ENCODERS = {".gif": partial(_encoder, _GIF), ".mp4": partial(_encoder, _MP4)}
