@@ -7,23 +7,24 @@ from typer.core import TyperCommand, TyperGroup
 from rlctl_cli._termination import tidy_termination
 
 
-def _with_bare_flags(parameters: list[Any]) -> list[Any]:
-    """Typer puts <bool> beside a flag in the help, as if it took a value."""
-    for parameter in parameters:
-        if getattr(parameter, "is_flag", False):
-            parameter.metavar = ""
-    return parameters
+class _BareFlags:
+    """Help that has no <bool> beside a flag. Typer puts one there, as if it took a value."""
 
-
-class Command(TyperCommand):
     def get_params(self, ctx: Any) -> list[Any]:
-        return _with_bare_flags(super().get_params(ctx))
+        parameters: list[Any] = super().get_params(ctx)  # type: ignore[misc]
+        for parameter in parameters:
+            if getattr(parameter, "is_flag", False):
+                parameter.metavar = ""
+        return parameters
+
+
+class Command(_BareFlags, TyperCommand):
+    """A command that tidies up when it is signalled."""
 
     def invoke(self, ctx: Any) -> Any:
         with tidy_termination():
             return super().invoke(ctx)
 
 
-class Group(TyperGroup):
-    def get_params(self, ctx: Any) -> list[Any]:
-        return _with_bare_flags(super().get_params(ctx))
+class Group(_BareFlags, TyperGroup):
+    """A command that holds other commands."""

@@ -106,9 +106,8 @@ def benchmark_buffers(
                 subjects, footprint = _fill(contenders | rivals, work)
                 if capacity == capacities[-1] or images:
                     report.memory.append(footprint)
-                for size in [None] * bool(add) + [
-                    *([_IMAGE_BATCH_SIZE] if images else batch_sizes)
-                ]:
+                sizes = [_IMAGE_BATCH_SIZE] if images else batch_sizes
+                for size in [None, *sizes] if add else sizes:
                     times = time_in_turns(subjects, work, size, rounds, seconds_a_round)
                     fastest = min((times[name] for name in rivals), default=None)
                     speedup = None if fastest is None else fastest / times[OURS]

@@ -43,7 +43,7 @@ def performer(trace: Trace) -> Callable[[], None]:
         for operation in trace.operations
         if operation.target is None
     }
-    inputs = {i: m.storage for i, m in enumerate(trace.memories) if not m.made_inside}
+    inputs = trace.inputs
 
     def perform() -> None:
         storages: dict[int, Any] = dict(inputs)

@@ -79,7 +79,7 @@ class Program:
         self.steps.append(TapeStep(kernel, operands, list(options), **rest))
 
 
-def apply(function: str, *operands: Operand) -> "Value":
+def apply(function: str, /, *operands: Operand) -> "Value":
     """An elementwise function, with broadcasting."""
     values = [operand for operand in operands if isinstance(operand, Value)]
     program = values[0].program

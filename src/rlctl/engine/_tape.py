@@ -34,7 +34,7 @@ class Tape:
         self.storages = trace.storages
         self.outputs = [s for n, s in self.storages.items() if trace.memories[n].made_inside]
         self._addresses = _addresses(self.storages)
-        self._inputs = _input_addresses(trace)
+        self._inputs = _addresses(trace.inputs)
 
     @property
     def is_intact(self) -> bool:
@@ -43,7 +43,7 @@ class Tape:
 
     def performs(self, trace: Trace) -> bool:
         """Whether it does the trace's operations, on the same memory."""
-        same = self._operations == trace.operations and self._inputs == _input_addresses(trace)
+        same = self._operations == trace.operations and self._inputs == _addresses(trace.inputs)
         return same and self.is_intact
 
     def serves(self, trace: Trace) -> bool:
@@ -62,8 +62,3 @@ class Tape:
 
 def _addresses(storages: dict[int, torch.UntypedStorage]) -> list[tuple[int, int]]:
     return [(storage.data_ptr(), storage.nbytes()) for storage in storages.values()]
-
-
-def _input_addresses(trace: Trace) -> list[tuple[int, int]]:
-    inputs = {n: s for n, s in trace.storages.items() if not trace.memories[n].made_inside}
-    return _addresses(inputs)

@@ -86,6 +86,11 @@ class Trace:
         return {n: m.storage for n, m in enumerate(self.memories) if m.storage is not None}
 
     @property
+    def inputs(self) -> dict[int, torch.UntypedStorage]:
+        """The memories that were there before the call."""
+        return {n: s for n, s in self.storages.items() if not self.memories[n].made_inside}
+
+    @property
     def draws(self) -> bool:
         """Whether it draws random numbers."""
         seeded = torch.Tag.nondeterministic_seeded

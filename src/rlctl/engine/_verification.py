@@ -43,8 +43,7 @@ class Effects:
             self.undo()
 
     def _blank_inputs(self) -> list[Tensor]:
-        memories = self._trace.memories
-        inputs = {id(memory.storage) for memory in memories if not memory.made_inside}
+        inputs = set(map(id, self._trace.inputs.values()))
         return [
             values
             for storage, dtype in self._storages(written=False)

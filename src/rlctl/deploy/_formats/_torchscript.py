@@ -18,7 +18,7 @@ TITLE, SUFFIX = "TorchScript", ".pt"
 
 
 class _UntypableError(Exception):
-    pass
+    """A space whose values TorchScript has no type for."""
 
 
 def write(signature: Signature, example: Sequence[Tensor], description: str) -> bytes:

@@ -8,23 +8,18 @@ import torch
 from rlctl.engine._lowering._driver import NUMBERS, lowers
 from rlctl.engine._program import Operand, Value, apply, require
 
-
-def _directly(kernel: str, /, *operands: Operand) -> Value:
-    return apply(kernel, *operands)
-
-
 for _name in ("mul", "neg", "maximum", "minimum", "where", "eq", "ne", "lt", "le", "gt", "ge"):
-    lowers(_name, dtypes=NUMBERS)(partial(_directly, _name))
+    lowers(_name, dtypes=NUMBERS)(partial(apply, _name))
 for _name in ("abs", "sign", "sqrt", "exp", "expm1", "log", "log1p", "erf", "tanh", "sigmoid"):
-    lowers(_name)(partial(_directly, _name))
+    lowers(_name)(partial(apply, _name))
 for _name in ("relu", "lerp", "tanh_backward"):
-    lowers(_name)(partial(_directly, _name))
+    lowers(_name)(partial(apply, _name))
 for _name, _kernel in {"clamp_min": "maximum", "clamp_max": "minimum"}.items():
-    lowers(_name, dtypes=NUMBERS)(partial(_directly, _kernel))
+    lowers(_name, dtypes=NUMBERS)(partial(apply, _kernel))
 for _name in ("and", "or"):
-    lowers(f"logical_{_name}", dtypes=NUMBERS)(partial(_directly, _name))
-    lowers(f"bitwise_{_name}", dtypes=frozenset({torch.bool}))(partial(_directly, _name))
-lowers("sgn")(partial(_directly, "sign"))
+    lowers(f"logical_{_name}", dtypes=NUMBERS)(partial(apply, _name))
+    lowers(f"bitwise_{_name}", dtypes=frozenset({torch.bool}))(partial(apply, _name))
+lowers("sgn")(partial(apply, "sign"))
 
 
 def _if_positive(x: Value, then: Operand, otherwise: Operand) -> Value:

@@ -1,6 +1,7 @@
 """Reading and writing through tensors of indices."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import torch
@@ -69,14 +70,8 @@ def _scatter(kernel: str, out: Value, x: Value, dim: int, index: Value, source: 
     along(kernel, values.strided(index.shape, strides), out, dim, index)
 
 
-@lowers("scatter", dtypes=ALL_TYPES, fills=True)
-def scatter(out: Value, x: Value, dim: int, index: Value, source: Operand) -> None:
-    _scatter("scatter", out, x, dim, index, source)
-
-
-@lowers("scatter_add", dtypes=ALL_TYPES, fills=True)
-def scatter_add(out: Value, x: Value, dim: int, index: Value, source: Value) -> None:
-    _scatter("scatter_add", out, x, dim, index, source)
+for _name in ("scatter", "scatter_add"):
+    lowers(_name, dtypes=ALL_TYPES, fills=True)(partial(_scatter, _name))
 
 
 @lowers("index", dtypes=ALL_TYPES, fills=True)
