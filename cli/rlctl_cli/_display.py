@@ -34,6 +34,8 @@ def curve(values: list[float], ascii_only: bool = False) -> str:
 
 
 class _Panel:
+    """A run's live progress bar, curve and figures, for a terminal."""
+
     def __init__(self, live: Live) -> None:
         self._live, self._drawn = live, 0.0
         self._width = max(10, min(_WIDEST_CURVE, err.width - _BESIDE_THE_CURVE))
@@ -81,6 +83,8 @@ class _Panel:
 
 
 class _Lines:
+    """A line of progress at each evaluation and every few seconds, for a log."""
+
     def __init__(self) -> None:
         self._evaluated_step: int | None = None
         self._printed = time.perf_counter()

@@ -9,7 +9,7 @@ from typing import Any, TextIO
 
 
 class _Outlasting:
-    """Once a pipe is closed or a terminal gone, all that is written goes to the null device."""
+    """A stream that writes to the null device once its pipe is closed or its terminal gone."""
 
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream

@@ -103,6 +103,8 @@ class _Endings:
 
 
 class _Panel:
+    """A sweep's live table of the leading and running settings, above its progress bar."""
+
     def __init__(self, sweeping: Sweeping, live: Live) -> None:
         self._sweeping, self._live = sweeping, live
         self._started, self._next_frame = time.monotonic(), 0.0

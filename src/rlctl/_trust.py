@@ -9,6 +9,8 @@ from rlctl._errors import InputError
 
 
 class UntrustedCodeError(InputError):
+    """A refusal to import code that only a run's folder names."""
+
     def __init__(self, run: str, code: Iterable[str]) -> None:
         names = ", ".join(name if name.isprintable() else repr(name) for name in code)
         self.untrusted = f"The run {run} names code that would be run: {names}"

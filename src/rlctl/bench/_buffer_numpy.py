@@ -11,7 +11,7 @@ from rlctl.bench._buffer_workload import ALPHA, BETA, GAMMA, Workload
 
 
 class NumpyReplay:
-    """One array for each field. It samples as if it were full, and ignores the write cursor."""
+    """A ring of one array for each field. It samples as if full, and ignores the write cursor."""
 
     def __init__(self, work: Workload) -> None:
         self.capacity, self.n_step, self.frame_stack = work.capacity, work.n_step, work.frame_stack
@@ -57,7 +57,7 @@ class NumpyReplay:
 
 
 class NumpyPrioritized(NumpyReplay):
-    """With a binary sum tree, walked for the whole batch at once."""
+    """Prioritized replay with a binary sum tree, walked for the whole batch at once."""
 
     def __init__(self, work: Workload) -> None:
         super().__init__(work)

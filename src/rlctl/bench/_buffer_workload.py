@@ -63,7 +63,7 @@ class Workload:
 
 @dataclass(frozen=True)
 class Subject:
-    """A full buffer."""
+    """A full buffer, as the two calls that are timed."""
 
     add_episode: Callable[[], object]
     """Adds the workload's episode: step by step, unless the kind is "episodes"."""

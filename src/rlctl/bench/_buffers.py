@@ -45,6 +45,8 @@ _OPERATIONS: dict[Kind, tuple[str | None, str]] = {
 
 @dataclass(frozen=True)
 class Timing:
+    """The time that each contender takes for one operation."""
+
     operation: str
     capacity: int
     batch_size: int | None
@@ -56,6 +58,8 @@ class Timing:
 
 @dataclass(frozen=True)
 class Footprint:
+    """The memory that each contender takes for one kind of buffer."""
+
     kind: Kind
     capacity: int
     raw_bytes: int
@@ -65,6 +69,8 @@ class Footprint:
 
 @dataclass
 class BufferReport:
+    """All that one run of the buffer benchmark measured."""
+
     machine: str
     contenders: list[str]
     versions: dict[str, str]

@@ -11,7 +11,7 @@ from rlctl.experiments._statistics import interquartile_mean, interval
 
 @dataclass(frozen=True)
 class Group:
-    """`score` is the interquartile mean of all runs, and `worst_score` that of the worst seed's."""
+    """The scores of some tasks, as interquartile means: of all runs, and of the worst seed's."""
 
     name: str
     tasks: int

@@ -17,6 +17,8 @@ def zeroed(fields: list[Any]) -> list[Any]:
 
 @dataclass(slots=True, eq=False)
 class _Arrays:
+    """A dataclass of arrays that can become torch tensors."""
+
     def to_torch(self, device: Any = None) -> Self:
         """The same batch as torch tensors. On the CPU they share this batch's memory."""
         import torch

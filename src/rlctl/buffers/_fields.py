@@ -20,6 +20,8 @@ MAX_FRAMES = MAX_ENVS = 2**16
 
 @dataclass(frozen=True)
 class Leaf:
+    """The type and shape of one array in a space's values."""
+
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
 

@@ -12,8 +12,9 @@ from rlctl.engine._trace import Operation, Stream, Trace, View
 
 
 class CudaGraph:
-    """Captures the trace rather than the function, whose Python must run just once for each call.
+    """A trace's operations, captured to be replayed on a GPU.
 
+    It captures the trace rather than the function, whose Python must run just once for each call.
     Capturing performs nothing, but the warm-up before it does: the caller undoes that.
     """
 

@@ -20,6 +20,8 @@ from rlctl.engine._trace import Operation, Stream, Trace
 
 
 class NativeTape:
+    """A trace compiled to kernel steps, which C++ replays in one call."""
+
     def __init__(self, trace: Trace, kernels: bool = True) -> None:
         program = lower(trace, kernels)
         passes.drop_dead_steps(program)

@@ -30,6 +30,8 @@ def require(condition: object) -> None:
 
 @dataclass
 class TapeStep:
+    """One call of a kernel, or of torch."""
+
     kernel: str  # or "torch", with the Operation in `call`
     operands: list["Value"]
     options: list[float] = field(default_factory=list)
@@ -47,6 +49,8 @@ class TapeStep:
 
 
 class Program:
+    """The steps of a tape under construction, and the memories that they use."""
+
     def __init__(self, memories: Iterable[Memory]) -> None:
         self.memories = list(memories)
         self.steps: list[TapeStep] = []

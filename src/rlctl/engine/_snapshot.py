@@ -12,6 +12,8 @@ def as_tensor(storage: torch.UntypedStorage, dtype: torch.dtype = torch.uint8) -
 
 
 class Snapshot:
+    """Copies of storages and of generators' states, which can be put back."""
+
     def __init__(self) -> None:
         self._storages: dict[int, tuple[torch.UntypedStorage, torch.UntypedStorage]] = {}
         self._generators: dict[int, tuple[torch.Generator, Tensor]] = {}

@@ -11,6 +11,8 @@ from rlctl.engine._verification import Effects
 
 
 class Tape:
+    """A trace made ready to replay on one engine, and verified against torch."""
+
     def __init__(self, trace: Trace, engine: str, thorough: bool) -> None:
         """Undoes the trace's effects, or keeps them and raises ObstacleError.
 

@@ -33,6 +33,8 @@ def _interceptor_class() -> Any:
     from torch.utils._python_dispatch import TorchDispatchMode
 
     class Interceptor(TorchDispatchMode):
+        """A dispatch mode that passes each operation to a handler."""
+
         def __init__(self, handler: Handler) -> None:
             super().__init__()
             self.handler = handler

@@ -33,6 +33,8 @@ class View(NamedTuple):
 
 @dataclass
 class Memory:
+    """One storage that a trace reads or writes."""
+
     nbytes: int
     storage: torch.UntypedStorage | None = None  # None for scratch, which nobody sees afterwards
     made_inside: bool = True
@@ -47,7 +49,10 @@ class Stream:
 
 
 class Operation(NamedTuple):
-    """With a View in the place of each tensor. No `target` means a literal: bytes, and a device."""
+    """One ATen call, with a View in the place of each tensor.
+
+    With no `target` it is a literal, whose arguments are bytes and a device.
+    """
 
     target: Any
     args: tuple[Any, ...]
@@ -61,6 +66,8 @@ class ObstacleError(Exception):
 
 
 class _Tracing(threading.local):
+    """Whether this thread is tracing a function."""
+
     active = False
 
 
@@ -70,6 +77,8 @@ under_way: list[None] = []  # an item for each trace, in any thread: quicker to 
 
 @dataclass
 class Trace:
+    """The operations of one call, the memories that they use, and what those held before."""
+
     operations: list[Operation] = field(default_factory=list)
     memories: list[Memory] = field(default_factory=list)
     numbers: dict[int, int] = field(default_factory=dict)  # of the memories, by their identity
@@ -161,7 +170,10 @@ def _one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
 
 
 class Recorder:
-    """Entered once. Making one touches torch's internals; running the function does not fail."""
+    """Traces one call of a function.
+
+    Making one touches torch's internals and may fail. It never makes the function fail.
+    """
 
     def __init__(self, device: torch.device) -> None:
         internals.require_all()

@@ -34,6 +34,8 @@ from rlctl.engine._trace import ObstacleError, Recorder, Trace, memory_of
 
 
 class Trial(NamedTuple):
+    """A further trace of a case, whether its tape agrees, and how to undo that call."""
+
     trace: Trace
     agrees: bool
     undo: Callable[[], None]
@@ -46,6 +48,8 @@ def _undo(trace: Trace, places: list[Check]) -> None:
 
 
 class Case:
+    """One way that a call can go: the checks that lead to it, and how to replay it."""
+
     def __init__(
         self,
         checks: tuple[Check, ...],

@@ -20,6 +20,8 @@ from rlctl.engine._torch_internals import TENSOR_HOOKS
 
 
 class Kind(IntEnum):
+    """The way in which a check looks at its holder."""
+
     ITEM = 0  # holder[key]
     ATTRIBUTE = 1  # holder.key
     CALL = 2  # holder()

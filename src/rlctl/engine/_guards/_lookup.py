@@ -48,6 +48,8 @@ def _is_data_descriptor(found: Any) -> bool:
 
 
 class Lookup:
+    """Tells the watch which place each use of an attribute or an item touches."""
+
     def __init__(self, watch: Watch) -> None:
         self._watch = watch
         # For each name that was used on an unknown value, how many escaped objects have been tried.

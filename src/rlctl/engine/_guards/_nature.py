@@ -18,6 +18,8 @@ from rlctl.engine._libraries import is_library, is_users
 
 
 class Nature(enum.Enum):
+    """The kind of state that a value can hold."""
+
     FIXED = enum.auto()  # holds nothing that could change what a call does
     TENSOR = enum.auto()
     ARRAY = enum.auto()

@@ -20,7 +20,7 @@ Template = Callable[[Made], Any]
 
 
 class Templates:
-    """The templates of one trace. They work once `place_tensors` has been called."""
+    """The recipes for what one call returned or stored. They work after `place_tensors`."""
 
     def __init__(self, watch: Watch, trace: Trace) -> None:
         self._watch, self._trace = watch, trace

@@ -62,14 +62,17 @@ class Write(NamedTuple):
 
 
 class KnownTensor(NamedTuple):
+    """A tensor that was there before the call, and that the function has reached."""
+
     tensor: Tensor
     origin: Origin
     layout: list[Check]  # as it was before the call
 
 
 class Watch:
-    """An object is *known* once the function has reached it from what was there before the call.
+    """The account of what one call read and assigned in Python.
 
+    An object is *known* once the function has reached it from what was there before the call.
     It has *escaped* once it went where the follower cannot see: into a call, say. From then on,
     any value of unknown origin may be that object. An array that escapes is *read*, and its
     contents are checked, unless it is sure to turn up in a variable before anything uses it.

@@ -17,6 +17,8 @@ _MOST_PATCH_ITEMS = 2**20
 
 
 class _Geometry:
+    """The sizes of one convolution, and the views that make it a matrix product."""
+
     def __init__(self, x: Value, weight: Value, stride: Pair, padding: Pair, dilation: Pair):
         require(len(x.shape) == 4)
         self.stride, self.padding, self.dilation = (

@@ -22,6 +22,8 @@ ALL_TYPES = NUMBERS | {torch.float64}
 
 @dataclass(frozen=True)
 class Lowering:
+    """A function that turns an ATen operation into kernel steps, as `lowers` registers it."""
+
     function: Callable[..., Any]
     dtypes: frozenset[torch.dtype]
     fills: bool
