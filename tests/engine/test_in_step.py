@@ -207,7 +207,10 @@ def flat(result):
 def agree(got, wanted):
     if not isinstance(wanted, torch.Tensor):
         return got == wanted
-    return got.shape == wanted.shape and torch.allclose(got, wanted, rtol=1e-4, atol=2e-5)
+    if (got.shape, got.dtype) != (wanted.shape, wanted.dtype):
+        return False
+    # Most are equal, which is much quicker to see.
+    return torch.equal(got, wanted) or torch.allclose(got, wanted, rtol=1e-4, atol=2e-5)
 
 
 @settings(
