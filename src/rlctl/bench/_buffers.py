@@ -45,6 +45,8 @@ _OPERATIONS: dict[Kind, tuple[str | None, str]] = {
 
 @dataclass(frozen=True)
 class Timing:
+    """The time that each contender takes for one operation."""
+
     operation: str
     capacity: int
     batch_size: int | None
@@ -56,6 +58,8 @@ class Timing:
 
 @dataclass(frozen=True)
 class Footprint:
+    """The memory that each contender takes for one kind of buffer."""
+
     kind: Kind
     capacity: int
     raw_bytes: int
@@ -65,6 +69,8 @@ class Footprint:
 
 @dataclass
 class BufferReport:
+    """All that one run of the buffer benchmark measured."""
+
     machine: str
     contenders: list[str]
     versions: dict[str, str]
@@ -106,9 +112,8 @@ def benchmark_buffers(
                 subjects, footprint = _fill(contenders | rivals, work)
                 if capacity == capacities[-1] or images:
                     report.memory.append(footprint)
-                for size in [None] * bool(add) + [
-                    *([_IMAGE_BATCH_SIZE] if images else batch_sizes)
-                ]:
+                sizes = [_IMAGE_BATCH_SIZE] if images else batch_sizes
+                for size in [None, *sizes] if add else sizes:
                     times = time_in_turns(subjects, work, size, rounds, seconds_a_round)
                     fastest = min((times[name] for name in rivals), default=None)
                     speedup = None if fastest is None else fastest / times[OURS]

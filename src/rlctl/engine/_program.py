@@ -12,7 +12,7 @@ from rlctl.engine._trace import Memory
 
 Operand = Union["Value", bool, int, float]
 
-# The functions of cpp/tape/kernels/functions.hpp that can also compute in int64.
+# The functions of cpp/tape/kernels/functions.h that can also compute in int64.
 _EXACT = frozenset(
     {"add", "sub", "mul", "multiply_add", "neg", "maximum", "minimum", "where", "and", "or"}
     | {"eq", "ne", "lt", "le", "gt", "ge"}
@@ -30,6 +30,8 @@ def require(condition: object) -> None:
 
 @dataclass
 class TapeStep:
+    """One call of a kernel, or of torch."""
+
     kernel: str  # or "torch", with the Operation in `call`
     operands: list["Value"]
     options: list[float] = field(default_factory=list)
@@ -47,6 +49,8 @@ class TapeStep:
 
 
 class Program:
+    """The steps of a tape under construction, and the memories that they use."""
+
     def __init__(self, memories: Iterable[Memory]) -> None:
         self.memories = list(memories)
         self.steps: list[TapeStep] = []
@@ -79,7 +83,7 @@ class Program:
         self.steps.append(TapeStep(kernel, operands, list(options), **rest))
 
 
-def apply(function: str, *operands: Operand) -> "Value":
+def apply(function: str, /, *operands: Operand) -> "Value":
     """An elementwise function, with broadcasting."""
     values = [operand for operand in operands if isinstance(operand, Value)]
     program = values[0].program

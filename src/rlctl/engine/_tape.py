@@ -11,6 +11,8 @@ from rlctl.engine._verification import Effects
 
 
 class Tape:
+    """A trace made ready to replay on one engine, and verified against torch."""
+
     def __init__(self, trace: Trace, engine: str, thorough: bool) -> None:
         """Undoes the trace's effects, or keeps them and raises ObstacleError.
 
@@ -34,7 +36,7 @@ class Tape:
         self.storages = trace.storages
         self.outputs = [s for n, s in self.storages.items() if trace.memories[n].made_inside]
         self._addresses = _addresses(self.storages)
-        self._inputs = _input_addresses(trace)
+        self._inputs = _addresses(trace.inputs)
 
     @property
     def is_intact(self) -> bool:
@@ -43,7 +45,7 @@ class Tape:
 
     def performs(self, trace: Trace) -> bool:
         """Whether it does the trace's operations, on the same memory."""
-        same = self._operations == trace.operations and self._inputs == _input_addresses(trace)
+        same = self._operations == trace.operations and self._inputs == _addresses(trace.inputs)
         return same and self.is_intact
 
     def serves(self, trace: Trace) -> bool:
@@ -62,8 +64,3 @@ class Tape:
 
 def _addresses(storages: dict[int, torch.UntypedStorage]) -> list[tuple[int, int]]:
     return [(storage.data_ptr(), storage.nbytes()) for storage in storages.values()]
-
-
-def _input_addresses(trace: Trace) -> list[tuple[int, int]]:
-    inputs = {n: s for n, s in trace.storages.items() if not trace.memories[n].made_inside}
-    return _addresses(inputs)
