@@ -1,39 +1,16 @@
 // Random choices among a list of actions, for one row or thousands. Each row draws from a NumPy
 // generator in its turn, so a batch chooses exactly as its rows would one by one.
-#include <pybind11/numpy.h>
-
 #include <algorithm>
 #include <cstdint>
 #include <numeric>
 #include <optional>
 #include <span>
 
+#include "bindings/arrays.h"
 #include "bindings/plain_function.h"
 
 namespace rlctl {
 namespace {
-
-template <typename T>
-using Array = py::array_t<T, py::array::c_style | py::array::forcecast>;
-
-// Asking NumPy to convert takes longer than seeing that there is no need.
-template <typename T>
-Array<T> as_array(py::handle value, py::ssize_t axes) {
-  auto array = Array<T>::check_(value) ? py::reinterpret_borrow<Array<T>>(value)
-                                       : Array<T>(py::reinterpret_borrow<py::object>(value));
-  if (array.ndim() != axes) throw py::value_error("an array has the wrong number of axes");
-  return array;
-}
-
-Array<std::int64_t> new_indices(py::ssize_t count) {
-  const auto& numpy = py::detail::npy_api::get();
-  const Py_intptr_t shape[] = {count};
-  PyObject* made = numpy.PyArray_NewFromDescr_(numpy.PyArray_Type_,
-                                               py::dtype::of<std::int64_t>().release().ptr(), 1,
-                                               shape, nullptr, nullptr, 0, nullptr);
-  if (!made) throw py::error_already_set();
-  return py::reinterpret_steal<Array<std::int64_t>>(made);
-}
 
 // Gives what `generator.random()` would, and moves the same stream on.
 class Uniform {
@@ -68,16 +45,22 @@ std::int64_t index_at(double share, std::span<const T> weights) {
   return static_cast<std::int64_t>(index);
 }
 
-// Gives a function that draws an index in proportion to each row of weights.
+// Gives a function of (rows, weights, chances). It draws an index in proportion to each row's
+// weights, and notes the chance that this had in its environment's place.
 py::object weighted_chooser(const py::object& generator) {
-  return plain_function<1>("choose", [uniform = Uniform(generator)](PyObject* const* arguments) {
-    const auto weights = as_array<float>(arguments[0], 2);
-    const auto count = static_cast<std::size_t>(weights.shape(1));
-    auto chosen = new_indices(weights.shape(0));
-    const float* row = weights.data();
-    for (std::int64_t& index : std::span(chosen.mutable_data(), chosen.size())) {
-      index = index_at(uniform(), std::span(row, count));
-      row += count;
+  return plain_function<3>("choose", [uniform = Uniform(generator)](PyObject* const* arguments) {
+    if (!is_array_of<double>(arguments[2])) throw py::type_error("the chances must be float64");
+    auto chances = as_array<double>(arguments[2]);
+    const Rows rows(arguments[0], chances.size());
+    const auto weights = as_array<float>(arguments[1]);
+    if (weights.ndim() != 2 || weights.shape(0) != rows.size() || !weights.shape(1)) {
+      throw py::value_error("the weights do not fit the rows");
+    }
+    auto chosen = new_vector<std::int64_t>(rows.size());
+    for (py::ssize_t i = 0; i < rows.size(); ++i) {
+      const std::span row(weights.data(i), static_cast<std::size_t>(weights.shape(1)));
+      const std::int64_t index = chosen.mutable_data()[i] = index_at(uniform(), row);
+      chances.mutable_data()[rows[i]] = row[index] / std::accumulate(row.begin(), row.end(), 0.0);
     }
     return chosen;
   });
@@ -88,28 +71,26 @@ py::object epsilon_chooser(const py::object& generator, std::int64_t count,
                            Array<std::int64_t> held, std::int64_t longest) {
   if (held.ndim() != 2 || held.shape(1) != 2) throw py::value_error("held must have two columns");
   return plain_function<4>("choose", [=, uniform = Uniform(generator),
-                                      holds = held.mutable_data()](PyObject* const* arguments) {
+                                      holding = held.mutable_data()](PyObject* const* arguments) {
     const double epsilon = PyFloat_AsDouble(arguments[0]);
     if (PyErr_Occurred()) throw py::error_already_set();
-    const auto rows = as_array<std::int64_t>(arguments[1], 1);
+    const Rows rows(arguments[1], held.shape(0));
     std::optional<Array<bool>> masks;
-    if (arguments[2] != Py_None) masks = as_array<bool>(arguments[2], 2);
+    if (arguments[2] != Py_None) masks = as_array<bool>(arguments[2]);
     if (masks && (masks->shape(0) != rows.size() || masks->shape(1) != count)) {
       throw py::value_error("the masks do not fit the rows");
     }
     std::optional<Array<std::int64_t>> greedy;  // Asked for only if some row takes it.
-    auto chosen = new_indices(rows.size());
+    auto chosen = new_vector<std::int64_t>(rows.size());
     std::int64_t* const actions = chosen.mutable_data();
     for (py::ssize_t i = 0; i < rows.size(); ++i) {
-      const std::int64_t row = rows.data()[i];
-      if (row < 0 || row >= held.shape(0)) throw py::index_error("there is no such row");
-      std::int64_t &kept = holds[2 * row], &left = holds[2 * row + 1];
+      std::int64_t &kept = holding[2 * rows[i]], &left = holding[2 * rows[i] + 1];
       const bool* mask = masks ? masks->data() + i * count : nullptr;
       if (left > 0 && kept >= 0 && kept < count && (!mask || mask[kept])) {
         --left;
         actions[i] = kept;
       } else if (uniform() >= epsilon) {
-        if (!greedy) greedy = as_array<std::int64_t>(py::handle(arguments[3])(), 1);
+        if (!greedy) greedy = as_array<std::int64_t>(py::handle(arguments[3])());
         actions[i] = greedy->at(i);
       } else {
         actions[i] = mask ? index_at(uniform(), std::span(mask, static_cast<std::size_t>(count)))

@@ -1,12 +1,11 @@
 // What each step does to a few numbers. NumPy's overhead on these would rival the environment's
 // time.
-#include <pybind11/numpy.h>
-
 #include <algorithm>
 #include <cmath>
 #include <cstring>
 #include <limits>
 
+#include "bindings/arrays.h"
 #include "bindings/plain_function.h"
 
 namespace rlctl {
@@ -24,16 +23,6 @@ bool is_like(py::handle value, const py::array& model, py::ssize_t free_axes = 0
   const py::ssize_t skipped = std::min(free_axes, model.ndim());
   return is_plain(array) && array.dtype().is(model.dtype()) && array.ndim() == model.ndim() &&
          std::equal(array.shape() + skipped, array.shape() + array.ndim(), model.shape() + skipped);
-}
-
-// A new array of the same type and shape. pybind11's constructor would allocate two vectors.
-py::array empty_like(const py::array& model) {
-  const auto& numpy = py::detail::npy_api::get();
-  PyObject* made = numpy.PyArray_NewFromDescr_(
-      numpy.PyArray_Type_, model.dtype().release().ptr(), static_cast<int>(model.ndim()),
-      reinterpret_cast<const Py_intptr_t*>(model.shape()), nullptr, nullptr, 0, nullptr);
-  if (!made) throw py::error_already_set();
-  return py::reinterpret_steal<py::array>(made);
 }
 
 template <typename T>
@@ -61,7 +50,8 @@ py::object finite_copier(const py::array& model, const py::function& otherwise) 
   return plain_function<1>("copy", [=](PyObject* const* arguments) -> py::object {
     const py::handle value = arguments[0];
     if (!is_like(value, model)) return otherwise(value);
-    py::array copy = empty_like(model);
+    py::array copy =
+        new_array(model.dtype(), {model.shape(), static_cast<std::size_t>(model.ndim())});
     std::memcpy(copy.mutable_data(), py::reinterpret_borrow<py::array>(value).data(),
                 copy.nbytes());
     return all_finite(copy) ? py::object(copy) : otherwise(value);
@@ -104,6 +94,59 @@ py::object row_writer(py::array target, const py::function& read) {
   });
 }
 
+bool is_true(PyObject* value) {
+  const int truth = PyObject_IsTrue(value);
+  if (truth < 0) throw py::error_already_set();
+  return truth;
+}
+
+// Gives the function that is `Track.record` in Python: it writes what Gymnasium's `step` returned
+// into one row of the arrays, and says whether the episode has ended. `unpack` and `read_reward`
+// get what is not plain. `read_info` gets every info if `always`, and else one with a mask.
+py::object outcome_recorder(const py::function& write_obs,
+                            py::array_t<double, py::array::c_style> rewards,
+                            py::array_t<bool, py::array::c_style> terminations,
+                            py::array_t<bool, py::array::c_style> truncations,
+                            py::array_t<double, py::array::c_style> totals,
+                            const py::function& unpack, const py::function& read_reward,
+                            const py::function& read_info, bool always) {
+  const py::str mask_key("action_mask");
+  const py::ssize_t rows =
+      std::min({rewards.size(), totals.size(), terminations.size(), truncations.size()});
+  double *const reward_of = rewards.mutable_data(), *const total_of = totals.mutable_data();
+  bool *const terminated = terminations.mutable_data(), *const truncated =
+                                                            truncations.mutable_data();
+  const py::tuple alive = py::make_tuple(rewards, terminations, truncations, totals);
+  return plain_function<2>("record", [=, alive = alive](PyObject* const* arguments) {
+    const py::ssize_t row = PyLong_AsSsize_t(arguments[0]);
+    if (row < 0 || row >= rows) throw py::index_error("there is no such row");
+    auto outcome = py::reinterpret_borrow<py::object>(arguments[1]);
+    const auto item = [&](int index) { return PyTuple_GET_ITEM(outcome.ptr(), index); };
+    const auto is_five = [&] {
+      return PyTuple_Check(outcome.ptr()) && PyTuple_GET_SIZE(outcome.ptr()) == 5;
+    };
+    if (!is_five() || PyDict_Check(item(3))) outcome = unpack(outcome);
+    if (!is_five()) throw py::type_error("unpack() must give five values");
+
+    PyObject* const seen[] = {arguments[0], item(0)};
+    PyObject* const written = PyObject_Vectorcall(write_obs.ptr(), seen, 2, nullptr);
+    if (!written) throw py::error_already_set();
+    Py_DECREF(written);
+    double reward = PyFloat_Check(item(1)) ? PyFloat_AS_DOUBLE(item(1)) : NAN;
+    if (!(std::abs(reward) < 3e38)) reward = read_reward(py::handle(item(1))).cast<double>();
+    total_of[row] += reward_of[row] = reward;
+    terminated[row] = is_true(item(2));
+    truncated[row] = is_true(item(3));
+    const py::bool_ ended(terminated[row] || truncated[row]);
+
+    PyObject* const info = item(4);
+    if (always || !PyDict_Check(info) || PyDict_GetItem(info, mask_key.ptr())) {
+      read_info(row, py::handle(info), ended);
+    }
+    return ended;
+  });
+}
+
 // Once an object's `__dict__` has been asked for, Python takes over twice as long to get at its
 // attributes, for as long as that dict shares its keys with the class. Taking an item out ends the
 // sharing. Here no other thread can see that it is gone.
@@ -127,6 +170,7 @@ void bind_values(py::module_& module) {
   });
   module.def("finite_copier", &finite_copier);
   module.def("setter", &setter);
+  module.def("outcome_recorder", &outcome_recorder);
   module.def("row_writer", &row_writer);
 }
 

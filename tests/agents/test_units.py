@@ -9,6 +9,7 @@ import pytest
 import torch
 from gymnasium import spaces
 
+from rlctl.envs import Step
 from rlctl.memories._command_scale import Returns, rescaled
 from rlctl.memories._reward_scale import RewardScale
 from tests.agents.worlds import (
@@ -93,8 +94,12 @@ def test_the_best_policy_stays_where_a_plain_shift_would_change_it(offset, scale
         assert values[0].tolist() == pytest.approx(Toll.VALUES, abs=0.3)
 
 
+STEP = Step.zeros(spaces.Discrete(1), [0])
+
+
 def give(scale, reward, ended):
-    scale.add(np.array([reward], float), np.array([ended], bool))
+    STEP.reward[0], STEP.terminated[0], STEP.last = reward, ended, [0] * ended
+    scale.add(STEP)
 
 
 def counted(rewards, endings=None, gamma=0.99, n_step=1):

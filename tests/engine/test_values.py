@@ -59,5 +59,7 @@ def test_weighted_choices_come_from_the_generators_own_stream():
     weights = np.random.default_rng(0).integers(0, 3, (500, 4)) + np.array([0, 1, 0, 0])
     bounds = weights.cumsum(axis=1)
     expected = (bounds <= theirs.random((500, 1)) * bounds[:, -1:]).sum(axis=1)
-    assert _core.weighted_chooser(ours)(weights).tolist() == expected.tolist()
+    rows, chances = np.arange(500), np.zeros(500)
+    assert _core.weighted_chooser(ours)(rows, weights, chances).tolist() == expected.tolist()
+    assert chances.tolist() == (weights[rows, expected] / bounds[:, -1]).tolist()
     assert ours.normal() == theirs.normal()

@@ -84,7 +84,9 @@ def outcome(run):
         "buffers": {
             name: contents(getattr(buffers, kind).load(last / name))
             for name, kind in _buffer_files(body["state"])
-        },
+        }
+        # The release kept stacked frames in a FrameStack, and today they are an array.
+        | {n: plain([*t[0, 1:], np.ones(2)]) for n, t in tensors.items() if "frames" in n},
     }
 
 

@@ -13,6 +13,7 @@ from gymnasium import Space, spaces
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from rlctl import _core
 from rlctl._declaring import setting
 from rlctl._errors import InputError, RlctlWarning
 from rlctl.envs import Step
@@ -84,6 +85,7 @@ class ActionList(nn.Module):
         self.space = spaces.Discrete(self.count)
         self.values = values
         self._scalars = values.tolist() if isinstance(space, spaces.Discrete) else None
+        self._is_range = self._scalars == [*range(self.count)]
         self.register_buffer("table", torch.from_numpy(values), persistent=False)
         self.register_buffer("places", None, persistent=False)
         self.mask_size = self.count  # of the masks that a policy takes
@@ -136,7 +138,7 @@ class ActionList(nn.Module):
         return self._scalars[index] if self._scalars else np.array(self.values[index])
 
     def _for_envs(self, indices: NDArray[np.int64]) -> NDArray[Any]:
-        return self.values[indices]
+        return indices if self._is_range else self.values[indices]
 
     def random(self, generator: np.random.Generator, mask: NDArray[Any] | None) -> int:
         if mask is None:
@@ -224,18 +226,17 @@ class ActionRange(nn.Module):
         bounds = np.stack([(high + low) / 2, (high - low) / 2, low, high])
         # Wide enough to hold the bounds exactly, so that a clipped action is within them.
         bounds = bounds.astype(np.result_type(self._dtype, np.float32))
-        self._middle, self._radius, self._low, self._high = bounds
+        self._bounds = bounds
         self.register_buffer("bounds", torch.from_numpy(bounds), persistent=False)
 
     def for_env(self, action: NDArray[np.float32]) -> NDArray[Any]:
-        return self._for_envs(action).reshape(self._shape)
+        return self._for_envs(action)[0, ...]
 
     def _for_envs(self, actions: NDArray[np.float32]) -> NDArray[Any]:
-        scaled = actions * self._radius + self._middle
-        scaled = np.minimum(np.maximum(scaled, self._low), self._high)
-        if self._dtype.kind != "f":
-            scaled = scaled.round()
-        return scaled.astype(self._dtype, copy=False).reshape(-1, *self._shape)
+        scaled = _core.scaled(actions, self._bounds, self._shape)
+        if scaled.dtype is self._dtype:
+            return scaled
+        return (scaled if self._dtype.kind == "f" else scaled.round()).astype(self._dtype)
 
     def random(self, generator: np.random.Generator, mask: None = None) -> NDArray[np.float32]:
         return self._random_rows(generator, 1)[0]

@@ -10,6 +10,7 @@ from gymnasium import Space
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from rlctl import _core
 from rlctl._nested import leaves, map_leaves
 from rlctl._values import MASK_KEY, nested_like, setter, zeros
 from rlctl.engine._engine import Engine
@@ -39,13 +40,12 @@ class Frames(State):
 
     def __init__(self, space: Space[Any], frames: int, num_envs: int) -> None:
         self._space, self.arrays = space, [*leaves(zeros(space, num_envs, frames), np.ndarray)]
+        self._pushes = [*map(_core.frame_pusher, self.arrays)]
 
     def inputs(self, step: Step) -> dict[str, Any]:
-        for stacks, obs in zip(self.arrays, leaves(step.obs, np.ndarray), strict=True):
-            stacks[step.rows] = np.concatenate([stacks[step.rows, 1:], obs[:, None]], axis=1)
-            if step.first:
-                stacks[step.first] = stacks[step.first, -1:]
-        return {"obs": nested_like(self._space, (stacks[step.rows] for stacks in self.arrays))}
+        parts = zip(self._pushes, leaves(step.obs, np.ndarray), strict=True)
+        stacks = [push(step.rows, obs, step.first) for push, obs in parts]
+        return {"obs": nested_like(self._space, stacks) if self._space.shape is None else stacks[0]}
 
 
 class Command(State):
@@ -54,20 +54,18 @@ class Command(State):
     names = COMMAND
 
     def __init__(self, num_envs: int, initial: Callable[[], Any] | None = None) -> None:
-        """Without `initial`, its owner sets `values` as each episode starts."""
-        self._initial, self.values = initial, np.tile([0.0, 1.0], (num_envs, 1))
-        self.arrays, self._columns = [self.values], tuple(self.values.T)
+        """Without `initial`, its owner sets the row of its array as each episode starts."""
+        self._initial, self.arrays = initial, [np.tile([0.0, 1.0], (num_envs, 1))]
+        self._read, self._count_down = _core.command_keeper(self.arrays[0])
 
     def inputs(self, step: Step) -> dict[str, Any]:
         if step.first and self._initial:
-            self.values[step.first] = self._initial().tolist()
-        columns = (column[step.rows].astype(np.float32) for column in self._columns)
-        return dict(zip(COMMAND, columns, strict=True))
+            self.arrays[0][step.first] = self._initial().tolist()
+        desired_return, horizon = self._read(step.rows)
+        return {"desired_return": desired_return, "horizon": horizon}
 
     def advance(self, step: Step) -> None:
-        desired_return, horizon = self._columns
-        desired_return[step.rows] -= step.reward
-        horizon[step.rows] = np.maximum(horizon[step.rows] - 1, 1)
+        self._count_down(step.rows, step.reward)
 
 
 def frames_for(features: Features, num_envs: int) -> dict[str, State]:
@@ -94,19 +92,20 @@ class Runner:
         self.tensors: dict[str, Any] = map_leaves(lambda each: each.tensor, shared, Shared)
         self.obs, self.mask = self.tensors["obs"], self.tensors.get(MASK_KEY)
         self._set_obs = setter(features.space, shared.pop("obs"), lambda each: each.set)
-        self._others = {name: each.set for name, each in shared.items()}
+        self._setters = [("obs", self._set_obs), *((n, each.set) for n, each in shared.items())]
 
     def show(self, step: Step, given: dict[str, Any] | None = None) -> None:
         """`given` has inputs to use in place of the state's."""
-        obs, self._count = step.obs, len(step.rows)
-        if self.state or self._others:
-            values = {"obs": obs, MASK_KEY: step.mask}
-            for state in self.state.values():
-                values |= state.inputs(step)
-            obs, values = values["obs"], values | (given or {})
-            for name, set_input in self._others.items():
-                set_input(values[name])
-        self._set_obs(obs)
+        self._count = len(step.rows)
+        if not self.state and self.mask is None:
+            return self._set_obs(step.obs)
+        values = {"obs": step.obs, MASK_KEY: step.mask}
+        for state in self.state.values():
+            values |= state.inputs(step)
+        if given:
+            values |= given
+        for name, set_input in self._setters:
+            set_input(values[name])
 
     def advance(self, step: Step) -> None:
         for state in self.state.values():

@@ -111,16 +111,11 @@ class ExpectedSarsa(ReplayAgent):
         self._draw = _core.weighted_chooser(self.random)
 
     def _explore_rows(self, step: Step) -> Any:
-        if self.warming_up:
-            allowed = (
-                np.ones((len(step.rows), self.actions.count)) if step.mask is None else step.mask
-            )
-            actions, chances = self._draw(allowed), 1 / allowed.sum(axis=1)
-        else:
-            actions = self._draw(probabilities := self._probabilities())
-            chances = probabilities[np.arange(len(actions)), actions]
-        self.replay._extras["probability"][step.rows] = chances
-        return actions
+        if not self.warming_up:
+            weights = self._probabilities()
+        elif (weights := step.mask) is None:
+            weights = np.ones((len(step.rows), self.actions.count))
+        return self._draw(step.rows, weights, self.replay._chances)
 
     def learn(self) -> None:
         batch = self.replay.batch()

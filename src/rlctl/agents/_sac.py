@@ -185,7 +185,7 @@ class SAC(ActorCritic):
                 return self.__warm_up.choose(pace.steps, step)
             return self.actions._random_rows(self.random, len(step.rows))
         self.acting_noise.draw()
-        return self._action().copy()
+        return self._action()
 
     def update(self) -> None:
         # Later actions of an older policy bias a window, and the more so the sooner they tell.

@@ -45,8 +45,8 @@ class Figures:
             faults = {name: total for name, total in pairs if not math.isfinite(total)}
             name = "loss" if "loss" in faults else next(iter(faults))
             raise RunError(
-                f"At step {step:,}, {name} is {faults[name]}: learning has diverged. Try a lower lr, "
-                "max_grad_norm=10, or normalize_obs=true."
+                f"At step {step:,}, {name} is {faults[name]}: learning has diverged. Try a lower "
+                "lr, max_grad_norm=10, or normalize_obs=true."
             )
 
     def take(self) -> dict[str, float]:

@@ -1,9 +1,11 @@
 """Copies of an environment that rlctl builds, so that it seeds and replays each episode itself."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Protocol
 
 import numpy as np
+from gymnasium.spaces import Discrete
 
 from rlctl._values import BadValueError, stack, unstack
 from rlctl.envs._global_random import seeded_reset
@@ -14,28 +16,27 @@ LOG_LIMIT = 100_000
 
 
 class Pool(Protocol):
-    """Environments that are called by row. Results come in the order of the request."""
+    """Environments, by row. Workers `send` all actions ahead, so that they step side by side."""
 
+    envs: Sequence[Any]  # each has Gymnasium's `step`
+
+    @property
+    def send(self) -> Callable[[Sequence[int], Any], None] | None: ...
     def reset(self, rows: Sequence[int], seeds: Sequence[int]) -> Iterable[Any]: ...
-    def step(self, rows: Sequence[int], actions: Sequence[Any]) -> Iterable[Any]: ...
     def render(self) -> Any: ...
     def close(self) -> None: ...
 
 
 class InProcess:
-    """A pool in this process. It is lazy, so each result is copied before the next is made."""
+    """A pool in this process."""
+
+    send: Any = None
 
     def __init__(self, envs: Sequence[Any]) -> None:
         self.envs = envs
 
     def reset(self, rows: Sequence[int], seeds: Sequence[int]) -> Iterable[Any]:
         return map(seeded_reset, (self.envs[row] for row in rows), seeds)
-
-    def step(self, rows: Sequence[int], actions: Sequence[Any]) -> Iterable[Any]:
-        return map(self._step, rows, actions)
-
-    def _step(self, row: int, action: Any) -> Any:
-        return self.envs[row].step(action)
 
     def render(self) -> Any:
         return self.envs[0].render()
@@ -55,9 +56,10 @@ class Copies(Source):
         self._track = next(iter(self._tracks.values()))
         self._whole = {"": self._track.step}
         self._ended = [*self._rows]
-        self._logs: list[list[Any]] = [[] for _ in self._rows]
-        self._log_limit, self._is_lost = 0 if self._evaluation else LOG_LIMIT, False
-        self._counts: Any = self._lengths.data
+        # The latest actions, each with a place for every row, and when each row's episode began.
+        self._history: deque[Any] = deque(maxlen=0 if self._evaluation else LOG_LIMIT)
+        self._time, self._began, self._is_lost = 0, [0] * self.num_envs, False
+        self._takes_ints = "" in seats and isinstance(self._track.seat.action_space, Discrete)
         self._begin(first_start)
 
     def observe(self) -> dict[str, Step]:
@@ -67,15 +69,40 @@ class Copies(Source):
         return self._whole
 
     def step(self, actions: Mapping[str, Any]) -> dict[str, Step]:
-        self._advance(self._rows, listed(actions[""]), self._track.read_action, self._track.record)
+        self._advance(self._rows, actions[""], self._track, self._track.step.last)
         return self._whole
+
+    def _advance(self, rows: Sequence[int], actions: Any, by: Any, ended: list[int]) -> None:
+        """`actions` are by row. `by` has `read_action` and `record`."""
+        self._history.append(actions)
+        self._time += 1
+        pool = self.pool
+        try:
+            if self._takes_ints and type(actions) is np.ndarray:  # from a list, and so in range
+                actions = actions.tolist()
+            else:  # a checked copy, since an environment may clip its action in place
+                actions = {row: by.read_action(actions[row]) for row in rows}
+            if pool.send:
+                pool.send(rows, actions)
+            for row in rows:
+                if by.record(row, pool.envs[row].step(actions[row])):
+                    ended.append(row)
+                    self.finished.append(self._end(row))
+                self.steps += 1
+        except BadValueError as error:
+            raise self._failure(error) from None
+        if self._delays:
+            for track in self._tracks.values():
+                track.delay_rewards()
 
     def _begin(self, first_start: Any = None) -> None:
         rows, self._ended, self._is_lost = self._ended, [], False
         try:
             for row in rows:
                 self._open_episodes(row)
-                self._logs[row] = []
+                self._began[row] = self._time
+            for _ in range(len(self._history) - (self._time - min(self._began))):
+                self._history.popleft()
             if first_start is not None:
                 self._enter(rows.pop(0), first_start)
             seeds = [
@@ -89,26 +116,10 @@ class Copies(Source):
     def _enter(self, row: int, start: Any) -> None:
         self._track.enter(row, *split_start(start))
 
-    def _advance(self, rows: Sequence[int], actions: Any, read: Any, record: Any) -> None:
-        try:
-            # `read` gives a copy, since an environment may clip its action in place.
-            outcomes = self.pool.step(rows, [*map(read, actions)])
-            for place, outcome in enumerate(outcomes):
-                row = rows[place]
-                is_over = record(row, outcome)
-                self.steps += 1
-                self._counts[row] = length = self._counts[row] + 1
-                if length <= self._log_limit:
-                    self._logs[row].append(actions[place])
-                if is_over:
-                    self.finished.append(self._end(row))
-        except BadValueError as error:
-            raise self._failure(error) from None
-
     def _end(self, row: int) -> Episode:
         self._over[row] = True
         self._ended.append(row)
-        return Episode(float(self._track.totals[row]), self._counts[row])
+        return Episode(float(self._track.totals[row]), self._time - self._began[row])
 
     def abandon(self) -> list[Episode]:
         episodes = [self._end(row) for row in self._rows if not self._over[row]]
@@ -121,18 +132,21 @@ class Copies(Source):
     def close(self) -> None:
         self.pool.close()
 
+    def _marks(self) -> list[Any]:
+        self._lengths[...] = self._time - np.array(self._began)
+        return super()._marks()
+
     def _log(self) -> Any:
         # An episode that has just ended is logged too: its replay shows whether the environment
         # carries anything from one episode to the next.
-        if self._is_lost or self._lengths.max() > self._log_limit:
+        history, start = [*self._history], self._time - len(self._history)
+        if self._is_lost or min(self._began) < start:
             return None
-        return [
-            [
-                stack(seat.action_space, self._of_seat(log, name))
-                for name, seat in self.seats.items()
-            ]
-            for log in self._logs
-        ]
+        logs = (
+            [each[r] for each in history[began - start :]] for r, began in enumerate(self._began)
+        )
+        seats = self.seats.items()
+        return [[stack(s.action_space, self._of_seat(log, n)) for n, s in seats] for log in logs]
 
     def _of_seat(self, log: list[Any], name: str) -> list[Any]:
         return log
@@ -151,14 +165,18 @@ class Copies(Source):
         self._begin()
         # The longest episode goes first, so that all take their last step together, as they did.
         lengths = [marks[0] for marks in state["marks"]]
+        self._began = [self._time + max(lengths) - length for length in lengths]
         for left in range(max(lengths), 0, -1):
             for track in self._tracks.values():
                 track.turn_over()
-            self._repeat([r for r in self._rows if lengths[r] >= left and not self._over[r]], logs)
+            rows = [row for row in self._rows if lengths[row] >= left]
+            if self._ended:
+                raise ReplayError("the same seed and actions led somewhere else")
+            actions = {row: self._next_action(row, logs[row]) for row in rows}
+            self._advance(rows, actions, self._tracks.get("", self), [])
 
-    def _repeat(self, rows: list[int], logs: list[dict[str, Any]]) -> None:
-        actions = [next(logs[row][""]) for row in rows]
-        self._advance(rows, actions, self._track.read_action, self._track.record)
+    def _next_action(self, row: int, left: Mapping[str, Any]) -> Any:
+        return next(left[""])
 
     def _start_over(self, state: Mapping[str, Any]) -> None:
         self.abandon()
@@ -166,8 +184,3 @@ class Copies(Source):
         self._numbers[: len(numbers)] = numbers
         for track in self._tracks.values():
             track.arrivals = []
-
-
-def listed(actions: Any) -> Any:
-    """Python's numbers, where an array has one for each row."""
-    return actions.tolist() if getattr(actions, "ndim", 0) == 1 else actions

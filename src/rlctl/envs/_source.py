@@ -3,19 +3,20 @@
 import hashlib
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from gymnasium import Space, spaces
 from numpy.typing import NDArray
 
-from rlctl import _values
+from rlctl import _core, _values
 from rlctl._errors import InputError, RlctlWarning, RunError
 from rlctl._nested import leaves, map_leaves
-from rlctl._values import LARGEST_REWARD, MASK_KEY, BadValueError
+from rlctl._values import MASK_KEY, BadValueError
 from rlctl.envs._global_random import global_random_state, set_global_random_state
 
 # 2 has the keys of 1. What it changes is how some Atari games are played: see _atari.py.
@@ -80,26 +81,61 @@ class Step:
         return Step(np.asarray(rows), *taken, first=self.first, last=self.last)  # type: ignore[misc]
 
 
+class Masks:
+    """Checks the action masks that a seat is given, and writes them into its step."""
+
+    def __init__(self, seat: Seat, step: Step, whose: str) -> None:
+        self._is_masked, self._step, self._field = seat.masked, step, f"{whose} {MASK_KEY}"
+        self._has_warned = False
+        if seat.masked and isinstance(seat.action_space, spaces.Discrete):
+            self._make_room(int(seat.action_space.n))
+
+    def _make_room(self, size: int) -> None:
+        self._step.mask, self._step.next_mask = np.ones((2, len(self._step.rows), size), bool)
+
+    def read(self, row: int, info: Any, ended: bool) -> None:
+        """No mask allows every action, and so does an empty one at an episode's end."""
+        if not self._is_masked:
+            return self.warn_if_late(info)
+        mask, table = info.get(MASK_KEY) if info else None, self._step.next_mask
+        if mask is None and table is None:
+            raise BadValueError(f"{self._field} is missing")
+        if mask is not None:
+            mask = _values.read_mask(mask, None if table is None else table.shape[1], self._field)
+            if table is None:
+                self._make_room(len(mask))
+        allows_some = mask is not None and np.count_nonzero(mask)
+        if not (allows_some or ended or mask is None):
+            raise BadValueError(f"{self._field} allows no action, though the episode goes on")
+        self._step.next_mask[row] = mask if allows_some else True
+
+    def warn_if_late(self, info: Any) -> None:
+        if info and MASK_KEY in info and not self._has_warned:
+            self._has_warned = True
+            message = f"The {MASK_KEY} from step() is ignored, because reset() gave none."
+            warnings.warn(f"{message} Put it in the info of both.", RlctlWarning, stacklevel=1)
+
+
 class Track:
     """One seat in all of a source's environments. It checks what they give, and fills the step."""
 
-    def __init__(self, name: str, seat: Seat, num_envs: int, delay_reward: bool) -> None:
-        self.seat, self.whose = seat, f"{name}'s" if name else "the"
-        space, self._delay_reward = seat.observation_space, delay_reward
-        read_obs = _values.reader(space, f"{self.whose} observation")
-        self.read_action = _values.reader(seat.action_space, f"{self.whose} action")
+    def __init__(self, name: str, seat: Seat, num_envs: int) -> None:
+        self.seat, whose, space = seat, f"{name}'s" if name else "the", seat.observation_space
+        read_obs = _values.reader(space, f"{whose} observation")
+        self.read_action = _values.reader(seat.action_space, f"{whose} action")
         self.step = step = Step.zeros(space, range(num_envs))
+        self.masks = Masks(seat, step, whose)
         self.write_obs = _values.row_writer(space, step.next_obs, read_obs)
         self._set_obs = _values.setter(space, step.obs)
         self.totals, self._paid = np.zeros((2, num_envs))  # of the episodes under way
         self.has_played = np.zeros(num_envs, bool)
         self.arrivals: list[int] = []
-        # One number goes through a memoryview in half of NumPy's time.
         arrays = (step.reward, step.terminated, step.truncated, self.totals)
-        self._numbers: Any = tuple(array.data for array in arrays)
-        self._has_warned = False
-        if seat.masked and isinstance(seat.action_space, spaces.Discrete):
-            self._make_masks(int(seat.action_space.n))
+        readers = (five_values, partial(_values.read_reward, field=f"{whose} reward"))
+        # Of a row and what Gymnasium's `step` returns. True if that ends this agent's episode.
+        self.record = _core.outcome_recorder(
+            self.write_obs, *arrays, *readers, self.masks.read, seat.masked
+        )
 
     def clear(self, rows: Any) -> None:
         self.totals[rows] = self._paid[rows] = self.has_played[rows] = 0
@@ -107,7 +143,7 @@ class Track:
     def enter(self, row: int, obs: Any, info: Any) -> None:
         self.write_obs(row, obs)
         if self.seat.masked:
-            self.write_mask(row, info.get(MASK_KEY) if info else None, ended=False)
+            self.masks.read(row, info, ended=False)
         self.has_played[row] = True
         self.arrivals.append(row)
 
@@ -119,59 +155,10 @@ class Track:
             step.mask[...] = step.next_mask
         step.first, step.last, self.arrivals = self.arrivals, [], []
 
-    def record(self, row: int, outcome: Any) -> bool:
-        """Takes what Gymnasium's `step` returns. True if it ends this agent's episode."""
-        try:
-            obs, reward, terminated, truncated, info = outcome
-        except (TypeError, ValueError):
-            raise bad_step(outcome) from None
-        self.write_obs(row, obs)
-        if type(reward) is not float or not abs(reward) < LARGEST_REWARD:
-            reward = _values.read_reward(reward, f"{self.whose} reward")
-        if type(truncated) is dict:  # Swapped with info, it would end every episode at once.
-            raise bad_step(outcome)
-        rewards, terminations, truncations, totals = self._numbers
-        rewards[row], terminations[row], truncations[row] = reward, terminated, truncated
-        totals[row] += reward
-        if ended := bool(terminated or truncated):
-            self.step.last.append(row)
-        if self._delay_reward:
-            self.delay(row, ended)
-        if self.seat.masked:
-            self.write_mask(row, info.get(MASK_KEY) if info else None, ended)
-        elif info and MASK_KEY in info:
-            self.warn_of_late_mask()
-        return ended
-
-    def delay(self, rows: Any, ended: Any) -> None:
-        self.step.reward[rows] = due = np.where(ended, self.totals[rows] - self._paid[rows], 0.0)
-        self._paid[rows] += due
-
-    def write_mask(self, row: int, given: Any, ended: bool) -> None:
-        """No mask allows every action, and so does an empty one at an episode's end."""
-        field, masks = f"{self.whose} {MASK_KEY}", self.step.next_mask
-        if given is None and masks is None:
-            raise BadValueError(f"{field} is missing")
-        if given is not None:
-            given = _values.read_mask(given, None if masks is None else masks.shape[1], field)
-            if masks is None:
-                self._make_masks(len(given))
-            if not (ended or np.count_nonzero(given)):
-                raise BadValueError(f"{field} allows no action, though the episode goes on")
-        self.step.next_mask[row] = True if given is None or not np.count_nonzero(given) else given
-
-    def _make_masks(self, size: int) -> None:
-        self.step.mask, self.step.next_mask = np.ones((2, len(self.totals), size), bool)
-
-    def warn_of_late_mask(self) -> None:
-        if not self._has_warned:
-            self._has_warned = True
-            warnings.warn(
-                f"The {MASK_KEY} from step() is ignored, because reset() gave none. "
-                "Put it in the info of both.",
-                RlctlWarning,
-                stacklevel=1,
-            )
+    def delay_rewards(self) -> None:
+        step = self.step
+        step.reward[...] = np.where(step.terminated | step.truncated, self.totals - self._paid, 0)
+        self._paid += step.reward
 
     def latest(self) -> dict[int, Any]:
         """What the seat saw last, in each environment where it has played."""
@@ -216,8 +203,8 @@ class Source(ABC):
         self.scenario: Any = None  # the first environment, if it has figures of its own
         self.render_fps = float(metadata.get("render_fps") or 30)
         self.borrowed = ExitStack()
-        self._seed, self._evaluation = seed, evaluation
-        self._tracks = {n: Track(n, seat, num_envs, delay_reward) for n, seat in seats.items()}
+        self._seed, self._evaluation, self._delays = seed, evaluation, delay_reward
+        self._tracks = {n: Track(n, seat, num_envs) for n, seat in seats.items()}
         # Of each environment's latest episode.
         self._numbers, self._lengths = np.full(num_envs, -1), np.zeros(num_envs, np.int64)
         self._over = np.ones(num_envs, bool)
@@ -333,11 +320,16 @@ def split_start(start: Any) -> tuple[Any, Mapping[Any, Any]]:
     return start
 
 
-def bad_step(outcome: Any) -> BadValueError:
+def five_values(outcome: Any) -> tuple[Any, ...]:
+    values = tuple(outcome) if isinstance(outcome, Iterable) else ()
+    # An info in the place of `truncated` would end every episode at once.
+    if len(values) == 5 and not isinstance(values[3], dict):
+        return values
     wanted = "step() did not return (observation, reward, terminated, truncated, info)"
-    if isinstance(outcome, tuple) and len(outcome) == 4:
-        return BadValueError(f"{wanted}. Gym's done is now two flags: the end, and the time limit")
-    return BadValueError(wanted)
+    is_old = isinstance(outcome, tuple) and len(outcome) == 4
+    raise BadValueError(
+        wanted + ". Gym's done is now two flags: the end, and the time limit" * is_old
+    )
 
 
 def has_mask(info: Any) -> bool:

@@ -7,7 +7,7 @@ from gymnasium import spaces
 
 from rlctl._errors import InputError
 from rlctl._values import MASK_KEY, BadValueError
-from rlctl.envs._copies import Copies, listed
+from rlctl.envs._copies import Copies
 from rlctl.envs._source import Episode, Seat, Step, has_mask, split_start
 from rlctl.envs.citylearn import District
 
@@ -114,24 +114,26 @@ class TeamCopies(Copies):
         return self._steps()
 
     def step(self, actions: Mapping[str, Any]) -> dict[str, Step]:
-        left = {name: iter(listed(each)) for name, each in actions.items()}
-        self._repeat([*self._rows], [left] * self.num_envs)
+        left = {name: iter(each) for name, each in actions.items()}
+        by_row = [self._next_action(row, left) for row in self._rows]
+        self._advance(self._rows, by_row, self, [])
         return self._steps()
 
     def _steps(self) -> dict[str, Step]:
         return {name: self._tracks[name].step[rows] for name, rows in self._playing.items()}
 
-    def _repeat(self, rows: list[int], logs: list[dict[str, Any]]) -> None:
-        actions = [{name: next(logs[r][name], None) for name in self._present[r]} for r in rows]
-        self._advance(rows, actions, self._read_actions, self._record)
+    def _next_action(self, row: int, left: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: next(left[name]) for name in self._present[row]}
 
-    def _read_actions(self, actions: dict[str, Any]) -> dict[str, Any]:
+    def read_action(self, actions: dict[str, Any]) -> dict[str, Any]:
         return {name: self._tracks[name].read_action(each) for name, each in actions.items()}
 
-    def _record(self, row: int, outcome: Any) -> bool:
+    def record(self, row: int, outcome: Any) -> bool:
         results, arrivals = outcome
-        names = self._present[row]
-        self._present[row] = [n for n in names if not self._tracks[n].record(row, results[n])]
+        for name in [*self._present[row]]:
+            if self._tracks[name].record(row, results[name]):
+                self._tracks[name].step.last.append(row)
+                self._present[row].remove(name)
         self._admit(row, arrivals)
         return not self._present[row]
 

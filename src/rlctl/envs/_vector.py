@@ -18,8 +18,8 @@ from rlctl.envs._source import (
     Seat,
     Source,
     Step,
-    bad_step,
     episode_seed,
+    five_values,
     has_mask,
     split_start,
 )
@@ -47,7 +47,7 @@ class Vector(Source):
         start = split_start(seeded_reset(env, seed))
         seat = Seat(env.single_observation_space, env.single_action_space, has_mask(start[1]))
         super().__init__({"": seat}, num_envs=count, metadata=env.metadata, **options)
-        self._track, self._delays = self._tracks[""], options["delay_reward"]
+        self._track = self._tracks[""]
         self._read_obs = _values.reader(seat.observation_space, "the observation", (count,))
         self._read_actions = _values.reader(seat.action_space, "the action", (count,))
         self._set_obs = _values.setter(seat.observation_space, self._track.step.next_obs)
@@ -94,9 +94,7 @@ class Vector(Source):
         if self._history is not None:
             self._history.append(map_leaves(np.copy, self._actions, np.ndarray))
             self._history = self._history if len(self._history) <= self._log_limit else None
-        outcome = self.env.step(self._read_actions(self._actions))
-        if not isinstance(outcome, tuple) or len(outcome) != 5:
-            raise bad_step(outcome)
+        outcome = five_values(self.env.step(self._read_actions(self._actions)))
         obs, reward, terminated, truncated, info = outcome
         for array, given, name in (
             (step.reward, reward, "reward"),
@@ -119,7 +117,7 @@ class Vector(Source):
         self._lengths += live
         self.steps += int(np.count_nonzero(live))
         if self._delays:
-            track.delay(..., ended)
+            track.delay_rewards()
         self.finished += self._episodes(last)
         self._await_reset(ended, ~live, (obs, info))
 
@@ -153,8 +151,8 @@ class Vector(Source):
         self._set_obs(self._read_obs(obs))
         if self._track.seat.masked:
             self._write_masks(info, going_on, only)
-        elif MASK_KEY in info:
-            self._track.warn_of_late_mask()
+        else:
+            self._track.masks.warn_if_late(info)
 
     def _write_masks(self, info: Any, going_on: Any, only: Any) -> None:
         track, masks = self._track, info.get(MASK_KEY)
@@ -167,7 +165,7 @@ class Vector(Source):
             only = given & ~allows & going_on  # which are refused below
         # Gymnasium leaves lists and tuples as they are, one for each part.
         for row in np.broadcast_to(only, given.shape).nonzero()[0].tolist():
-            track.write_mask(row, masks[row] if given[row] else None, ended=not going_on[row])
+            track.masks.read(row, {MASK_KEY: masks[row]} if given[row] else {}, not going_on[row])
 
     def play_at_most(self, episodes: int) -> int:
         self._wanted = min(episodes, self.num_envs)

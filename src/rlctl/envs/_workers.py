@@ -40,6 +40,7 @@ class WorkerPool:
         if _is_importing_main_script():
             os._exit(_UNGUARDED_SCRIPT)  # The parent says why, and says it once.
         self._workers: list[_Worker] = []
+        self.envs: Sequence[Any] = self._workers
         # At exit, this must run before multiprocessing waits for its children.
         self._stop = multiprocessing.util.Finalize(self, _stop, (self._workers,), exitpriority=0)
         try:
@@ -53,8 +54,11 @@ class WorkerPool:
     def reset(self, rows: Sequence[int], seeds: Sequence[int]) -> list[Any]:
         return self._call("reset", dict(zip(rows, seeds, strict=True)))
 
-    def step(self, rows: Sequence[int], actions: Sequence[Any]) -> list[Any]:
-        return self._call("step", dict(zip(rows, actions, strict=True)))
+    def send(self, rows: Sequence[int], actions: Any) -> None:
+        for row, outcome in zip(
+            rows, self._call("step", {r: actions[r] for r in rows}), strict=True
+        ):
+            self._workers[row].outcome = outcome
 
     def render(self) -> Any:
         return self._call("render", {0: None})[0]
@@ -79,11 +83,15 @@ class _Worker:
         context = multiprocessing.get_context()
         self._pipe, theirs = context.Pipe()
         _keep_from_children(self._pipe)
-        self.is_busy = False
+        self.is_busy, self.outcome = False, None
         arguments = (CloudpickleWrapper(build), theirs)
         self.process = context.Process(target=_serve, args=arguments, name=_PROCESS_NAME)
         with theirs, clear_mpi_env_vars():
             self.process.start()
+
+    def step(self, action: Any) -> Any:
+        """What came of the action, which the pool has sent already."""
+        return self.outcome
 
     def ask(self, method: str, argument: Any) -> None:
         self.is_busy = True

@@ -114,7 +114,7 @@ class Agent(OneByOne, ABC):
         self.inputs.show(step)
 
     def _explore_rows(self, step: Step) -> NDArray[Any]:
-        """A new array with an action for each row: an index, or a vector between -1 and 1."""
+        """An action for each row: a new array of indices, or vectors between -1 and 1."""
         raise NotImplementedError
 
     def _store_rows(self, step: Step, actions: NDArray[Any]) -> None:
@@ -272,9 +272,11 @@ class ReplayAgent(Agent):
     def _store_rows(self, step: Step, actions: NDArray[Any]) -> None:
         self.replay.add(step, actions)
         settings, steps = self.settings, self.steps
-        every, start = settings.train_every, settings.learning_starts
-        if steps > start and not (settings.wait_until_full and not self.replay.is_full):
-            self.rounds_due += steps // every - max(steps - len(actions), start) // every
+        before = steps - len(actions)
+        if before < settings.learning_starts:
+            before = min(settings.learning_starts, steps)
+        if not settings.wait_until_full or self.replay.is_full:
+            self.rounds_due += steps // settings.train_every - before // settings.train_every
 
     def update(self) -> None:
         if not self.rounds_due:

@@ -84,7 +84,7 @@ class OneByOne:
         if self.masked:
             step.mask[0] = True if mask is None else mask
         action = self._explore_rows(step)[0]
-        return action if action.ndim else int(action)
+        return action.copy() if action.ndim else int(action)
 
     def remember(
         self: Any,

@@ -6,6 +6,7 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
+from rlctl import _core
 from rlctl._nested import leaves
 from rlctl._values import nested_like, zeros
 from rlctl.buffers import EpisodeBuffer
@@ -25,18 +26,16 @@ class Drafts:
     def __init__(self, space: spaces.Tuple, num_envs: int) -> None:
         self._space, self.lengths = space, np.zeros(num_envs, np.int64)
         self._columns = [*leaves(zeros(space, num_envs, 0), np.ndarray)]
+        self._is_flat = space[0].shape is not None
         self._steps_to_spare = 0  # before any draft can fill its room, or be too long
 
     def append(self, rows: NDArray[np.int64], values: Any) -> list[int]:
         """Returns the environments whose draft is now as long as one may be."""
         if not self._steps_to_spare:
             self._make_room(int(self.lengths.max()))
-        places = self.lengths[rows]
-        for column, value in zip(self._columns, leaves(values, np.ndarray), strict=True):
-            column[rows, places] = value
-        self.lengths[rows] = places + 1
+        self._append(rows, values if self._is_flat else [*leaves(values, np.ndarray)])
         self._steps_to_spare -= 1
-        return [] if self._steps_to_spare else rows[places + 1 >= LONGEST_EPISODE].tolist()
+        return [] if self._steps_to_spare else rows[self.lengths[rows] >= LONGEST_EPISODE].tolist()
 
     def _make_room(self, longest: int) -> None:
         room = self._columns[0].shape[1]
@@ -45,6 +44,7 @@ class Drafts:
             self._columns = [*leaves(zeros(self._space, len(self.lengths), room), np.ndarray)]
             for column, kept in zip(self._columns, old, strict=True):
                 column[:, : kept.shape[1]] = kept
+            self._append = _core.row_appender(self._columns, self.lengths)
         self._steps_to_spare = max(min(room, LONGEST_EPISODE) - longest, 1)
 
     def take(self, row: int) -> Any:
@@ -78,7 +78,7 @@ class Episodes:
             frame_stack=settings.frame_stack,
             seed=spec.seed,
         )
-        step = [spec.observation_space, spec.action_space, spaces.Box(-np.inf, np.inf, ())]
+        step = [spec.observation_space, spec.action_space, spaces.Box(0, 1, (), np.float64)]
         self.drafts = Drafts(spaces.Tuple(step), spec.num_envs)
         self.returns = Returns() if settings.reward_scale == "auto" else None
         self._latest: list[float] = []  # the rivals' returns
@@ -94,6 +94,7 @@ class Episodes:
     def complete(self, row: int, is_choosy: bool) -> None:
         """If `is_choosy`, a poor episode is dropped."""
         observations, actions, rewards = self.drafts.take(row)
+        rewards = rewards.astype(np.float32)  # as the buffer keeps them
         total = float(rewards.sum(dtype=float))
         self._latest = [*self._latest[1 - _RIVALS :], total]
         if not (is_choosy and self._is_poor(total)):

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from rlctl.engine._shared import Shared
+from rlctl.envs import Step
 
 _SPREAD = 10.0  # of returns, in the units that an agent learns in
 _REACH = 30.0  # in those units, the most that one step's reward can be
@@ -124,28 +124,30 @@ class RewardScale:
         self._going, self._ending = Tally(), Tally()
         self._waiting: tuple[list[float], list[float]] = ([], [])  # by whether they terminated
         self._unsorted: list[float] = []  # the latest, which are yet to join those
-        self._ends: list[bool] = []
+        self._ends: list[int] = []  # the places among them of those that terminated
         self._counted, self._until_count = 0, 1
         self._last, self._changes = math.inf, -1  # the first reward is no change
         self._is_on = True
         self._terms = Shared.zeros((3,), device)  # the centre, 1 / unit, and the largest reward'
         self._terms.set([0, 1, math.inf])
 
-    def add(self, reward: NDArray[np.float64], terminated: NDArray[np.bool_]) -> None:
+    def add(self, step: Step) -> None:
         if not self._is_on:
             return
-        rewards = reward.tolist()
-        self._unsorted += rewards
-        self._ends += terminated.tolist()
-        self._until_count -= len(rewards)
+        unsorted, rewards = self._unsorted, step.reward.tolist()
+        if step.last:
+            self._ends += (len(unsorted) + step.terminated.nonzero()[0]).tolist()
+        unsorted += rewards
         # Until the reward has changed, there is nothing to take a unit from.
         is_news = self._changes < 1 and rewards.count(self._last) < len(rewards)
-        if self._until_count <= 0 or is_news:
+        if is_news or len(unsorted) >= self._until_count:
             self._count()
 
     def _sort(self) -> None:
-        rewards, ends = np.array([self._last, *self._unsorted]), np.array(self._ends, bool)
+        rewards, ends = np.array([self._last, *self._unsorted]), np.zeros(len(self._unsorted), bool)
+        ends[self._ends] = True
         self._changes += int(np.count_nonzero(rewards[1:] != rewards[:-1]))
+        self._until_count -= len(ends)
         self._last, self._unsorted, self._ends = float(rewards[-1]), [], []
         for waiting, chosen in zip(self._waiting, (~ends, ends), strict=True):
             waiting += rewards[1:][chosen].tolist()

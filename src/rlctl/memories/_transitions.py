@@ -114,8 +114,7 @@ class Transitions:
             raise InputError("wait_until_full needs a buffer that fills. Set buffer_size.")
         n_step = _LONGEST_AUTO_WINDOW if settings.n_step == "auto" else settings.n_step
         self._window = sys.maxsize  # as long as the buffer's, which a user may replace
-        # For each environment, of the action that awaits its outcome.
-        self._extras = {"probability": np.ones(spec.num_envs)} if spec.trajectories else {}
+        self._chances = np.ones(spec.num_envs)  # that the actions which await their outcome had
         options = {"alpha": settings.priority_alpha} if self.prioritized else {}
         self.buffer: Any = (PrioritizedReplayBuffer if self.prioritized else ReplayBuffer)(
             (settings.buffer_size or None) if spec.trains else 1,
@@ -125,7 +124,7 @@ class Transitions:
             gamma=settings.gamma,
             frame_stack=settings.frame_stack,
             num_envs=spec.num_envs,
-            extras=dict.fromkeys(self._extras, spaces.Box(0, 1, ())),
+            extras={"probability": spaces.Box(0, 1, ())} if spec.trajectories else None,
             seed=spec.seed,
             **options,
         )
@@ -138,6 +137,7 @@ class Transitions:
         self._errors = Shared.zeros((self._size,), spec.device)
         self._unwritten: list[tuple[Any, Any]] = []
         self._scale: RewardScale | None = None
+        self._factor = None if settings.reward_scale in ("auto", 1) else settings.reward_scale
         if settings.reward_scale == "auto":
             self._scale = RewardScale(settings.gamma, n_step, spec.device)
         self._prepare_sampling()
@@ -148,28 +148,30 @@ class Transitions:
 
     def add(self, step: Step, actions: NDArray[Any]) -> None:
         """Stores every row of the step, in one call to the buffer."""
-        obs, next_obs, reward, buffer = step.obs, step.next_obs, step.reward, self.buffer
+        obs, next_obs, reward = step.obs, step.next_obs, step.reward
+        ended, cut = step.terminated, step.truncated
         if step.mask is not None:
             stored = self._spec.stored
             obs, next_obs = stored(obs, step.mask), stored(next_obs, step.next_mask)
-        if not self._scale and self._settings.reward_scale != 1:
-            reward = reward * self._settings.reward_scale
-        columns = (obs, actions, reward, next_obs, step.terminated, step.truncated)
-        if type(buffer.add) is not BuiltinFunctionType:  # as the extension's is
-            self._add_one_by_one(columns, step.rows)
-        elif self._extras:
-            buffer.add(*columns, env=step.rows, probability=self._extras["probability"][step.rows])
+        if self._factor:
+            reward = reward * self._factor
+        add = self.buffer.add
+        if type(add) is not BuiltinFunctionType:  # as the extension's is
+            add = self._add_one_by_one
+        if self._spec.trajectories:
+            chances = self._chances.take(step.rows)
+            add(obs, actions, reward, next_obs, ended, cut, env=step.rows, probability=chances)
         else:
-            buffer.add(*columns, env=step.rows)
+            add(obs, actions, reward, next_obs, ended, cut, env=step.rows)
         if self._scale:  # after the buffer, which refuses a reward that is not finite
-            self._scale.add(reward, step.terminated)
+            self._scale.add(step)
 
-    def _add_one_by_one(self, columns: tuple[Any, ...], rows: Any) -> None:
+    def _add_one_by_one(self, *columns: Any, env: Any, **extras: Any) -> None:
         """For a buffer whose `add` is the user's own."""
-        seen, flag = self._spec.observation_space, spaces.Discrete(2)  # each gives Python's values
-        space = spaces.Tuple([seen, self._spec.action_space, flag, seen, flag, flag])
-        for row, values in zip(rows.tolist(), unstack(space, columns), strict=True):
-            self.buffer.add(*values, env=row, **{n: x[row] for n, x in self._extras.items()})
+        seen, number = self._spec.observation_space, spaces.Discrete(2)  # which gives Python's
+        space = spaces.Tuple([seen, self._spec.action_space, number, seen, number, number])
+        for i, values in enumerate(unstack(space, columns)):
+            self.buffer.add(*values, env=int(env[i]), **{n: x[i] for n, x in extras.items()})
 
     def sample(self, beta: float) -> None:
         if self.buffer is not self._prepared_buffer:

@@ -1,13 +1,17 @@
 """What is behind `normalize_obs`: running statistics that wild readings cannot ruin."""
 
+import math
 import warnings
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from rlctl import _core
 from rlctl._errors import RlctlWarning
+from rlctl._nested import map_leaves
 from rlctl._values import name_of_part, pick
 from rlctl.networks._features import Features
 
@@ -181,8 +185,9 @@ class Normalizer:
         sizes = [len(part.mean) for _, part in parts]
         spans = [slice(sum(sizes[:i]), sum(sizes[: i + 1])) for i in range(len(sizes))]
         self._waiting = np.zeros((self._room, sum(sizes)))
-        self._places = [
-            (path, self._waiting[:, span].reshape(self._room, *pick(features.space, path).shape))
+        self._shapes = [(path, pick(features.space, path).shape) for path, _ in parts]
+        self._writers = [
+            (path, _core.block_writer(self._waiting, span.start, span.stop - span.start))
             for (path, _), span in zip(parts, spans, strict=True)
         ]
         self._moments = kind(sum(sizes))
@@ -196,16 +201,20 @@ class Normalizer:
 
     def add(self, obs: Any, rows: int) -> None:
         """The statistics do not depend on how the observations are split into calls."""
-        done = 0
-        while done < rows:
+        while rows:
             start, count = self._waiting_count, self._moments.count
-            full = self._room if count >= _SETTLED else max(min(count, _TOGETHER), start + 1)
-            self._waiting_count = end = min(start + rows - done, full)
-            for path, place in self._places:
-                place[start:end] = pick(obs, path)[done : done + end - start]
-            done += end - start
-            if end == full:
-                self._fold()
+            room = (
+                self._room - start if count >= _SETTLED else max(min(count, _TOGETHER) - start, 1)
+            )
+            for path, write in self._writers:
+                values = pick(obs, path) if path else obs
+                write(values[:room] if rows > room else values, start)
+            if rows < room:
+                self._waiting_count += rows
+                return
+            self._waiting_count += room
+            self._fold()
+            obs, rows = map_leaves(itemgetter(slice(room, None)), obs, np.ndarray), rows - room
 
     def _fold(self) -> None:
         self._moments.add(self._waiting[: self._waiting_count])
@@ -262,11 +271,11 @@ class GuardedNormalizer(Normalizer):
             )
 
     def _name_of(self, column: int) -> str:
-        for path, (place, *_) in self._places:
-            if column < place.size:
-                index = ", ".join(map(str, np.unravel_index(column, place.shape)))
+        for path, shape in self._shapes:
+            if column < math.prod(shape):
+                index = ", ".join(map(str, np.unravel_index(column, shape)))
                 return name_of_part(path) + f"[{index}]" * bool(index)
-            column -= place.size
+            column -= math.prod(shape)
         raise IndexError(column)
 
     def fitted(self, state: Any) -> Any:

@@ -58,7 +58,7 @@ class Loop:
 
     def run(self, trackers: Sequence[Tracker]) -> None:
         """Until the last step, or a request to stop. What is due at the last step is not run."""
-        self._started = time.perf_counter()
+        self._started, self._callbacks = time.perf_counter(), self.roster.callbacks()
         while self.step < self.total and not (self.requests.signal or self.ended_early):
             due = min(trackers, key=lambda tracker: max(tracker.due, self.step))
             if due.due <= self.step:
@@ -69,7 +69,7 @@ class Loop:
 
     def _advance(self, until: float, trackers: Sequence[Tracker]) -> None:
         source, clock, agents = self.source, self.roster.clock, self.roster.agents.values()
-        act, keep = self.roster.callbacks()
+        act, keep = self._callbacks
         while clock.steps < until and not self.requests.signal:
             actions = {}
             for seat, step in source.observe().items():  # a row for each environment
