@@ -174,6 +174,22 @@ py::object scaled(py::handle given, py::handle given_bounds, py::handle shape) {
   return result;
 }
 
+// clip(actions + factor * noise, -limit, limit)
+py::object perturbed(PyObject* const* arguments) {
+  const auto actions = as_array<float>(arguments[0]), noise = as_array<float>(arguments[1]);
+  const auto factor = py::handle(arguments[2]).cast<float>();
+  const auto limit = py::handle(arguments[3]).cast<float>();
+  if (noise.size() != actions.size()) throw py::value_error("the noise does not fit the actions");
+  py::array result =
+      new_array(noise.dtype(), {noise.shape(), static_cast<std::size_t>(noise.ndim())});
+  auto* const out = static_cast<float*>(result.mutable_data());
+  for (py::ssize_t i = 0, end = noise.size(); i < end; ++i) {
+    const volatile float product = factor * noise.data()[i];
+    out[i] = std::min(std::max(actions.data()[i] + product, -limit), limit);
+  }
+  return result;
+}
+
 }  // namespace
 
 void bind_rows(py::module_& module) {
@@ -181,6 +197,8 @@ void bind_rows(py::module_& module) {
   module.def("row_appender", &row_appender);
   module.def("block_writer", &block_writer);
   module.def("command_keeper", &command_keeper);
+  module.attr("perturbed") = plain_function<4>(
+      "perturbed", [](PyObject* const* arguments) { return perturbed(arguments); });
   module.attr("scaled") = plain_function<3>("scaled", [](PyObject* const* arguments) {
     const auto scale = is_array_of<float>(arguments[1]) ? scaled<float> : scaled<double>;
     return scale(arguments[0], arguments[1], arguments[2]);

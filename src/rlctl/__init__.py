@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from rlctl.experiments._sweep import sweep
     from rlctl.runs._building import make_agent
     from rlctl.training._evaluate import evaluate
+    from rlctl.training._saved_run import save
     from rlctl.training._starting import resume, train
 
 __all__ = [
@@ -24,6 +25,7 @@ __all__ = [
     "make_agent",
     "plot",
     "resume",
+    "save",
     "sweep",
     "train",
 ]
@@ -36,6 +38,7 @@ _HOMES = {
     "make_agent": "rlctl.runs._building",
     "plot": "rlctl.experiments._figure",
     "resume": "rlctl.training._starting",
+    "save": "rlctl.training._saved_run",
     "sweep": "rlctl.experiments._sweep",
     "train": "rlctl.training._starting",
 }

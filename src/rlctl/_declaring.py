@@ -90,6 +90,13 @@ def declarations(settings_class: type, name: str) -> list[tuple[type, Field[Any]
     return [(base, declared) for declared, base in found.items()]
 
 
+def declared_by(kind: Any, name: str) -> type:
+    """The class of an agent, or of its Settings, that gives a setting its default."""
+    if name == "steps":
+        return next(base for base in kind.__mro__ if "default_steps" in vars(base))
+    return next((base for base, _ in declarations(kind.Settings, name)), Rule)
+
+
 def leave_taken_names(settings_class: type) -> None:
     """Keeps an `Added` field from hiding a constant, property or method of the user's class."""
     users = [base for base in settings_class.__mro__ if not is_ours(base)]

@@ -35,7 +35,7 @@ def values_of(network):
 
 
 def test_dqn_counts_large_errors_linearly_and_replays_them_first():
-    agent = linear_agent("dqn", double=False, dueling=False, huber_delta=3)
+    agent = linear_agent("dqn", double=False, dueling=False, huber_delta=3, prioritized=True)
     constant(agent.q, 2, 0, 0)
     constant(agent.q_target, 100, 0, 0)
     found = minimised(agent, batch())  # The targets are 100 and 1.

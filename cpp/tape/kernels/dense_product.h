@@ -6,8 +6,9 @@
 namespace rlctl::tape {
 namespace {
 
-// 6 x 2 sums, 2 vectors of b and 1 of a fill the 16 registers of AVX2.
-constexpr int kTileRows = 6, kPanelWidth = 2 * kLanes;
+// 6 x 2 sums, 2 vectors of b and 1 of a fill the 16 registers of AVX2. AVX-512 has 32.
+constexpr int kTileRows = 6, kTileVectors = kLanes == 16 ? 4 : 2;
+constexpr int kPanelWidth = kTileVectors * kLanes;
 constexpr Index kPanelDepth = 20480 / (kPanelWidth * sizeof(float));  // stays in the first cache
 
 // Some columns of b, over the rows from `first` to `first + depth`.
@@ -74,16 +75,27 @@ void multiply_panel(const MatmulPlan& plan, const Panel& panel) {
   if (row < plan.m) multiply_tile<1, Vectors, Whole>(plan, panel, row);
 }
 
+// With the fewest vectors that cover the panel's width.
+template <int Vectors, bool Whole>
+void multiply_narrowest(const MatmulPlan& plan, const Panel& panel) {
+  if constexpr (Vectors > 1) {
+    if (panel.width <= (Vectors - 1) * kLanes)
+      return multiply_narrowest<Vectors - 1, Whole>(plan, panel);
+  }
+  multiply_panel<Vectors, Whole>(plan, panel);
+}
+
 // Moves a panel to contiguous rows, padded with zeros.
 inline void pack(float* packed, const Matrix& b, Panel& panel) {
   constexpr Index size = sizeof(float);
-  if (panel.width < kPanelWidth) __builtin_memset(packed, 0, panel.depth * kPanelWidth * size);
-  convert<float, float>({reinterpret_cast<char*>(packed), kPanelWidth * size, size},
+  const Index stride = (panel.width + kLanes - 1) / kLanes * kLanes;
+  if (panel.width < stride) __builtin_memset(packed, 0, panel.depth * stride * size);
+  convert<float, float>({reinterpret_cast<char*>(packed), stride * size, size},
                         {reinterpret_cast<char*>(const_cast<float*>(panel.data)),
                          b.row_stride * size, b.column_stride * size},
                         panel.depth, panel.width);
   panel.data = packed;
-  panel.stride = kPanelWidth;
+  panel.stride = stride;
 }
 
 // Vectors run along the rows of b.
@@ -106,13 +118,10 @@ inline void multiply_by_panels(const MatmulPlan& plan) {
         panel.width = 8 * kLanes;  // one row needs more sums to hide the latency of each
         multiply_tile<1, 8, true>(plan, panel, 0);
       } else {
-        if (b.column_stride != 1 || panel.width < kPanelWidth || crowded) pack(packed, b, panel);
-        if (panel.width == kPanelWidth)
-          multiply_panel<2, true>(plan, panel);
-        else if (panel.width > kLanes)
-          multiply_panel<2, false>(plan, panel);
-        else
-          multiply_panel<1, false>(plan, panel);
+        const bool whole = panel.width % kLanes == 0;
+        if (b.column_stride != 1 || !whole || crowded) pack(packed, b, panel);
+        whole ? multiply_narrowest<kTileVectors, true>(plan, panel)
+              : multiply_narrowest<kTileVectors, false>(plan, panel);
       }
       column += panel.width;
     }

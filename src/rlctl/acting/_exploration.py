@@ -102,7 +102,7 @@ class ActionNoise:
     def perturb(self, actions: Any, steps: int, rows: NDArray[np.int64]) -> NDArray[np.float32]:
         settings, limit = self._settings, self._settings.action_scale
         factor = linear(settings.noise_start, settings.noise_end, steps / settings.noise_steps)
-        return np.minimum(np.maximum(actions + factor * limit * self.draw(rows), -limit), limit)
+        return _core.perturbed(actions, self.draw(rows), factor * limit, limit)
 
     def state_dict(self) -> dict[str, Any]:
         return {"levels": self._levels}
@@ -121,5 +121,6 @@ class Normals:
         self.tensor = self._shared.tensor
 
     def draw(self) -> None:
-        self._random.standard_normal(dtype=np.float32, out=self._shared.array)
-        self._shared.upload()
+        self._random.standard_normal(None, self._shared.array.dtype, self._shared.array)
+        if self._shared.apart:
+            self._shared.upload()

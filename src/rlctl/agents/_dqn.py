@@ -75,9 +75,10 @@ class DQN(ReplayAgent):
         loss = self.replay.mean(losses, batch)
         self.optimizer.minimize(loss)
         self.report(loss=loss)
-        size = losses.detach().abs()  # A priority is the error that has such a Huber loss.
-        error = torch.where(size < delta**2 / 2, (2 * size).sqrt(), size / delta + delta / 2)
-        self.replay.prioritize(error)
+        if self.replay.prioritized:  # by the error that has such a Huber loss
+            size = losses.detach().abs()
+            error = torch.where(size < delta**2 / 2, (2 * size).sqrt(), size / delta + delta / 2)
+            self.replay.prioritize(error)
 
     def move_targets(self) -> None:
         blend(self.q_target, self.q, self.settings.tau)

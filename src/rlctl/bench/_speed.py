@@ -22,6 +22,8 @@ from rlctl.bench._speed_trial import PROFILE, layer_of
 
 @dataclass
 class Timing:
+    """One contender's runs of one case."""
+
     train_seconds: list[float] = field(default_factory=list)
     command_seconds: list[float] = field(default_factory=list)
     peak_megabytes: float = 0.0
@@ -34,6 +36,8 @@ class Timing:
 
 @dataclass
 class CaseReport:
+    """Each contender's timing of a case, and where rlctl's time goes."""
+
     timings: dict[str, Timing] = field(default_factory=dict)
     shares: dict[str, float] = field(default_factory=dict)
     limit_seconds: float | None = None
@@ -42,6 +46,8 @@ class CaseReport:
 
 @dataclass
 class SpeedReport:
+    """All that `rlctl benchmark speed` measured."""
+
     machine: str
     device: str
     versions: dict[str, str]
@@ -90,7 +96,7 @@ def benchmark_speed(
 def _installed(contenders: Sequence[str], report: SpeedReport) -> list[str]:
     missing = [c for c in contenders if c in PEER_MODULES and not find_spec(PEER_MODULES[c])]
     if missing:
-        packages = " ".join(PEER_PACKAGES[peer] for peer in missing)
+        packages = " ".join(dict.fromkeys(PEER_PACKAGES[peer] for peer in missing))
         report.notes.append(f"To compare with more peers: pip install {packages}")
     present = [contender for contender in contenders if contender not in missing]
     report.versions |= {

@@ -3,14 +3,17 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-OURS, EAGER, SB3, SBX = "rlctl", "eager", "sb3", "sbx"
+OURS, EAGER, SB3, SB3_VECTOR, SBX = "rlctl", "eager", "sb3", "sb3-vector", "sbx"
 TITLES = {OURS: "rlctl", EAGER: "rlctl, eager", SB3: "Stable-Baselines3", SBX: "SBX"}
-PEER_MODULES = {SB3: "stable_baselines3", SBX: "sbx"}
-PEER_PACKAGES = {SB3: "stable-baselines3", SBX: "sbx-rl"}
+TITLES[SB3_VECTOR] = "Stable-Baselines3, same vector"
+PEER_MODULES = {SB3: "stable_baselines3", SB3_VECTOR: "stable_baselines3", SBX: "sbx"}
+PEER_PACKAGES = {SB3: "stable-baselines3", SB3_VECTOR: "stable-baselines3", SBX: "sbx-rl"}
 
 
 @dataclass(frozen=True)
 class Case:
+    """One piece of work to time, and the peers that can do it too."""
+
     agent: str
     env: str
     settings: dict[str, Any] = field(default_factory=dict)
@@ -22,7 +25,13 @@ class Case:
 # Stated in full, so that a change to an agent's defaults does not change the work.
 _PLAIN = {"preset": False, "normalize_obs": False, "layer_norm": False, "lr_end_share": 1}
 _REPLAY = _PLAIN | {"n_step": 1, "gamma": 0.99, "buffer_size": 100_000, "lr": 1e-3}
-_REPLAY |= {"learning_starts": 1000, "train_every": 1, "updates": 1, "batch_size": 64}
+_REPLAY |= {
+    "reward_scale": 1,
+    "learning_starts": 1000,
+    "train_every": 1,
+    "updates": 1,
+    "batch_size": 64,
+}
 _DQN = _REPLAY | {"double": False, "dueling": False, "huber_delta": 1, "max_grad_norm": 10}
 _DQN |= {"tau": 1, "target_every": 250, "epsilon_end": 0.04, "epsilon_repeat": 1}
 _SAC: dict[str, Any] = _REPLAY | {
@@ -40,6 +49,15 @@ CASES = {
         "CartPole-v1",
         _DQN | {"steps": 20_000, "epsilon_steps": 3200, "hidden": [64, 64]},
         (SB3, SBX),
+    ),
+    "dqn-vector": Case(
+        "dqn",
+        "gymnasium:make_vec",
+        _DQN
+        | {"env_args": {"id": "CartPole-v1", "num_envs": 256}, "hidden": [64, 64]}
+        | {"steps": 1_024_000, "epsilon_steps": 163_840, "learning_starts": 1024}
+        | {"train_every": 256, "batch_size": 256, "target_every": 50},
+        (SB3, SB3_VECTOR),
     ),
     "dqn-zoo": Case(
         "dqn",

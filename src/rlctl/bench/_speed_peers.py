@@ -4,7 +4,7 @@ import importlib
 import time
 from typing import Any
 
-from rlctl.bench._speed_cases import PEER_MODULES, SB3, Case
+from rlctl.bench._speed_cases import PEER_MODULES, SB3, SBX, Case
 from rlctl.envs._registry import find_spec
 
 
@@ -14,13 +14,15 @@ def train_peer(peer: str, case: Case, seed: int, device: str) -> dict[str, Any]:
 
     torch.set_num_threads(1)
     library = importlib.import_module(PEER_MODULES[peer])
-    env, ours = gymnasium.make(find_spec(case.env).id), case.settings
+    ours, vector = case.settings, case.settings.get("env_args")
+    env: Any = _copies(peer, **vector) if vector else gymnasium.make(find_spec(case.env).id)
+    copies = vector["num_envs"] if vector else 1
     policy = {"net_arch": list(ours["hidden"])}
     if len(env.observation_space.shape or ()) == 3:
         policy["features_extractor_class"] = _small_convolutions()  # type: ignore[assignment]
     options = {
         "learning_rate": ours["lr"],
-        "train_freq": ours["train_every"],
+        "train_freq": ours["train_every"] // copies,  # It counts steps of them all together.
         "gradient_steps": ours["updates"],
         **{
             key: ours[key]
@@ -32,7 +34,7 @@ def train_peer(peer: str, case: Case, seed: int, device: str) -> dict[str, Any]:
         options["target_update_interval"] = steps_between
         options["exploration_fraction"] = ours["epsilon_steps"] / ours["steps"]
         options["exploration_final_eps"] = ours["epsilon_end"]
-    where = {"device": device} if peer == SB3 else {}
+    where = {"device": device} if peer != SBX else {}
     algorithm = getattr(library, case.agent.upper())
     model = algorithm("MlpPolicy", env, policy_kwargs=policy, seed=seed, **options, **where)
     start = time.perf_counter()
@@ -41,12 +43,34 @@ def train_peer(peer: str, case: Case, seed: int, device: str) -> dict[str, Any]:
     return {"train_seconds": time.perf_counter() - start, "updates": model._n_updates}
 
 
+def _copies(peer: str, id: str, num_envs: int) -> Any:
+    import gymnasium
+    from stable_baselines3.common.vec_env import DummyVecEnv
+
+    class Adapter(DummyVecEnv):
+        """Gymnasium's vector. A step spent on a reset counts too, which is in the peer's favour."""
+
+        def reset(self) -> Any:
+            return vector.reset(seed=0)[0]
+
+        def step_wait(self) -> Any:
+            obs, rewards, terminated, truncated, _ = vector.step(self.actions)
+            infos = [{"TimeLimit.truncated": cut} for cut in (truncated & ~terminated).tolist()]
+            return obs, rewards, terminated | truncated, infos
+
+    vector = gymnasium.make_vec(id, num_envs)
+    makers: Any = [lambda: gymnasium.make(id, disable_env_checker=True)] * num_envs
+    return DummyVecEnv(makers) if peer == SB3 else Adapter(makers)
+
+
 def _small_convolutions() -> type:
     from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 
     from rlctl.networks._layers import Convolutions
 
     class Extractor(BaseFeaturesExtractor):
+        """rlctl's convolutions for a small grid, in the peer's form."""
+
         def __init__(self, space: Any) -> None:
             height, width, channels = space.shape
             layers = Convolutions((channels, height, width), "relu")

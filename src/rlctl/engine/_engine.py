@@ -34,6 +34,8 @@ def record(
 
 
 class Engine:
+    """Records functions for one device, and keeps track of them."""
+
     def __init__(self, name: str = "auto", device: str | torch.device = "cpu") -> None:
         self.device = torch.device(device)
         self.name = choose_engine(name, self.device)
@@ -49,6 +51,11 @@ class Engine:
         """Warn of any function that has come to differ from its tape. Nothing is changed."""
         for function in self.recorded:
             function._audit()
+
+    def release(self) -> None:
+        """Lets go of the functions, which hold whatever recorded them. None runs after this."""
+        for function in self.recorded:
+            function.__dict__ = {"fallback_reason": function.fallback_reason}
 
     @property
     def in_use(self) -> str:

@@ -16,7 +16,7 @@ from rlctl._errors import InputError, import_optional, pip_install
 from rlctl._user_code import UNNAMED, load_module, load_named, names_code
 from rlctl.envs._arguments import accepts, fitted, parameters
 from rlctl.envs._atari import atari_layers
-from rlctl.envs._families import MinAtarFixes, route_mujoco_warnings
+from rlctl.envs._families import MinAtarFixes, route_mujoco_warnings, with_seeded_pool
 from rlctl.envs._pettingzoo import TeamSpec
 from rlctl.envs._recipe import EnvRecipe
 from rlctl.envs._registry import extra_for, family_of, find_spec, is_registered
@@ -167,6 +167,8 @@ def _refuse_unknown_argument(error: Exception, args: dict[str, Any], owner: str)
 
 
 def _accepted(env: Any, maker: str) -> Any:
+    if isinstance(env, VectorEnv):
+        return with_seeded_pool(env)
     if isinstance(env, gymnasium.Env):
         for space in ("observation_space", "action_space"):
             if not isinstance(getattr(env, space, None), gymnasium.Space):
@@ -180,8 +182,6 @@ def _accepted(env: Any, maker: str) -> Any:
                 "  def reset(self, *, seed=None, options=None):\n"
                 "      super().reset(seed=seed)"
             )
-        return env
-    if isinstance(env, VectorEnv):
         return env
     if not hasattr(env, "possible_agents"):
         hint = " Derive it from gymnasium.Env." if hasattr(type(env), "step") else ""

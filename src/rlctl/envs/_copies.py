@@ -73,7 +73,7 @@ class Copies(Source):
         return self._whole
 
     def _advance(self, rows: Sequence[int], actions: Any, by: Any, ended: list[int]) -> None:
-        """`actions` are by row. `by` has `read_action` and `record`."""
+        """`actions` has one for every row, even one that is not stepped. `by` reads and records."""
         self._history.append(actions)
         self._time += 1
         pool = self.pool
@@ -81,7 +81,7 @@ class Copies(Source):
             if self._takes_ints and type(actions) is np.ndarray:  # from a list, and so in range
                 actions = actions.tolist()
             else:  # a checked copy, since an environment may clip its action in place
-                actions = {row: by.read_action(actions[row]) for row in rows}
+                actions = [*map(by.read_action, actions)]
             if pool.send:
                 pool.send(rows, actions)
             for row in rows:
@@ -172,7 +172,8 @@ class Copies(Source):
             rows = [row for row in self._rows if lengths[row] >= left]
             if self._ended:
                 raise ReplayError("the same seed and actions led somewhere else")
-            actions = {row: self._next_action(row, logs[row]) for row in rows}
+            taken = {row: self._next_action(row, logs[row]) for row in rows}
+            actions = [taken.get(row, taken[rows[0]]) for row in self._rows]
             self._advance(rows, actions, self._tracks.get("", self), [])
 
     def _next_action(self, row: int, left: Mapping[str, Any]) -> Any:

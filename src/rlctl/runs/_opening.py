@@ -45,6 +45,11 @@ def stored_config(
             raise InputError(
                 f"{name} is fixed once a run exists. These are not: {', '.join(allowed[1:])}."
             )
+    if needs_env and not config.run.env:
+        raise InputError(
+            f"The run {folder.path} was saved from a loop, and names no environment. Name it with "
+            "--env, or pass env= in Python."
+        )
     if not trust_code:
         # This also finds what another library would import, and names it all in one refusal.
         named = _named_again(config, changes)

@@ -4,6 +4,7 @@ import importlib
 import re
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from rlctl._declaring import is_ours
 from rlctl._errors import InputError, suggest
 from rlctl._user_code import load_named, names_code, require_named
 
@@ -12,6 +13,8 @@ if TYPE_CHECKING:
 
 
 class Entry(NamedTuple):
+    """One of rlctl's agents: its class, and the action spaces that it takes."""
+
     class_name: str
     actions: str
 
@@ -32,6 +35,12 @@ def as_listed(agent: Any) -> Any:
     """Papers write DQN and Expected SARSA."""
     name = re.sub(r"[ _]", "-", agent.strip().lower()) if isinstance(agent, str) else ""
     return name if name in AGENTS else agent
+
+
+def algorithm_of(kind: type) -> str:
+    """The name of the agent of rlctl's that a class is or derives from, if any."""
+    names = {entry.class_name: name for name, entry in AGENTS.items()}
+    return next((names[c.__name__] for c in kind.__mro__ if is_ours(c) and c.__name__ in names), "")
 
 
 def agent_class(agent: Any) -> type["Agent"]:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from rlctl._declaring import Added
+from rlctl._declaring import Added, declared_by, is_ours
 from rlctl._errors import InputError
 from rlctl._nested import merged
 from rlctl._trust import Untrusted
@@ -20,7 +20,7 @@ from rlctl.settings._as_before import (
     unstated,
     values_as_before,
 )
-from rlctl.settings._catalogue import AGENTS, agent_class, as_listed
+from rlctl.settings._catalogue import AGENTS, agent_class, algorithm_of, as_listed
 from rlctl.settings._presets import find_preset
 from rlctl.settings._run import RunSettings
 from rlctl.settings._schema import Setting, schema_of
@@ -91,9 +91,11 @@ def resolve(
     given = [_checked(layer, schema, agent) for layer in (*layers, {"agent": agent})]
     preset_name = ""
     preset: Layer = {}
-    if presets and isinstance(agent, str):
+    if presets and (owner := algorithm_of(kind) or (agent if isinstance(agent, str) else "")):
         env, choice = _last(given, "env"), _last(given, "preset", True)
-        preset_name, preset = find_preset(agent, choice, _env_keys(env))
+        preset_name, preset = find_preset(owner, choice, _env_keys(env))
+        if not is_ours(kind):  # A default that a subclass declares is the user's choice.
+            preset = {n: x for n, x in preset.items() if is_ours(declared_by(kind, n))}
 
     predated = [] if presets else later_settings(schema)
     if for_loop:

@@ -1,4 +1,4 @@
-"""The settings of a run that are not its agent's."""
+"""What to train on, for how long, where, and how often to evaluate and save."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -9,12 +9,14 @@ from rlctl.engine._engine import ENGINES
 
 @dataclass(frozen=True)
 class RunSettings:
+    """The settings of a run that are not its agent's."""
+
     agent: str = setting("", "The agent: one of rlctl's, or file.py:Class")
     env: str = setting("", "A Gymnasium id, file.py:Name, module:Name or citylearn:PATH")
     env_args: dict[str, Any] = setting(None, "Keyword arguments for the environment")
     wrappers: tuple[Any, ...] = setting((), "Gymnasium wrappers by name, or file.py:Class")
     delay_reward: bool = setting(False, "Pay all of an episode's reward at its end")
-    num_envs: int = setting(1, "Environments stepped side by side", low=1, high=1024)
+    num_envs: int = setting(1, "Environments stepped side by side", low=1, high=2**16)
     workers: bool = setting(False, "Step each of them in a process of its own")
     preset: bool | str = setting(True, "true takes the environment's preset, false none; or a name")
     steps: int = setting(1, "Environment steps to train for", low=1)

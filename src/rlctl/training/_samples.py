@@ -19,11 +19,14 @@ class Samples(Tracker):
         self.kept: dict[str, list[Any]] = {}
         self.due = self._gap = 1
 
-    def run(self, loop: Loop) -> None:
+    def take(self) -> None:
         for name, inputs in self._inputs().items():
             if self._agents[name].steps:
                 sample = map_leaves(lambda tensor: tensor.to("cpu", copy=True), inputs, Tensor)
                 self.kept.setdefault(name, []).append(sample)
+
+    def run(self, loop: Loop) -> None:
+        self.take()
         if any(len(samples) > _MOST for samples in self.kept.values()):
             self.kept = {name: samples[::2] for name, samples in self.kept.items()}
             self._gap *= 2

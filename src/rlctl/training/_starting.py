@@ -95,20 +95,21 @@ def started(
     if config.run.tensorboard:
         tensorboard_writer_class()
     origin = None if init_from is None else RunFolder(init_from)
-    if origin:
-        config = treated_as_in(origin, resolve([inherited_settings(config, origin), *layers]))
     with _open_source(config) as source:
-        text = config_text(config)
+        if source.num_envs != config.run.num_envs:  # a vector environment, which says so only now
+            layers = [*layers, {"num_envs": source.num_envs}]
+            config = resolve(layers)
         if origin:
+            config = treated_as_in(origin, resolve([inherited_settings(config, origin), *layers]))
             require_same_seats(origin.seats, source.seats, weights_only=True)
-        seats = treated_seats(config, source, origin)
+        text, seats = config_text(config), treated_seats(config, source, origin)
         engine = Engine(config.run.engine, choose_device(config, seats))
         roster = build_roster(config, seats, engine, source.num_envs)
         if origin:
             load_weights(roster, origin, "best", to_start_from=True)
         name = config.recipe.name
         folder = RunFolder.unused(config.agent_name, name) if out is None else RunFolder(out)
-        with folder.locked():
+        with folder.locked(), _released(engine):
             folder.require_free()
             folder.describe(seats, origin.path if origin else None)
             if origin:
@@ -144,7 +145,17 @@ def reopened(run: PathLike, changes: Mapping[str, Any], trust_code: bool) -> Ite
             if _scores_differ(folder, text):
                 training.score_best_again()
             folder.write_config(text)
-        yield training
+        with _released(engine):
+            yield training
+
+
+@contextmanager
+def _released(engine: Engine) -> Iterator[None]:
+    """Or the agents and their buffers would live on until the garbage collector ran."""
+    try:
+        yield
+    finally:
+        engine.release()
 
 
 def _scores_differ(folder: RunFolder, new_config: str) -> bool:

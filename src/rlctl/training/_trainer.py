@@ -1,4 +1,4 @@
-"""One sitting of a run: the loop with its trackers, its checkpoint, and how it ends."""
+"""A run while it trains: the loop with its trackers, its checkpoint, and how it ends."""
 
 import warnings
 from collections.abc import Callable
@@ -14,22 +14,22 @@ from rlctl.envs import Source, corrections_since
 from rlctl.learning._roster import Roster
 from rlctl.runs._checkpoint import write_checkpoint
 from rlctl.runs._folder import RunFolder
-from rlctl.runs._weights import refusing, weights_apart
+from rlctl.runs._weights import refusing
 from rlctl.settings._config import Config
 from rlctl.training._best import Callback, Evaluator
-from rlctl.training._divergence import require_finite
 from rlctl.training._loop import Loop, Tracker
 from rlctl.training._metrics import Metrics
 from rlctl.training._process import torch_state
 from rlctl.training._samples import Samples
-from rlctl.training._saved_run import checked
+from rlctl.training._saved_run import checked, state_of
 from rlctl.training._timers import Progress, Reporter, Saver
 
 
 @dataclass(frozen=True)
 class Run:
-    """`return_mean` is that of the best checkpoint, on `episodes` episodes that did not choose it.
+    """A finished run: its folder, what it took, and its score.
 
+    `return_mean` is that of the best checkpoint, on `episodes` episodes that did not choose it.
     With final_episodes=0, or where all episodes are the same, it is the score that chose it.
     """
 
@@ -48,7 +48,7 @@ class Run:
 
 
 class Interrupted(KeyboardInterrupt):
-    """A signal stopped the run, and it was saved."""
+    """Raised once a run that a signal has stopped is saved."""
 
     def __init__(self, path: Path, step: int, signal: int) -> None:
         super().__init__(f"Stopped at step {step:,}. rlctl.resume({str(path)!r}) goes on.")
@@ -56,7 +56,7 @@ class Interrupted(KeyboardInterrupt):
 
 
 class Trainer:
-    """One sitting of a run, from a new team or a restored one to the last checkpoint."""
+    """Takes a run from new agents, or restored ones, to its last checkpoint."""
 
     def __init__(self, config: Config, folder: RunFolder, source: Source, roster: Roster) -> None:
         self.config, self.folder, self.roster = config, folder, roster
@@ -131,26 +131,12 @@ class Trainer:
 
     @excused()
     def save(self, same_buffers: bool = False) -> None:
-        loop, engine = self.loop, self.roster.engine
-        require_finite(self.roster, loop.step)
-        streams = {"cpu": torch.get_rng_state()}
-        if engine.device.type == "cuda":
-            streams["cuda"] = torch.cuda.get_rng_state()
-        agents = self.roster.state_dict()
-        self.roster.warn_of_unsaved()
-        state = {
-            "step": loop.step,
+        loop = self.loop
+        state = state_of(self.roster, loop.step, self.config.run.threads) | {
             "seconds": loop.seconds,
-            "agents": agents,
-            "weights": weights_apart(self.roster, agents),
             "samples": self._samples.kept,
             "world": loop.source.state(),
             "trackers": {name: tracker.state_dict() for name, tracker in self._trackers.items()},
-            "torch_streams": streams,
-            "device": engine.device.type,
-            "threads": self.config.run.threads,
-            "engine": engine.name,
-            "recorded": engine.state_dict(),
         }
         write_checkpoint(self.folder.last, state, same_buffers)
         self.saved_step = loop.step
@@ -173,6 +159,9 @@ class Trainer:
         }:
             message = f"As before, a function runs in eager torch, because {reason}."
             warnings.warn(message, RlctlWarning, stacklevel=2)
+        if state["world"] is None:  # It is from a user's loop, whose episodes cannot go on here.
+            self.loop.source.steps = self.loop.step
+            return self.roster.forget_episodes()
         if corrections := corrections_since(state["world"], self.config.recipe):
             message = (
                 f"An earlier rlctl began this run. From here on, {'; and '.join(corrections)}. "
