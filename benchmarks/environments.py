@@ -9,7 +9,7 @@ import time
 import gymnasium
 import numpy as np
 
-from rlctl.envs import EnvRecipe, district_baselines, open_source
+from rlctl.envs import EnvRecipe, open_source
 
 NET_LOAD = 8
 INDICATORS = (
@@ -125,7 +125,7 @@ def controllers(folder):
     """What is reached with no learning, over the year and over the months held out from DDPG."""
     for span in ({}, {"months": [4, 5, 6, 7]}):
         recipe = EnvRecipe(f"citylearn:{folder}", span)
-        outcomes = {outcome.name: outcome.kpis for outcome in district_baselines(recipe)}
+        outcomes = {outcome.name: outcome.kpis for outcome in recipe.data_set.play_baselines()}
         for meter in ("current", "previous"):
             metered = EnvRecipe(recipe.env, span | {"meter": meter})
             with open_source(metered, seed=0, evaluation=True) as source:

@@ -6,7 +6,7 @@ import torch
 from gymnasium import spaces
 
 import rlctl
-from rlctl.networks._layers import ACTIVATIONS
+from rlctl.networks._network import ACTIVATIONS
 from tests.agents.worlds import ALL, Noise, agent_for, drive, noise_for, parameters
 
 NESTED = spaces.Dict(

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from rlctl._errors import InputError
-from rlctl.envs import EnvRecipe, district_baselines, open_source
+from rlctl.envs import EnvRecipe, open_source
 from rlctl.envs.citylearn._simulation import import_citylearn, logging_untouched
 from tests.envs.district import BATTERY_KW, LOADS, PANEL_KW, PRICE, SOLAR, device, write_district
 from tests.envs.test_resume import assert_resumes
@@ -168,9 +168,9 @@ def test_a_noisy_district_resumes(tmp_path):
 def test_a_noisy_district_has_one_set_of_baselines(tmp_path):
     recipe = district(write_district(tmp_path, add_noise), buildings="House_1")
     np.random.seed(1)
-    first = district_baselines(recipe, ["BasicRBC"])
+    first = recipe.data_set.play_baselines(["BasicRBC"])
     assert np.random.random() == np.random.RandomState(1).random()
-    assert district_baselines(recipe, ["BasicRBC"]) == first
+    assert recipe.data_set.play_baselines(["BasicRBC"]) == first
 
 
 def test_baselines_match_citylearns_own_loop(data):
@@ -185,7 +185,7 @@ def test_baselines_match_citylearns_own_loop(data):
         by_rule[name] = district_kpis(env)
     cheapest = min(by_rule, key=lambda name: by_rule[name]["cost_total"])
 
-    idle, best = district_baselines(district(data))
+    idle, best = district(data).data_set.play_baselines()
     assert (best.name, best.kpis) == (cheapest, by_rule[cheapest])
     assert idle.kpis["cost_total"] == pytest.approx(1)
     unstored = sum(LOADS.values()) - len(LOADS) * PANEL_KW * SOLAR / 1000

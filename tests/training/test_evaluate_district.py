@@ -5,8 +5,8 @@ import pytest
 
 import rlctl
 from rlctl.envs import EnvRecipe, Outcome
-from rlctl.training import _baselines
-from rlctl.training._load_plot import load_figure
+from rlctl.envs.citylearn import DataSet
+from rlctl.envs.citylearn._load_plot import load_figure
 from tests.deploy.shapes import tiny_run
 from tests.envs import test_citylearn
 from tests.envs.district import write_district
@@ -67,9 +67,9 @@ def test_baselines_are_played_again_only_when_they_could_differ(tmp_path, cache,
 
     def cost(folder, **args):
         recipe = EnvRecipe(f"citylearn:{folder}", args)
-        return _baselines.cached_baselines(recipe, lambda _: None)[0].kpis["cost_total"]
+        return recipe.data_set.baselines(lambda _: None)[0].kpis["cost_total"]
 
-    monkeypatch.setattr(_baselines, "district_baselines", play)
+    monkeypatch.setattr(DataSet, "play_baselines", play)
     data, copy = write_district(tmp_path / "data"), write_district(tmp_path / "copy")
     assert [cost(data), cost(data), cost(copy), cost(copy, months=8)] == [1, 1, 1, 2]
     (copy / "tariff.csv").write_text("other prices")

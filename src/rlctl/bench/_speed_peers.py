@@ -66,7 +66,7 @@ def _copies(peer: str, id: str, num_envs: int) -> Any:
 def _small_convolutions() -> type:
     from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 
-    from rlctl.networks._layers import Convolutions
+    from rlctl.networks._network import Convolutions
 
     class Extractor(BaseFeaturesExtractor):
         """rlctl's convolutions for a small grid, in the peer's form."""

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from rlctl import _core
-from rlctl._atomic import replacing
+from rlctl._writing import replacing
 from rlctl.buffers._spaces import space_from_json, space_to_json
 
 _SPACE_SETTINGS = ("observation_space", "action_space")

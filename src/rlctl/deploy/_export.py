@@ -13,13 +13,13 @@ import torch
 
 from rlctl._errors import InputError, RlctlWarning, RunError, suggest
 from rlctl._user_code import name_of
+from rlctl._writing import drafts_for
 from rlctl.deploy._checking import MismatchError, batch_of, check, rows_to_check
 from rlctl.deploy._formats import FORMATS, read_policy
 from rlctl.deploy._loading import TrainedRun, open_trained
 from rlctl.deploy._policy_files import STEM, file_for_each
 from rlctl.deploy._signature import Signature
 from rlctl.learning._state import networks_of
-from rlctl.runs._writing import staged
 
 PathLike = str | os.PathLike[str]
 
@@ -75,7 +75,7 @@ def export_files(
         paths = file_for_each(path, trained.roster.agents)
         for each in paths.values():
             _require_replaceable(each)
-        with staged(list(paths.values())) as drafts:
+        with drafts_for(list(paths.values())) as drafts:
             files = {
                 name: _write(trained, name, format, draft, path)
                 for (name, path), draft in zip(paths.items(), drafts, strict=True)

@@ -1,7 +1,6 @@
 """Building and stepping environments. Private."""
 
 from rlctl.envs._atari import corrections_since
-from rlctl.envs._district import district_baselines
 from rlctl.envs._global_random import GlobalRandomKept
 from rlctl.envs._open import open_source
 from rlctl.envs._recipe import EnvRecipe
@@ -17,6 +16,5 @@ __all__ = [
     "Source",
     "Step",
     "corrections_since",
-    "district_baselines",
     "open_source",
 ]

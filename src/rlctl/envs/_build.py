@@ -22,7 +22,6 @@ from rlctl.envs._recipe import EnvRecipe
 from rlctl.envs._registry import extra_for, family_of, find_spec, is_registered
 from rlctl.envs._team import Team
 from rlctl.envs._wrappers import split_wrapper, wrap
-from rlctl.envs.citylearn import open_district
 
 _TIME_LIMIT = "max_episode_steps"
 
@@ -44,10 +43,8 @@ def _layers(recipe: EnvRecipe, render_mode: str | None, evaluation: bool) -> _La
     reference, args = recipe.env, dict(recipe.args)
     if not isinstance(reference, str):
         return _from_factory(reference, recipe.name, args, render_mode), recipe.wrappers
-    if recipe.citylearn_path:
-        if render_mode:
-            raise InputError("CityLearn draws no pictures, so it has no video and no window.")
-        return open_district(recipe.citylearn_path, args, evaluation), recipe.wrappers
+    if recipe.data_set:
+        return recipe.data_set.build(render_mode, evaluation), recipe.wrappers
     if reference.startswith(UNNAMED):
         raise InputError(
             f"This run's environment came from {reference}, which cannot be imported again. "

@@ -78,7 +78,7 @@ def _open(
 
         options |= {"num_envs": num_envs, "metadata": env.metadata}
         kind = TeamCopies if isinstance(env, Team) else Copies
-        scenario = env.scenario if isinstance(env, Team) else None
+        scenario = env.env.unwrapped if recipe.data_set else None
         repeats = bool(scenario and scenario.repeats)
         if workers:
             on_failure.pop_all().close()
@@ -101,7 +101,7 @@ def _make(
     recipe: EnvRecipe, render_mode: str | None, seed: int, evaluation: bool, index: int
 ) -> Any:
     with recipe.untrusted.barred():
-        if isinstance(recipe.env, str) and names_code(recipe.env) and not recipe.citylearn_path:
+        if isinstance(recipe.env, str) and names_code(recipe.env) and not recipe.data_set:
             # A module runs only once, so what it draws must not shift what the constructor draws.
             seed_global_random(episode_seed(seed, index, -4, evaluation))
             load_module(recipe.env, "environment")

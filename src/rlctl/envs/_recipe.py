@@ -12,14 +12,16 @@ from rlctl._trust import Untrusted
 from rlctl._user_code import UNNAMED, absolute, looks_loadable, name_of, names_code
 from rlctl.envs._registry import family_of, find_spec
 from rlctl.envs._wrappers import split_wrapper
-from rlctl.envs.citylearn import schema_code
+from rlctl.envs.citylearn import DataSet
 
-CITYLEARN = "citylearn:"
+# Families whose environment is built from a folder, and named as FAMILY:PATH. Each may have
+# baselines and a plot, and its environment figures of its own.
+DATA_SETS = {"citylearn": DataSet}
 
 
 @dataclass(frozen=True)
 class EnvRecipe:
-    """`env` is a Gymnasium id, `file.py:Name`, `module:Name`, `citylearn:PATH` or a factory."""
+    """How to build an environment: from an id, `file.py:Name`, `FAMILY:PATH` or a function."""
 
     env: str | Callable[..., Any]
     args: Mapping[str, Any] = field(default_factory=dict)
@@ -44,8 +46,8 @@ class EnvRecipe:
         """What a run folder records. It is valid from any working directory."""
         if not isinstance(self.env, str):
             return name_of(self.env)
-        if self.env.startswith(CITYLEARN):
-            return f"{CITYLEARN}{self.citylearn_path}"
+        if self.data_set:
+            return f"{self.family}:{self.data_set.path}"
         if self._is_id and not re.search(r"-v\d+$", self.env):
             return find_spec(self.env).id
         return absolute(self.env)
@@ -53,18 +55,16 @@ class EnvRecipe:
     @property
     def family(self) -> str:
         """The key of this environment's presets. No code of the user's is imported for it."""
-        if self.citylearn_path:
-            return "citylearn"
+        if self.data_set:
+            return str(self.env).partition(":")[0]
         return family_of(find_spec(str(self.env))) if self._is_id else self.name
 
     @property
     def code(self) -> list[str]:
         """All that building this would run, beyond rlctl and a registered environment."""
-        found = []
-        if not (self.citylearn_path or self._is_id or self.name.startswith(UNNAMED)):
+        found = self.data_set.code() if self.data_set else []
+        if not (self.data_set or self._is_id or self.name.startswith(UNNAMED)):
             found.append(self.name)
-        if self.citylearn_path:
-            found += schema_code(self.citylearn_path)
         found += _loadable(self.args)
         for entry in self.wrappers:
             wrapper, arguments = split_wrapper(entry)
@@ -74,10 +74,10 @@ class EnvRecipe:
         return list(dict.fromkeys(found))
 
     @property
-    def citylearn_path(self) -> Path | None:
-        if isinstance(self.env, str) and self.env.startswith(CITYLEARN):
-            return Path(self.env.removeprefix(CITYLEARN)).expanduser().resolve()
-        return None
+    def data_set(self) -> DataSet | None:
+        family, colon, path = self.env.partition(":") if isinstance(self.env, str) else ("", "", "")
+        kind = DATA_SETS.get(family) if colon else None
+        return kind(Path(path).expanduser().resolve(), self.args) if kind else None
 
     @property
     def _is_id(self) -> bool:

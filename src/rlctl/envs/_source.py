@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
+from operator import methodcaller
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -72,13 +73,11 @@ class Step:
         """Those rows of a step that has every environment."""
         if len(rows) == len(self.rows):
             return self
-
-        def take(array: Any) -> Any:
-            return array.take(rows, 0)
-
-        parts = (self.obs, self.reward, self.terminated, self.truncated, self.next_obs)
-        taken = map_leaves(take, (*parts, self.mask, self.next_mask), np.ndarray)
-        return Step(np.asarray(rows), *taken, first=self.first, last=self.last)  # type: ignore[misc]
+        take = methodcaller("take", rows := np.asarray(rows), 0)
+        seen = (self.obs, self.next_obs, self.mask, self.next_mask)
+        obs, next_obs, mask, next_mask = (map_leaves(take, part, np.ndarray) for part in seen)
+        reward, ended, cut = take(self.reward), take(self.terminated), take(self.truncated)
+        return Step(rows, obs, reward, ended, cut, next_obs, mask, next_mask, self.first, self.last)
 
 
 class Masks:
@@ -200,7 +199,7 @@ class Source(ABC):
         self.steps = 0  # over all the environments
         self.finished: list[Episode] = []
         self.deterministic = False
-        self.scenario: Any = None  # the first environment, if it has figures of its own
+        self.scenario: Any = None  # a data set's first environment, which has a `report`
         self.render_fps = float(metadata.get("render_fps") or 30)
         self.borrowed = ExitStack()
         self._seed, self._evaluation, self._delays = seed, evaluation, delay_reward

@@ -9,7 +9,6 @@ from rlctl._errors import InputError
 from rlctl._values import MASK_KEY, BadValueError
 from rlctl.envs._copies import Copies
 from rlctl.envs._source import Episode, Seat, Step, has_mask, split_start
-from rlctl.envs.citylearn import District
 
 Arrivals = dict[str, tuple[Any, Any]]
 
@@ -27,8 +26,6 @@ class Team:
             name for name, agent in self._ids.items() if holds_mask(env.observation_space(agent))
         }
         self._last_obs: dict[str, Any] = {}
-        inner = getattr(env, "unwrapped", None)
-        self.scenario = inner if isinstance(inner, District) else None
 
     def seats(self, start: Arrivals) -> dict[str, Seat]:
         masks = {name: has_mask(info) for name, (_, info) in start.items()}

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from gymnasium import Wrapper
+from gymnasium.spaces import Discrete
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 
 from rlctl import _values
@@ -50,6 +51,8 @@ class Vector(Source):
         self._track = self._tracks[""]
         self._read_obs = _values.reader(seat.observation_space, "the observation", (count,))
         self._read_actions = _values.reader(seat.action_space, "the action", (count,))
+        if isinstance(seat.action_space, Discrete):  # `_put` takes none that is out of range
+            self._read_actions = np.copy
         self._set_obs = _values.setter(seat.observation_space, self._track.step.next_obs)
         # A part that does not play gets its last action again, or else this legal one.
         self._actions = _values.stack(seat.action_space, [_any_of(seat.action_space)] * count)

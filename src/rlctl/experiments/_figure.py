@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rlctl._errors import InputError, import_optional
+from rlctl._writing import drafts_for, writing
 from rlctl.experiments._curves import Panel, read_panels, styles, tick_text
-from rlctl.runs._writing import staged, writing
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -40,7 +40,7 @@ def plot(
     import_optional("matplotlib", "A plot as a picture", '"rlctl[plot]"')
     figure = _draw(read_panels([runs] if isinstance(runs, str | os.PathLike) else runs, x, y))
     if path:
-        with writing(path), staged([path]) as (draft,):
+        with writing(path), drafts_for([path]) as (draft,):
             figure.savefig(draft, format=path.suffix[1:].lower(), dpi=150)
     return figure
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from rlctl._errors import InputError
+from rlctl._writing import write_atomically
 from rlctl.experiments._design import Design, env_folder
 from rlctl.experiments._former import without_code
 from rlctl.experiments._job import Job
@@ -18,7 +19,6 @@ from rlctl.experiments._labels import fingerprint, folder_name, safe_name, value
 from rlctl.experiments._ranking import Candidate, Standing
 from rlctl.experiments._space import with_point
 from rlctl.runs._folder import RunFolder
-from rlctl.runs._writing import write_atomically
 from rlctl.settings._config import Config, resolve
 from rlctl.settings._config_text import config_text, settings_text
 

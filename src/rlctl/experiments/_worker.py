@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, Any
 from rlctl._children import as_worker
 from rlctl._errors import InputError, RlctlWarning, RunError
 from rlctl._signals import unwinding
+from rlctl._writing import write_atomically
 from rlctl.experiments._job import LOG_FILE, RESULT_FILE, Job, Result, result_bytes
-from rlctl.runs._writing import write_atomically
 
 if TYPE_CHECKING:
     from rlctl.training._timers import Progress

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from rlctl._declaring import Added, Changed, leave_taken_names, setting, share_of_steps
-from rlctl.networks._layers import ACTIVATIONS
+from rlctl.networks._network import ACTIVATIONS
 
 
 @dataclass(frozen=True)

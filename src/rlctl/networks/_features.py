@@ -18,7 +18,7 @@ _MOST_PLANES = 16
 
 
 class OneHot(nn.Module):
-    """For Discrete and MultiDiscrete."""
+    """Turns a Discrete or MultiDiscrete part into a flag for each choice."""
 
     sources: Tensor
     values: Tensor
@@ -39,7 +39,7 @@ class OneHot(nn.Module):
 
 
 class Flat(nn.Module):
-    """For Box and MultiBinary."""
+    """Turns a Box or MultiBinary part into a vector, which may be normalised."""
 
     mean: Tensor
     inverse_std: Tensor
@@ -66,7 +66,7 @@ class Flat(nn.Module):
 
 
 class Codes(nn.Module):
-    """For a grid of small whole numbers: a plane of flags for each but the lowest.
+    """Turns a grid of small whole numbers into a plane of flags for each but the lowest.
 
     One more plane has their size, which orders counts, and tells apart any above `high`.
     """
@@ -139,7 +139,7 @@ def _part(
 
 
 class Features(nn.Module):
-    """A lone image keeps its shape. Anything else becomes one vector, images in it included."""
+    """Turns a batch of observations into one vector each. Only a lone image keeps its shape."""
 
     def __init__(
         self,

@@ -13,8 +13,8 @@ from typing import Any
 import safetensors.torch
 
 from rlctl._errors import InputError
+from rlctl._writing import write_atomically, writing
 from rlctl.runs._encoding import Decoder, Encoder
-from rlctl.runs._writing import write_atomically, writing
 
 FORMAT = 2
 MANIFEST = "checkpoint.json"

@@ -15,12 +15,12 @@ from pathlib import Path
 from typing import Any
 
 from rlctl._errors import InputError, suggest
+from rlctl._writing import write_atomically, writing
 from rlctl.buffers._spaces import space_from_json, space_to_json
 from rlctl.envs import Seat
 from rlctl.networks._treatments import restored
 from rlctl.runs._checkpoint import has_checkpoint
 from rlctl.runs._lock import locked
-from rlctl.runs._writing import write_atomically, writing
 
 FORMAT = 1
 CHECKPOINTS = ("best", "last")

@@ -11,7 +11,7 @@ from rlctl.envs import Seat
 from rlctl.learning._observing import features_for
 from rlctl.learning._roster import Roster
 from rlctl.learning._state import BUFFERS
-from rlctl.networks._layers import count_weights
+from rlctl.networks._network import count_weights
 
 # A weight has a gradient, two moments and a target, and recording copies them. A unit's value is
 # kept for several passes. Both counts are on the low side, so that nothing that fits is refused.

@@ -67,6 +67,12 @@ class Config:
         run = self.run
         return EnvRecipe(run.env, run.env_args, run.wrappers, run.delay_reward, self.untrusted)
 
+    def recipe_for(self, episodes: int) -> EnvRecipe:
+        """For evaluation. A vector that is told its size needs no more parts than episodes."""
+        recipe, count = self.recipe, self.run.num_envs
+        fewer = {"num_envs": episodes} if recipe.args.get("num_envs") == count > episodes else {}
+        return dataclasses.replace(recipe, args={**recipe.args, **fewer})
+
     @property
     def agent_name(self) -> str:
         return name_of(self.run.agent)

@@ -31,10 +31,12 @@ _PARTS_OF_BEST = ("format", "step", "return_mean", "agents", "samples")
 
 
 class _StoppedError(Exception):
-    pass
+    """Ends an evaluation once the run is asked to stop."""
 
 
 class Evaluator(Tracker):
+    """Scores the policy from time to time, and saves the best one so far."""
+
     def __init__(
         self, config: Config, folder: RunFolder, roster: Roster, metrics: Metrics, samples: Samples
     ) -> None:
@@ -115,7 +117,7 @@ class Evaluator(Tracker):
         # A new environment each time: some carry state past a reset, which no checkpoint holds.
         with (
             torch_state(run.seed, run.threads, self._device),
-            open_source(self._config.recipe, seed=seed, evaluation=True) as source,
+            open_source(self._config.recipe_for(episodes), seed=seed, evaluation=True) as source,
         ):
             return play(
                 source,

@@ -18,8 +18,6 @@ from rlctl.deploy._player import Player
 from rlctl.deploy._policy_files import file_players
 from rlctl.envs import open_source
 from rlctl.runs._seats import require_same_seats
-from rlctl.training._baselines import cached_baselines
-from rlctl.training._load_plot import load_plot
 from rlctl.training._playing import Evaluation, play
 from rlctl.training._process import torch_state
 from rlctl.training._rendering import drawing, recording
@@ -85,22 +83,28 @@ def evaluate(
             needs_env=True,
             needs_weights=policy is None,
         )
-        recipe, seats = trained.config.recipe, trained.folder.seats
+        recipe, seats = (
+            trained.config.recipe_for(1 if mode else episodes or _EPISODES),
+            trained.folder.seats,
+        )
         if policy is None:
             players, step = trained.players(sample), trained.step
         else:
             players, step = file_players(policy, trained.roster, seats)
         _give_command(players, desired_return, horizon)
 
-        draw = None if plot is None else stack.enter_context(load_plot(_path(plot), recipe, week))
+        data, draw = recipe.data_set, None
+        if plot is not None:
+            if not data:
+                raise InputError(f"Only CityLearn has a load to plot, and this is {recipe.name}.")
+            draw = stack.enter_context(data.plot(_path(plot), week))
         stack.enter_context(drawing(mode))
         source = stack.enter_context(
             open_source(recipe, seed=fresh_seed(seed), evaluation=True, render_mode=mode)
         )
         require_same_seats(seats, source.seats)
         film = None if video is None else stack.enter_context(recording(_path(video), source))
-        compared = recipe.citylearn_path is not None and (baselines or draw is not None)
-        others = cached_baselines(recipe, tell) if compared else []
+        others = data.baselines(tell) if data and (baselines or draw) else []
 
         count = episodes or (1 if mode or source.deterministic else _EPISODES)
 
@@ -120,7 +124,7 @@ def evaluate(
             watched=bool(mode),
         )
         if draw:
-            draw(trained.config.agent_name, source.scenario.simulation.load(), others)
+            draw(trained.config.agent_name, source.scenario, others)
     return dataclasses.replace(evaluation, baselines=others)
 
 

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlctl._errors import InputError, RunError, pip_install
+from rlctl._writing import drafts_for
 from rlctl.envs import Source
-from rlctl.runs._writing import staged
 from rlctl.training._video import ENCODERS, INSTALL
 
 
@@ -52,7 +52,7 @@ def recording(path: Path, source: Source) -> Iterator[Callable[[], None]]:
     if encoder is None:
         raise InputError(f"A video's name must end in {' or '.join(ENCODERS)}, unlike {path}.")
     first = _picture(source.render())
-    with staged([path]) as (draft,), encoder(draft, first.shape, source.render_fps) as add:
+    with drafts_for([path]) as (draft,), encoder(draft, first.shape, source.render_fps) as add:
 
         def film() -> None:
             frame = _picture(source.render())

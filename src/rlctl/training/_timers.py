@@ -21,12 +21,13 @@ class _Glances:
     def __init__(self) -> None:
         self._gap, self._time = 1, time.perf_counter()
 
-    def next(self, step: int) -> int:
+    def next(self, loop: Loop) -> int:
         now = time.perf_counter()
         fitting = self._gap * _GLANCE_SECONDS / max(now - self._time, 1e-9)
         # Steps become far slower once learning starts, so the gap must not grow without limit.
-        self._gap, self._time = max(1, int(min(fitting, 2 * self._gap, 200))), now
-        return step + self._gap
+        rows = loop.source.num_envs
+        self._gap, self._time = max(rows, int(min(fitting, 2 * self._gap, 200 + 16 * rows))), now
+        return loop.step + self._gap
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ class Reporter(Tracker):
         self._episodes += len(episodes)
 
     def run(self, loop: Loop) -> None:
-        self.due = min(self._glances.next(loop.step), max(self._evaluator.due, loop.step + 1))
+        self.due = min(self._glances.next(loop), max(self._evaluator.due, loop.step + 1))
         if self.listener:
             evaluator, engine = self._evaluator, loop.roster.engine
             recent = sum(self._recent) / len(self._recent) if self._recent else None
@@ -100,4 +101,4 @@ class Saver(Tracker):
             # The next save is paid for in advance, so that the share holds wherever the run ends.
             affordable = self._began + _TIME_FOR_EACH_SAVE * (self._spent + cost)
             self._save_at = max(start + _LEAST_SECONDS_BETWEEN_SAVES, affordable)
-        self.due = self._glances.next(loop.step)
+        self.due = self._glances.next(loop)

@@ -1,12 +1,11 @@
-"""Writing a run's files and the user's: atomically, with a message where that fails."""
+"""Writing files so that they appear whole or not at all, with a message where that fails."""
 
 import os
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from rlctl._atomic import replacing
 from rlctl._errors import InputError, RunError
 
 
@@ -22,6 +21,22 @@ def writing(path: Path) -> Iterator[None]:
         raise cannot_write(path, error) from None
 
 
+@contextmanager
+def replacing(drafts: Mapping[Path, Path]) -> Iterator[None]:
+    """The block writes each draft. If it succeeds, each then takes the place of its target."""
+    try:
+        yield
+        for draft in drafts:
+            with draft.open("r+b") as file:
+                os.fsync(file.fileno())
+        for draft, target in drafts.items():
+            os.replace(draft, target)
+    finally:
+        for draft in drafts:
+            with suppress(OSError):
+                draft.unlink()
+
+
 def write_atomically(path: Path, content: bytes) -> None:
     """For rlctl's own files. What a kill leaves behind is overwritten by the next write."""
     partial = path.with_name(f".{path.name}.partial")
@@ -30,7 +45,7 @@ def write_atomically(path: Path, content: bytes) -> None:
 
 
 @contextmanager
-def staged(paths: Sequence[Path]) -> Iterator[list[Path]]:
+def drafts_for(paths: Sequence[Path]) -> Iterator[list[Path]]:
     """For files that the user names: empty drafts, which replace them if the block succeeds."""
     targets = [Path(os.path.realpath(path)) for path in paths]
     with ExitStack() as cleanup:

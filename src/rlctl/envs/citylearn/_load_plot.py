@@ -1,7 +1,7 @@
 """A week of a district's load, under the trained team and under each baseline."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -9,33 +9,34 @@ from typing import Any
 import numpy as np
 
 from rlctl._errors import InputError, import_optional
-from rlctl.envs import EnvRecipe, Outcome
-from rlctl.envs.citylearn import open_district
+from rlctl._writing import drafts_for
+from rlctl.envs.citylearn._baselines import Outcome
+from rlctl.envs.citylearn._district import District, open_district
 from rlctl.envs.citylearn._schema import read_schema
-from rlctl.runs._writing import staged
 
 _SUFFIXES = (".png", ".svg", ".pdf")
 
-Draw = Callable[[str, Sequence[float], Sequence[Outcome]], None]
+Draw = Callable[[str, District, Sequence[Outcome]], None]
 
 
 @contextmanager
-def load_plot(path: Path, recipe: EnvRecipe, week: int | None) -> Iterator[Draw]:
+def load_plot(
+    path: Path, folder: Path, args: Mapping[str, Any], week: int | None
+) -> Iterator[Draw]:
     """Refuses what it can before any episode is played, and gives the function that draws."""
-    if recipe.citylearn_path is None:
-        raise InputError(f"Only CityLearn has a load to plot, and this is {recipe.name}.")
     if path.suffix.lower() not in _SUFFIXES:
         raise InputError(f"A plot's name must end in .png, .svg or .pdf, unlike {path}.")
     import_optional("matplotlib", "A plot", '"rlctl[plot]"')
-    hours = (read_schema(recipe.citylearn_path).get("seconds_per_time_step") or 3600) / 3600
+    hours = (read_schema(folder).get("seconds_per_time_step") or 3600) / 3600
     if week:
-        district = open_district(recipe.citylearn_path, recipe.args)
+        district = open_district(folder, args)
         ((first, last),) = district.simulation.env.episode_time_steps
         district.close()
         _week_of(last - first, week, hours)
-    with staged([path]) as (draft,):
+    with drafts_for([path]) as (draft,):
 
-        def draw(agent: str, load: Sequence[float], baselines: Sequence[Outcome]) -> None:
+        def draw(agent: str, played: District, baselines: Sequence[Outcome]) -> None:
+            load = played.simulation.load()
             load_figure(agent, load, baselines, week, hours).savefig(draft, dpi=150)
 
         yield draw
