@@ -94,7 +94,7 @@ def noise_for(name, observation_space=None):
     return Noise(observation_space or spaces.Box(-1, 1, (4,)), actions)
 
 
-def agent_for(name, env, **settings):
+def agent_for(name, env, /, **settings):
     """Small, and quick to start learning."""
     start = {"warmup_episodes": 2, "round_episodes": 1, "updates": 3}
     if name != "udrl":

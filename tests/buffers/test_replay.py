@@ -225,3 +225,17 @@ def test_spaces_and_extras_that_cannot_be_stored_are_refused():
 def test_an_empty_buffer_cannot_be_sampled():
     with pytest.raises(ValueError, match="empty"):
         make().sample(1)
+
+
+def test_rows_go_to_the_environments_that_env_lists():
+    buffer = ReplayBuffer(9, Discrete(99), Discrete(2), 2, 1, num_envs=3, seed=0)
+    for rows, obs in ([[0, 2], [10, 30]], [[2, 1], [31, 20]], [[], []]):
+        obs, no = np.array(obs, int), np.zeros(len(rows), bool)
+        buffer.add(obs, obs * 0, obs / 1, obs + 1, no, no, env=np.array(rows, int))
+    batch = buffer.sample(4, replace=False)
+    found = sorted(zip(batch.obs, batch.reward, batch.next_obs, strict=True))
+    assert found == [(10, 10, 11), (20, 20, 21), (30, 61, 32), (31, 31, 32)]
+    for wrong in (3, -1):
+        with pytest.raises(ValueError, match="env is out of range"):
+            buffer.add([1, 1], [0, 0], [0, 0], [2, 2], [0, 0], [0, 0], env=np.array([0, wrong]))
+    assert len(buffer) == 4

@@ -51,7 +51,7 @@ def atari_layers(
 
 
 def corrections_since(state: Mapping[str, Any], recipe: EnvRecipe) -> list[str]:
-    """What is played otherwise than when a world's `state` was saved. `recipe` has been built."""
+    """What is played otherwise than when a source's `state` was saved. `recipe` has been built."""
     spec = gymnasium.registry.get(recipe.name.rpartition(":")[2])
     if state.get("version") != 1 or spec is None or family_of(spec) != "atari":
         return []

@@ -98,7 +98,7 @@ def _make(spec: EnvSpec, args: dict[str, Any], installed: bool) -> Any:
             raise InputError(f"{spec.id} is registered only as a vector environment.")
         if args.get("render_mode") and not accepts(creator, "render_mode"):
             raise InputError(f"{spec.id} cannot be drawn: it takes no render_mode.")
-        # The world checks every value and resets in order, for less than these wrappers cost.
+        # The source checks every value and resets in order, for less than these wrappers cost.
         bare = dataclasses.replace(spec, order_enforce=False, disable_env_checker=True)
         return gymnasium.make(bare, limit, **fitted(creator, spec.kwargs | args, spec.id))
     except InputError:
