@@ -10,9 +10,8 @@ from pathlib import Path
 
 from manual import markdown_table, publish
 
-from rlctl.bench._ground import groups
 from rlctl.bench._score_tables import group_rows, preset_rows, task_rows
-from rlctl.bench._scores import benchmark_scores
+from rlctl.bench._scores import benchmark_scores, groups
 from rlctl.bench._suites import chosen_rows, installed_rows
 
 

@@ -8,8 +8,8 @@ from typing import Annotated, Any
 import typer
 
 from rlctl_cli._command import Command, Group
-from rlctl_cli._options import Json, Settings, given_settings
-from rlctl_cli._output import err, number, print_json
+from rlctl_cli._options import Json, Settings, given_settings, option
+from rlctl_cli._output import note, number, print_json
 
 app = typer.Typer(cls=Group, help="Measure rlctl on this machine.", no_args_is_help=True)
 
@@ -18,21 +18,15 @@ app = typer.Typer(cls=Group, help="Measure rlctl on this machine.", no_args_is_h
 def buffers(
     capacity: Annotated[
         list[int] | None,
-        typer.Option(
-            metavar="N", help="Transitions in a buffer. Repeatable.", show_default="10000, 1000000"
-        ),
+        option("N", "Transitions in a buffer. Repeatable.", show_default="10000, 1000000"),
     ] = None,
     batch_size: Annotated[
         list[int] | None,
-        typer.Option(
-            metavar="N", help="Transitions in a sample. Repeatable.", show_default="32, 256, 2048"
-        ),
+        option("N", "Transitions in a sample. Repeatable.", show_default="32, 256, 2048"),
     ] = None,
     peers: Annotated[
         bool,
-        typer.Option(
-            help="Also time cpprb, Stable-Baselines3, Tianshou and TorchRL, if installed."
-        ),
+        option("", "Also time cpprb, Stable-Baselines3, Tianshou and TorchRL, if installed."),
     ] = True,
     as_json: Json = False,
 ) -> None:
@@ -47,52 +41,35 @@ def buffers(
         return print_json(dataclasses.asdict(report))
     _print_table("Microseconds a call", timing_rows(report))
     _print_table("Bytes for each transition", memory_rows(report))
-    _print_setup(report.machine, report.versions, report.notes)
+    _print_setup(report)
 
 
 @app.command(cls=Command)
 def speed(
     case: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME", help="Such as dqn-small. Repeatable.", show_default="all"),
+        list[str] | None, option("NAME", "Such as dqn-small. Repeatable.", show_default="all")
     ] = None,
     contender: Annotated[
         list[str] | None,
-        typer.Option(
-            metavar="NAME",
-            help="rlctl, eager, sb3 or sbx. Repeatable.",
-            show_default="all installed",
-        ),
+        option("NAME", "rlctl, eager, sb3 or sbx. Repeatable.", show_default="all installed"),
     ] = None,
-    repeats: Annotated[
-        int, typer.Option(min=1, metavar="N", help="Runs of each, interleaved.")
-    ] = 3,
-    device: Annotated[str, typer.Option(metavar="cpu|cuda", help="For rlctl and sb3.")] = "cpu",
-    citylearn: Annotated[
-        str | None, typer.Option(metavar="PATH", help="The data set for five-buildings.")
-    ] = None,
-    steps: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Shorten each case to this.")
-    ] = None,
+    repeats: Annotated[int, option("N", "Runs of each, interleaved.", min=1)] = 3,
+    device: Annotated[str, option("cpu|cuda", "For rlctl and sb3.")] = "cpu",
+    citylearn: Annotated[str | None, option("PATH", "The data set for five-buildings.")] = None,
+    steps: Annotated[int | None, option("N", "Shorten each case to this.", min=1)] = None,
     as_json: Json = False,
 ) -> None:
     """Time whole training runs beside Stable-Baselines3 and SBX. The peers make it slow."""
     from rlctl.bench._speed import benchmark_speed
     from rlctl.bench._speed_tables import profile_rows, timing_rows
 
-    options: dict[str, Any] = {
-        "repeats": repeats,
-        "device": device,
-        "citylearn": citylearn,
-        "steps": steps,
-    }
-    report = benchmark_speed(case or (), contender or (), **options, on_stage=_note)
+    report = benchmark_speed(case or (), contender or (), repeats, device, citylearn, steps, _note)
     if as_json:
         return print_json(dataclasses.asdict(report))
     _print_table("Training, by median", timing_rows(report))
     if len(profile := profile_rows(report)) > 1:
         _print_table("Where rlctl's time goes", profile)
-    _print_setup(report.machine, report.versions, report.notes)
+    _print_setup(report)
 
 
 @app.command(cls=Command)
@@ -106,30 +83,26 @@ def scores(
         ),
     ] = None,
     agent: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME", help="Only this agent's rows. Repeatable."),
+        list[str] | None, option("NAME", "Only this agent's rows. Repeatable.")
     ] = None,
     assignments: Settings = None,
     seeds: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="For each row.", show_default="the row's")
+        int | None, option("N", "For each row.", min=1, show_default="the row's")
     ] = None,
     first_seed: Annotated[
-        int | None,
-        typer.Option(min=0, metavar="N", help="Tune on those above 100.", show_default="the row's"),
+        int | None, option("N", "Tune on those above 100.", min=0, show_default="the row's")
     ] = None,
     workers: Annotated[
-        int | None,
-        typer.Option(min=1, metavar="N", help="Runs at once.", show_default="one for each core"),
+        int | None, option("N", "Runs at once.", min=1, show_default="one for each core")
     ] = None,
     out: Annotated[
-        Path | None,
-        typer.Option(metavar="FOLDER", help="Keep the runs here, and go on with those that are."),
+        Path | None, option("FOLDER", "Keep the runs here, and go on with those that are.")
     ] = None,
     as_json: Json = False,
 ) -> None:
     """Train a suite on several seeds: presets beside published scores, or the general defaults."""
-    from rlctl.bench._ground import groups
-    from rlctl.bench._scores import benchmark_scores
+    from rlctl.bench._score_tables import score_tables
+    from rlctl.bench._scores import benchmark_scores, groups
     from rlctl.bench._suites import chosen_rows, installed_rows
 
     names, settings = names or ["quick"], given_settings(assignments)
@@ -146,48 +119,29 @@ def scores(
                 _note(f"[{len(told)}/{len(statuses)}] {run}: {outcome}")
 
     with tempfile.TemporaryDirectory() as scratch:
-        found = benchmark_scores(
-            rows,
-            out or Path(scratch),
-            settings=settings,
-            seeds=seeds,
-            first_seed=first_seed,
-            workers=workers,
-            progress=tell,
-        )
+        folder = out or Path(scratch)
+        found = benchmark_scores(rows, folder, settings, seeds, first_seed, workers, tell)
     left_out = [name for name in wanted if name not in rows]
     if as_json:
         each = [vars(score) | {"median": score.median, "scaled": score.scaled} for score in found]
         print_json({"scores": each, "groups": list(map(vars, groups(found))), "left_out": left_out})
     else:
-        _print_scores(found)
+        for title, table in score_tables(found):
+            _print_table(title, table)
         if left_out:
             typer.echo(f"Left out, for lack of a package: {', '.join(left_out)}")
     if any(score.errors for score in found):
         raise typer.Exit(1)
 
 
-def _print_scores(scores: list[Any]) -> None:
-    from rlctl.bench._ground import groups
-    from rlctl.bench._score_tables import group_rows, preset_rows, task_rows
-
-    if presets := [score for score in scores if not score.scaled]:
-        _print_table("Mean return of best, over fresh episodes", preset_rows(presets))
-    for title, held_out in ("Tasks for tuning", False), ("Tasks held out of tuning", True):
-        if tasks := [score for score in scores if score.scaled and score.held_out == held_out]:
-            _print_table(title, task_rows(tasks))
-    if summary := groups(scores):
-        _print_table("Interquartile mean: 0 is random, and 1 a good policy", group_rows(summary))
-
-
 def _note(stage: str) -> None:
     """One plain line: a spinner's thread would disturb the timings."""
-    err.print(stage, style="dim", soft_wrap=True)
+    note(stage, style="dim")
 
 
-def _print_setup(machine: str, versions: dict[str, str], notes: list[str]) -> None:
-    named = [f"{name} {version}" for name, version in versions.items()]
-    for line in ", ".join([machine, *named]), *notes:
+def _print_setup(report: Any) -> None:
+    named = [f"{name} {version}" for name, version in report.versions.items()]
+    for line in ", ".join([report.machine, *named]), *report.notes:
         typer.echo(line)
 
 

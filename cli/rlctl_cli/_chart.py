@@ -1,7 +1,7 @@
 """Learning curves in characters."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import plotext
@@ -17,20 +17,19 @@ _MARKS = "*o+x#@%="
 _TO_ASCII = str.maketrans("│┤└─┬·", "|++-+.")
 
 
-def chart(panel: Panel, numbers: Sequence[int], console: Console) -> Iterator[Text]:
+def chart(panel: Panel, console: Console) -> Iterator[Text]:
     """Lines are fine dots where colour can tell them apart, and a mark each where it cannot."""
     ascii_only = console.options.ascii_only
     has_colour = console.color_system is not None and not console.no_color
     dots = not ascii_only and (has_colour or len(panel.curves) == 1)
     figure = _axes(panel, min(console.width, MAX_WIDTH))
-    drawn = list(zip(panel.curves, numbers, strict=True))
-    for curve, number in reversed(drawn):
+    for curve in reversed(panel.curves):
         if (curve.low < curve.high).any():
-            shade = plotext.marker("·", plotext.pixel(_COLOURS[number], style="dim"))
+            shade = plotext.marker("·", plotext.pixel(_COLOURS[curve.style], style="dim"))
             low, high = (figure.signal(curve.x, y, marker=shade) for y in (curve.low, curve.high))
             figure.draw(high.fill(low).lines().density("full"))
-    for curve, number in reversed(drawn):
-        mark = plotext.marker("braille" if dots else _MARKS[number], _COLOURS[number])
+    for curve in reversed(panel.curves):
+        mark = plotext.marker("braille" if dots else _MARKS[curve.style], _COLOURS[curve.style])
         figure.draw(figure.signal(curve.x, curve.y, marker=mark).lines())
     picture = figure.build().string().translate(_TO_ASCII if ascii_only else {})
 
@@ -39,9 +38,10 @@ def chart(panel: Panel, numbers: Sequence[int], console: Console) -> Iterator[Te
     for line in Text.from_ansi(picture).split():
         line.rstrip()
         yield line
-    for curve, number in drawn:
-        style = "" if _COLOURS[number] is None else f"color({_COLOURS[number]})"
-        yield Text.assemble("  ", ("━━" if dots else _MARKS[number] * 2, style), " ", curve.caption)
+    for curve in panel.curves:
+        colour, key = _COLOURS[curve.style], "━━" if dots else _MARKS[curve.style] * 2
+        style = "" if colour is None else f"color({colour})"
+        yield Text.assemble("  ", (key, style), " ", curve.caption)
 
 
 def _axes(panel: Panel, width: int) -> Any:

@@ -3,20 +3,12 @@
 import sys
 from typing import Annotated
 
-import typer
-
-from rlctl_cli import _completion as complete
 from rlctl_cli import _options as options
 from rlctl_cli._output import slow_imports, stdout_reserved
 
 
 def config(
-    agent: Annotated[
-        str,
-        typer.Argument(
-            metavar="AGENT", help="`rlctl list` names them.", autocompletion=complete.agents
-        ),
-    ],
+    agent: Annotated[str, options.agent_argument()],
     env: options.Env = None,
     settings: options.Settings = None,
 ) -> None:

@@ -8,29 +8,16 @@ from typing import TYPE_CHECKING
 
 from rich.live import Live
 from rich.progress_bar import ProgressBar
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
-from rlctl_cli._output import err, number
+from rlctl_cli._output import duration, err, note, number
 
 if TYPE_CHECKING:
     from rlctl.training._timers import Progress
 
 _WIDEST_CURVE, _BESIDE_THE_CURVE = 36, 44
 _SECONDS_BETWEEN_FRAMES, _SECONDS_BETWEEN_LINES = 0.15, 10
-
-
-def duration(seconds: float) -> str:
-    if seconds < 60:
-        return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
-    minutes, rest = divmod(round(seconds), 60)
-    return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
-
-
-def curve(values: list[float], ascii_only: bool = False) -> str:
-    levels = "_.-=*#" if ascii_only else "▁▂▃▄▅▆▇█"
-    low, span = min(values), (max(values) - min(values)) or 1
-    return "".join(levels[round((value - low) / span * (len(levels) - 1))] for value in values)
 
 
 class _Panel:
@@ -57,7 +44,10 @@ class _Panel:
         first, values = min(self._returns), list[float]()
         for column in range(first, max(self._returns) + 1):
             values.append(self._returns[column] if column in self._returns else values[-1])
-        return " " * first + curve(values, err.options.ascii_only)
+        levels = "_.-=*#" if err.options.ascii_only else "▁▂▃▄▅▆▇█"
+        low, span = min(values), (max(values) - min(values)) or 1
+        marks = (levels[round((value - low) / span * (len(levels) - 1))] for value in values)
+        return " " * first + "".join(marks)
 
     def _table(self, now: "Progress") -> Table:
         then = self._recent[0]
@@ -65,16 +55,13 @@ class _Panel:
         speed = f"{rate:,.0f} steps/s" if rate else ""
         if rate and now.step < now.total:
             speed += f", {duration((now.total - now.step) / rate)} left"
-        table = Table.grid(padding=(0, 2))
-        for style, wraps in (("dim", False), ("", True), ("", False)):
-            table.add_column(style=style, no_wrap=not wraps)
+        columns = Column(style="dim", no_wrap=True), Column(), Column(no_wrap=True)
+        table = Table.grid(*columns, padding=(0, 2))
         bar = ProgressBar(now.total, now.step, width=self._width)
         table.add_row("Steps", bar, f"{now.step:,} of {now.total:,}")
         if now.recent_return is not None:
-            line = Text(self._curve(), "cyan")
-            table.add_row(
-                "Return", line, f"{number(now.recent_return)} ({now.episodes:,} episodes)"
-            )
+            recent = f"{number(now.recent_return)} ({now.episodes:,} episodes)"
+            table.add_row("Return", Text(self._curve(), "cyan"), recent)
         if now.evaluated_return is not None:
             latest = f"{number(now.evaluated_return)} at step {now.evaluated_step:,}"
             table.add_row("Evaluation", latest, f"best {number(now.best_return)}")
@@ -100,12 +87,12 @@ class _Lines:
             parts.append(f"recent return {number(now.recent_return)}")
         if evaluated and now.evaluated_return is not None:
             parts.append(f"evaluation {number(now.evaluated_return)}")
-        err.print(", ".join(parts), soft_wrap=True)
+        note(", ".join(parts))
 
 
 @contextmanager
 def display() -> Iterator[Callable[["Progress"], None]]:
-    if not err.is_terminal or err.is_dumb_terminal:
+    if not err.is_interactive:
         yield _Lines()
         return
     # No thread of its own: that would contend with the loop for the interpreter.

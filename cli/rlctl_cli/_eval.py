@@ -3,19 +3,31 @@
 import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
 from rich.text import Text
 
 from rlctl import InputError
 from rlctl_cli import _options as options
-from rlctl_cli._output import err, number, out, print_json, slow_imports, stdout_reserved
+from rlctl_cli._options import option
+from rlctl_cli._output import (
+    err,
+    number,
+    out,
+    print_fields,
+    print_json,
+    print_table,
+    slow_imports,
+    stdout_reserved,
+)
 
 if TYPE_CHECKING:
     from rlctl.training._playing import Evaluation
 
-_WATCH, _COMMAND, _DISTRICT = "Watching", "Upside-Down RL", "CityLearn"
+_watching = partial(option, rich_help_panel="Watching")
+_udrl = partial(option, rich_help_panel="Upside-Down RL")
+_district = partial(option, rich_help_panel="CityLearn")
 
 _INDICATORS = {
     "cost_total": "Cost",
@@ -28,49 +40,33 @@ _INDICATORS = {
 _DISCOMFORT = "discomfort_proportion"
 
 
-def _option(metavar: str | None, meaning: str, panel: str) -> Any:
-    return typer.Option(metavar=metavar, help=meaning, rich_help_panel=panel)
-
-
 def evaluate(
     run: options.RunFolder,
-    episodes: Annotated[
-        int | None, typer.Option(metavar="N", help="100 unless given, or 1 when watching.")
-    ] = None,
-    seed: Annotated[int, typer.Option(metavar="S", help="Chooses the episodes.")] = 0,
+    episodes: Annotated[int | None, option("N", "100 unless given, or 1 when watching.")] = None,
+    seed: Annotated[int, option("S", "Chooses the episodes.")] = 0,
     checkpoint: options.Checkpoint = "best",
     sample: Annotated[
-        bool, typer.Option("--sample", help="Draw actions from the policy's distribution.")
+        bool, option("", "Draw actions from the policy's distribution.", "--sample")
     ] = False,
-    policy: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Play this exported file instead.")
-    ] = None,
+    policy: Annotated[str | None, option("FILE", "Play this exported file instead.")] = None,
     env: options.Env = None,
     env_args: options.EnvArgs = None,
     settings: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="Such as eval_max_steps=500."),
+        list[str] | None, option("KEY=VALUE", "Such as eval_max_steps=500.", "--set")
     ] = None,
     trust_code: options.TrustCode = False,
     as_json: options.Json = False,
-    video: Annotated[str | None, _option("FILE", "Record to a .gif or .mp4.", _WATCH)] = None,
-    render: Annotated[
-        bool, typer.Option("--render", help="Show a window.", rich_help_panel=_WATCH)
-    ] = False,
-    desired_return: Annotated[
-        float | None, _option("R", "The return to ask for.", _COMMAND)
-    ] = None,
-    horizon: Annotated[float | None, _option("H", "In so many steps.", _COMMAND)] = None,
+    video: Annotated[str | None, _watching("FILE", "Record to a .gif or .mp4.")] = None,
+    render: Annotated[bool, _watching("", "Show a window.", "--render")] = False,
+    desired_return: Annotated[float | None, _udrl("R", "The return to ask for.")] = None,
+    horizon: Annotated[float | None, _udrl("H", "In so many steps.")] = None,
     baselines: Annotated[
-        bool | None,
-        _option(None, "Compare with no control and the best rule. Off with --json.", _DISTRICT),
+        bool | None, _district("", "Compare with no control and the best rule. Off with --json.")
     ] = None,
     plot: Annotated[
-        str | None, _option("FILE", "Draw a week of the load: .png, .svg or .pdf.", _DISTRICT)
+        str | None, _district("FILE", "Draw a week of the load: .png, .svg or .pdf.")
     ] = None,
-    week: Annotated[
-        int | None, _option("N", "That of the highest peak unless given.", _DISTRICT)
-    ] = None,
+    week: Annotated[int | None, _district("N", "That of the highest peak unless given.")] = None,
 ) -> None:
     """Score a run's policy on fresh episodes."""
     changes = options.given_settings(settings, env_args, env=env)
@@ -106,14 +102,14 @@ def evaluate(
     _summarise(result, {"Policy": origin, "Video": video, "Plot": plot})
     if result.agents:
         returns = [[name, number(value)] for name, value in result.agents.items()]
-        _print_table(["Agent", "Return"], [*returns, ["Team (mean)", number(result.return_mean)]])
+        print_table(["Agent", "Return"], [*returns, ["Team (mean)", number(result.return_mean)]])
     if "kpis" in result.details:
         _print_indicators(result)
 
 
 @contextmanager
 def _status() -> Iterator[Callable[[str], None] | None]:
-    if not err.is_terminal or err.is_dumb_terminal:
+    if not err.is_interactive:
         yield None
         return
     with err.status("Opening the run", refresh_per_second=4) as status:
@@ -133,11 +129,11 @@ def _as_json(result: "Evaluation") -> dict[str, Any]:
 
 
 def _summarise(result: "Evaluation", more: dict[str, str | None]) -> None:
-    rows: dict[str, Text | str | None] = {}
+    rows: dict[str, Any] = {}
     mean = (number(result.return_mean), "bold green")
     length = f"{result.length_mean:,.1f}".removesuffix(".0") + " steps"
     if interval := result.return_interval:
-        low, high = (number(bound) for bound in interval)
+        low, high = map(number, interval)
         extremes = f"from {number(min(result.returns))} to {number(max(result.returns))}"
         rows["Return"] = Text.assemble(mean, f" on average over {result.episodes:,} episodes")
         rows["Interval"] = f"{low} to {high} (95% confidence in the mean)"
@@ -147,16 +143,14 @@ def _summarise(result: "Evaluation", more: dict[str, str | None]) -> None:
         rows["Return"] = Text.assemble(mean, f" in one episode of {length}")
     if result.cut_off:
         rows["Cut off"] = f"{result.cut_off:,} of {result.episodes:,}, at eval_max_steps"
-    for label, text in (rows | more).items():
-        if text is not None:
-            out.print(Text.assemble((f"{label:<10}", "dim"), text), soft_wrap=True)
+    print_fields(rows | more)
     if result.command:
         desired, horizon = result.command
         compared = [
             ["Return", number(desired), number(result.return_mean)],
             ["Steps", number(horizon), number(result.length_mean)],
         ]
-        _print_table(["", "Asked", "Achieved"], compared)
+        print_table(["", "Asked", "Achieved"], compared)
 
 
 def _print_indicators(result: "Evaluation") -> None:
@@ -171,17 +165,5 @@ def _print_indicators(result: "Evaluation") -> None:
         [label, *(f"{kpis[key]:.3f}" if key in kpis else "" for kpis in columns.values())]
         for key, label in shown.items()
     ]
-    _print_table(["District", *columns], rows)
+    print_table(["District", *columns], rows)
     out.print(note, style="dim")
-
-
-def _print_table(header: list[str], rows: list[list[str]]) -> None:
-    from rich.table import Table
-
-    table = Table(box=None, pad_edge=False, padding=(0, 2))
-    for index, name in enumerate(header):
-        table.add_column(Text(name), justify="right" if index else "left", overflow="fold")
-    for row in rows:
-        table.add_row(*map(Text, row))
-    out.print()
-    out.print(table)

@@ -1,14 +1,12 @@
 """`rlctl export`."""
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
 
-import typer
 from rich.text import Text
 
-from rlctl_cli import _completion as complete
 from rlctl_cli import _options as options
-from rlctl_cli._output import out, print_json, slow_imports, stdout_reserved
+from rlctl_cli._options import option
+from rlctl_cli._output import out, print_fields, print_json, slow_imports, stdout_reserved
 
 if TYPE_CHECKING:
     from rlctl.deploy._export import ExportedFile
@@ -18,21 +16,19 @@ def export(
     run: options.RunFolder,
     file_format: Annotated[
         str | None,
-        typer.Option(
+        option(
+            "FORMAT",
+            "torchscript, onnx or pt2. Else by FILE's suffix.",
             "--format",
-            metavar="FORMAT",
-            help="torchscript, onnx or pt2. Else by FILE's suffix.",
-            autocompletion=complete.one_of("torchscript", "onnx", "pt2"),
+            offers=("torchscript", "onnx", "pt2"),
         ),
     ] = None,
     checkpoint: options.Checkpoint = "best",
     out_file: Annotated[
-        str | None,
-        typer.Option("--out", metavar="FILE", help="Or a folder. RUN/policy.pt unless given."),
+        str | None, option("FILE", "Or a folder. RUN/policy.pt unless given.", "--out")
     ] = None,
     settings: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="Your code, as network=nets.py:Wide."),
+        list[str] | None, option("KEY=VALUE", "Your code, as network=nets.py:Wide.", "--set")
     ] = None,
     trust_code: options.TrustCode = False,
     as_json: options.Json = False,
@@ -66,16 +62,14 @@ def _summarise(files: list["ExportedFile"]) -> None:
     width = max(len(port.name) for port in ports)
     *takes, gives = [f"{p.name:<{width}}  {p.dtype} {p.shape_text}" for p in ports]
     whose = f"; below, that of {first.description['name']}" if len(files) > 1 else ""
-    rows: dict[str, Sequence[Text | str]] = {
+    rows = {
         "Wrote": wrote,
-        "Checked": [f"loaded again, gives the trained actions on {real} real observations"],
-        "Policy": [f"{first.format}, from step {first.description['step']:,}{whose}"],
+        "Checked": f"loaded again, gives the trained actions on {real} real observations",
+        "Policy": f"{first.format}, from step {first.description['step']:,}{whose}",
         "Takes": takes,
-        "Gives": [gives],
+        "Gives": gives,
     }
     if (frames := first.description["frame_stack"]) > 1:
-        rows["Frames"] = [f"the last {frames}, oldest first; repeat an episode's first to fill"]
-    for label, lines in rows.items():
-        for index, line in enumerate(lines):
-            out.print(Text.assemble((f"{'' if index else label:<10}", "dim"), line), soft_wrap=True)
+        rows["Frames"] = f"the last {frames}, oldest first; repeat an episode's first to fill"
+    print_fields(rows)
     out.print(f"\n{usage(first)}", soft_wrap=True)

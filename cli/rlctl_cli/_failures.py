@@ -26,18 +26,13 @@ def reported() -> Iterator[None]:
         warnings.showwarning = _warning_printer(warnings.showwarning)
         try:
             yield
-        except rlctl.InputError as error:
-            _print_message(error)
-            sys.exit(2)
-        except (rlctl.RunError, OSError, MemoryError) as error:
-            if isinstance(error, rlctl.RunError) or not _users_frames(error):
+        except Exception as error:
+            is_systems = isinstance(error, OSError | MemoryError) and not _users_frames(error)
+            if is_systems or isinstance(error, rlctl.InputError | rlctl.RunError):
                 _print_message(error)
             else:
                 _print_traceback(error)
-            sys.exit(1)
-        except Exception as error:
-            _print_traceback(error)
-            sys.exit(1)
+            sys.exit(2 if isinstance(error, rlctl.InputError) else 1)
 
 
 def _warning_printer(usual: Any) -> Any:
@@ -58,7 +53,7 @@ def _print_message(error: Exception) -> None:
     if cause := getattr(error, "untrusted", None):
         words = sys.argv[1:]
         words.insert(words.index("--") if "--" in words else len(words), "--trust-code")
-        lines = [cause, "If you trust it, run:", f"  {command('rlctl', *words)}"]
+        lines = [cause, "If you trust it, run:", f"  {command(*words)}"]
     say("Error", "bold red", "\n".join(lines))
 
 
@@ -72,12 +67,8 @@ def _users_frames(error: BaseException) -> Any:
         frame = frame.tb_next
     while found and found.tb_frame.f_code.co_filename.startswith("<frozen importlib"):
         found = found.tb_next
-    if (
-        found
-        and found.tb_frame.f_globals.get("__name__", "").split(".")[0] in sys.stdlib_module_names
-    ):
-        return None
-    return found
+    module = found.tb_frame.f_globals.get("__name__", "") if found else ""
+    return None if module.split(".")[0] in sys.stdlib_module_names else found
 
 
 def _print_traceback(error: BaseException) -> None:

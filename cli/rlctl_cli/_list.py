@@ -6,7 +6,7 @@ from rlctl_cli._output import out, print_json
 
 def list_agents(as_json: options.Json = False) -> None:
     """List the agents, the spaces that each takes, and their presets."""
-    from rich.table import Table
+    from rich.table import Column, Table
 
     from rlctl.settings._catalogue import AGENTS
     from rlctl.settings._presets import presets_of
@@ -17,12 +17,11 @@ def list_agents(as_json: options.Json = False) -> None:
     }
     if as_json:
         return print_json(agents)
-    actions = Table("Agent", "Actions", box=None, pad_edge=False)
-    presets = Table("Agent", "Presets", box=None, pad_edge=False)
+    actions = Table(Column("Agent", no_wrap=True), "Actions", box=None, pad_edge=False)
+    presets = Table(Column("Agent", no_wrap=True), "Presets", box=None, pad_edge=False)
     for name, entry in AGENTS.items():
         actions.add_row(name, entry.actions)
         presets.add_row(name, ", ".join(agents[name]["presets"]) or "none")
-    actions.columns[0].no_wrap = presets.columns[0].no_wrap = True
     out.print(actions)
     out.print("\nAll take any observation space of a fixed size, Dict and Tuple included.\n")
     out.print(presets)

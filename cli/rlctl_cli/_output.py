@@ -7,22 +7,27 @@ import shlex
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from rich.console import Console
+from rich.text import Text
 
 out = Console(markup=False, highlight=False, emoji=False)
 err = Console(markup=False, highlight=False, emoji=False, stderr=True)
+note = partial(err.print, soft_wrap=True)
 
 
 def command(*words: object) -> str:
-    """A command line that can be pasted into this system's shell."""
-    texts = [str(word) for word in words]
-    if texts[:1] == ["rlctl"]:
-        texts[:1] = _program()
+    """An rlctl command that can be pasted into this system's shell. No path reads as a flag."""
+    texts = [
+        f".{os.sep}{word}" if isinstance(word, Path) and str(word).startswith("-") else str(word)
+        for word in words
+    ]
+    texts[:0] = _program()
     return subprocess.list2cmdline(texts) if os.name == "nt" else shlex.join(texts)
 
 
@@ -38,13 +43,37 @@ def _program() -> list[str]:
     return ["rlctl"]
 
 
-def path_argument(path: object) -> str:
-    """A path that no command takes for a flag."""
-    return f".{os.sep}{path}" if str(path).startswith("-") else str(path)
-
-
 def number(value: float) -> str:
     return f"{value:,.1f}" if abs(value) >= 10 else f"{value:.3g}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 60:
+        return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def print_fields(fields: Mapping[str, Any], width: int = 10) -> None:
+    """Each label beside its text, or beside a list of lines. None is left out."""
+    for label, value in fields.items():
+        for index, line in enumerate(value if isinstance(value, list) else [value]):
+            if line is not None:
+                margin = ("" if index else label).ljust(width)
+                out.print(Text.assemble((margin, "dim"), line), soft_wrap=True)
+
+
+def print_table(header: list[str], rows: list[list[str]], padding: int = 2) -> None:
+    """Names in the first column, and figures in the rest."""
+    from rich.table import Table
+
+    table = Table(box=None, pad_edge=False, padding=(0, padding))
+    for index, name in enumerate(header):
+        table.add_column(Text(name), justify="right" if index else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*map(Text, row))
+    out.print()
+    out.print(table)
 
 
 def print_json(value: Any) -> None:

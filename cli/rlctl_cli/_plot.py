@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from rlctl_cli import _completion as complete
+from rlctl_cli._options import option
 from rlctl_cli._output import out
 
 
@@ -13,25 +13,15 @@ def plot(
         list[str], typer.Argument(metavar="RUN", help="Runs, or folders of runs such as sweeps.")
     ],
     file: Annotated[
-        str | None,
-        typer.Option("--out", metavar="FILE", help="A .png, .svg or .pdf, not the terminal."),
+        str | None, option("FILE", "A .png, .svg or .pdf, not the terminal.", "--out")
     ] = None,
-    x: Annotated[
-        str,
-        typer.Option(
-            "--x",
-            metavar="AXIS",
-            help="steps or seconds.",
-            autocompletion=complete.one_of("steps", "seconds"),
-        ),
-    ] = "steps",
+    x: Annotated[str, option("AXIS", "steps or seconds.", offers=("steps", "seconds"))] = "steps",
     y: Annotated[
         str,
-        typer.Option(
-            "--y",
-            metavar="FIGURE",
-            help="return, eval, length, or one such as loss.",
-            autocompletion=complete.one_of("return", "eval", "length"),
+        option(
+            "FIGURE",
+            "return, eval, length, or one such as loss.",
+            offers=("return", "eval", "length"),
         ),
     ] = "return",
 ) -> None:
@@ -42,11 +32,11 @@ def plot(
         plot(runs, file, x=x, y=y)
         return out.print(f"Saved {file}", soft_wrap=True)
 
-    from rlctl.experiments._curves import read_panels, styles
+    from rlctl.experiments._curves import read_panels
     from rlctl_cli._chart import MAX_WIDTH, chart
 
     panels = read_panels(runs, x, y, points=min(out.width, MAX_WIDTH) * 3 // 4 + 8)
-    for place, (panel, numbers) in enumerate(zip(panels, styles(panels), strict=True)):
+    for place, panel in enumerate(panels):
         out.line(bool(place))
-        for line in chart(panel, numbers, out):
+        for line in chart(panel, out):
             out.print(line)

@@ -2,8 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 from rich.console import Group
@@ -17,43 +16,25 @@ from rlctl.experiments._labels import label, short_name, short_names, value_text
 from rlctl.experiments._ranking import Standing, rank
 from rlctl.experiments._sweep import Sweeping
 from rlctl.experiments._sweep_folder import BEST_FILE
-from rlctl_cli._display import duration
 from rlctl_cli._failures import say
-from rlctl_cli._output import command, err, number, out, path_argument
+from rlctl_cli._output import command, duration, err, note, number, out, print_fields, print_table
 
 _MAX_ROWS = 20
 _SECONDS_BETWEEN_FRAMES = 0.25
 _STYLES = {"running": "cyan", "waiting": "dim", "stopped": "dim", "failed": "red"}
 
 
-@contextmanager
-def display(sweeping: Sweeping) -> Iterator[Callable[[], None]]:
+def run_shown(sweeping: Sweeping) -> dict[str, Any]:
     _introduce(sweeping)
-    is_live = err.is_terminal and not err.is_dumb_terminal
-    endings = _Endings(sweeping, only_failures=is_live)
-    if not is_live:
-        yield endings
-        return
+    endings = _Endings(sweeping)
+    if not err.is_interactive:
+        return sweeping.run(endings)
     with Live(console=err, auto_refresh=False, transient=True) as live:
-        panel = _Panel(sweeping, live)
-
-        def show() -> None:
-            endings()
-            panel()
-
-        yield show
+        return sweeping.run(endings, _Panel(sweeping, live))
 
 
 def _counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
-def _runs(sweeping: Sweeping) -> list[Status]:
-    return [run for candidate in sweeping.candidates for run in candidate.runs]
-
-
-def _planned_runs(sweeping: Sweeping) -> int:
-    return sweeping.planned * len(sweeping.design.seeds) * len(sweeping.design.envs)
 
 
 def _introduce(sweeping: Sweeping) -> None:
@@ -63,21 +44,20 @@ def _introduce(sweeping: Sweeping) -> None:
     work = _counted(len(asked.seeds), "seed")
     if asked.trials or asked.space.choices:
         work = f"{_counted(sweeping.planned, 'trial' if asked.trials else 'setting')} of {work}"
-    done = sum(run.is_over for run in _runs(sweeping))
+    done = len(sweeping.ended)
     earlier = f"; {_counted(done, 'run')} done earlier" * bool(done)
-    err.print(
+    note(
         Text.assemble((short_name(asked.agent), "bold"), " on ", (where, "bold")),
         f"({work}, {sweeping.scheduler.pool.cores} at once{earlier})",
-        soft_wrap=True,
     )
 
 
 class _Endings:
     """A line for each run that ends, and each cause of failure in full once."""
 
-    def __init__(self, sweeping: Sweeping, only_failures: bool) -> None:
-        self._sweeping, self._only_failures = sweeping, only_failures
-        self._seen = {run.job for run in _runs(sweeping) if run.is_over}
+    def __init__(self, sweeping: Sweeping) -> None:
+        self._sweeping = sweeping
+        self._seen = set(sweeping.ended)
         self._causes: set[str] = set()
 
     def __call__(self) -> None:
@@ -94,12 +74,12 @@ class _Endings:
             log = run.job.folder / LOG_FILE
             more = f"\nIts output is in {log}" if log.exists() and log.stat().st_size else ""
             say("Failed", "bold red", f"{name}: {run.error}{more}")
-        elif not self._only_failures:
+        elif not err.is_interactive:
             ending = "failed" if run.error else "stopped early"
             if result := run.result:
                 ending = f"{number(result.return_mean)} in {duration(result.train_seconds)}"
-            count = f"{len(self._seen):,} of {_planned_runs(self._sweeping):,}"
-            err.print(f"run {count}, {name}: {ending}", soft_wrap=True)
+            count = f"{len(self._seen):,} of {self._sweeping.planned_runs:,}"
+            note(f"run {count}, {name}: {ending}")
 
 
 class _Panel:
@@ -108,7 +88,7 @@ class _Panel:
     def __init__(self, sweeping: Sweeping, live: Live) -> None:
         self._sweeping, self._live = sweeping, live
         self._started, self._next_frame = time.monotonic(), 0.0
-        self._done_before = sum(run.is_over for run in _runs(sweeping))
+        self._done_before = len(sweeping.ended)
 
     def __call__(self) -> None:
         if (start := time.monotonic()) < self._next_frame:
@@ -126,9 +106,10 @@ class _Panel:
         self._next_frame = start + max(_SECONDS_BETWEEN_FRAMES, 100 * (time.monotonic() - start))
 
     def _bar(self) -> Table:
-        runs, total = _runs(self._sweeping), _planned_runs(self._sweeping)
+        runs = [run for candidate in self._sweeping.candidates for run in candidate.runs]
+        total = self._sweeping.planned_runs
         done = sum(1 if run.is_over else run.share_done for run in runs)
-        text = f"{sum(run.is_over for run in runs):,} of {total:,} runs"
+        text = f"{len(self._sweeping.ended):,} of {total:,} runs"
         seconds, new = time.monotonic() - self._started, done - self._done_before
         if new > 0 and seconds > 3:
             text += f", {duration(seconds / new * (total - done))} left"
@@ -186,22 +167,15 @@ def summarise(sweeping: Sweeping, results: dict[str, Any]) -> None:
         out.print(f"and {len(standings) - _MAX_ROWS:,} more, in results.csv", style="dim")
     if len(envs) > 1:
         out.print("In each environment, 0 and 1 are the 5th and 95th percentile.", style="dim")
-        returns = Table("Environment", "Return of the first row", box=None, pad_edge=False)
-        returns.columns[0].overflow, returns.columns[1].justify = "fold", "right"
-        for env, name in short_names(envs).items():
-            value = standings[0].returns.get(env)
-            returns.add_row(Text(name), "" if value is None else number(value))
-        out.print()
-        out.print(returns)
+        returns = {env: number(value) for env, value in standings[0].returns.items()}
+        rows = [[name, returns.get(env, "")] for env, name in short_names(envs).items()]
+        print_table(["Environment", "Return of the first row"], rows, padding=1)
 
-    lines = {"Results": str(path), "Plot": command("rlctl", "plot", path_argument(path))}
+    lines = {"Results": str(path), "Plot": command("plot", path)}
     if results["best"] is not None and standings[0].candidate.point:
         flags = ["--env", envs[0]] * (len(envs) > 1)
-        lines["Use"] = command(
-            "rlctl", "train", "--config", path_argument(path / BEST_FILE), *flags
-        )
+        lines["Use"] = command("train", "--config", path / BEST_FILE, *flags)
     if failures := results["failures"]:
         lines["Failed"] = f"{_counted(len(failures), 'run')}. The same command tries again."
     out.print()
-    for name, text in lines.items():
-        out.print(Text.assemble((f"{name:<9}", "dim"), text), soft_wrap=True)
+    print_fields(lines, width=9)

@@ -11,14 +11,16 @@ from rich.text import Text
 
 from rlctl import InputError, RlctlWarning
 from rlctl._signals import Terminated
-from rlctl_cli import _completion as complete
 from rlctl_cli import _options as options
+from rlctl_cli._options import option
 from rlctl_cli._output import (
     command,
+    duration,
     err,
+    note,
     number,
     out,
-    path_argument,
+    print_fields,
     print_json,
     slow_imports,
     stdout_reserved,
@@ -31,40 +33,27 @@ if TYPE_CHECKING:
 def train(
     agent: Annotated[
         str | None,
-        typer.Argument(
-            metavar="AGENT",
-            help="dqn, expected-sarsa, action-q, udrl, ddpg, td3, sac, or file.py:Class.",
-            autocompletion=complete.agents,
+        options.agent_argument(
+            "dqn, expected-sarsa, action-q, udrl, ddpg, td3, sac, or file.py:Class."
         ),
     ] = None,
     env: options.Env = None,
-    steps: Annotated[
-        str | None, typer.Option(metavar="N", help="Steps in all, as 50000 or 5e4.")
-    ] = None,
-    seed: Annotated[int | None, typer.Option(metavar="S", help="The seed; 0 unless given.")] = None,
+    steps: Annotated[str | None, option("N", "Steps in all, as 50000 or 5e4.")] = None,
+    seed: Annotated[int | None, option("S", "The seed; 0 unless given.")] = None,
     device: Annotated[
         str | None,
-        typer.Option(
-            metavar="auto|cpu|cuda",
-            help="auto goes by the size of the work.",
-            autocompletion=complete.one_of("auto", "cpu", "cuda"),
+        option(
+            "auto|cpu|cuda", "auto goes by the size of the work.", offers=("auto", "cpu", "cuda")
         ),
     ] = None,
     out_folder: Annotated[
-        str | None,
-        typer.Option(
-            "--out", metavar="RUN", help="The run's folder; a new one in runs/ unless given."
-        ),
+        str | None, option("RUN", "The run's folder; a new one in runs/ unless given.", "--out")
     ] = None,
     config: options.ConfigFile = None,
     settings: options.Settings = None,
     env_args: options.EnvArgs = None,
-    resume: Annotated[
-        str | None, typer.Option(metavar="RUN", help="Go on with this run, exactly.")
-    ] = None,
-    init_from: Annotated[
-        str | None, typer.Option(metavar="RUN", help="Start from this run's best weights.")
-    ] = None,
+    resume: Annotated[str | None, option("RUN", "Go on with this run, exactly.")] = None,
+    init_from: Annotated[str | None, option("RUN", "Start from this run's best weights.")] = None,
     trust_code: options.TrustCode = False,
     as_json: options.Json = False,
 ) -> None:
@@ -124,23 +113,22 @@ def _run(training: "Trainer") -> "Run":
     start = f" from step {loop.step:,}" if loop.step else ""
     here = os.path.join(os.getcwd(), "")
     agent, env = (name.removeprefix(here) for name in (config.agent_name, config.recipe.name))
-    err.print(
+    note(
         Text.assemble((agent, "bold"), " on ", (env, "bold")),
         f"({engine.name} engine, {engine.device.type}, seed {config.run.seed}{preset}){start}",
-        soft_wrap=True,
     )
     for line in treatment_lines(training.roster):
-        err.print(Text(line, style="dim"), soft_wrap=True)
-    err.print(f"Writing to {training.folder.path}", style="dim", soft_wrap=True)
+        note(line, style="dim")
+    note(f"Writing to {training.folder.path}", style="dim")
     try:
         with display() as show:
             return training.run(progress=show)
     except Interrupted as stop:
         err.print(f"Stopped at step {stop.step:,}, and saved. To go on:")
-        err.print("  " + _command_on(training, "train", "--resume"), soft_wrap=True)
+        note("  " + _command_on(training, "train", "--resume"))
         raise typer.Exit(128 + stop.signal) from None
     except KeyboardInterrupt as stop:
-        err.print(f"Stopped at once. {_way_back(training)}", soft_wrap=True)
+        note(f"Stopped at once. {_way_back(training)}")
         if isinstance(stop, Terminated) and stop.is_stuck:
             # This starts the command's own clock, since closing the environment may hang as well.
             signal.raise_signal(stop.signal)
@@ -161,14 +149,10 @@ def _command_on(training: "Trainer", *words: str) -> str:
     from rlctl.runs._opening import code_of
 
     code = code_of(training.config, needs_env=words[0] != "export", trains=words[0] == "train")
-    return command(
-        "rlctl", *words, path_argument(training.folder.path), *["--trust-code"] * bool(code)
-    )
+    return command(*words, training.folder.path, *["--trust-code"] * bool(code))
 
 
 def _summarise(run: "Run", training: "Trainer") -> None:
-    from rlctl_cli._display import duration
-
     few = {0: "in evaluation", 1: "in one fresh episode"}
     basis = few.get(run.episodes, f"over {run.episodes} fresh episodes")
     result = Text.assemble(
@@ -176,12 +160,12 @@ def _summarise(run: "Run", training: "Trainer") -> None:
         f" {basis}, by the policy of step {run.best_step:,}",
     )
     work = f"{run.steps:,} steps and {run.updates:,} updates in {duration(run.train_seconds)}"
+    fields = {
+        "Return": result,
+        "Trained": f"{work} ({run.engine}, {run.device})",
+        "Run": str(run.path),
+        "Evaluate": _command_on(training, "eval"),
+        "Export": _command_on(training, "export"),
+    }
     out.print()
-    for label, text in (
-        ("Return", result),
-        ("Trained", f"{work} ({run.engine}, {run.device})"),
-        ("Run", str(run.path)),
-        ("Evaluate", _command_on(training, "eval")),
-        ("Export", _command_on(training, "export")),
-    ):
-        out.print(Text.assemble((f"{label:<10}", "dim"), text), soft_wrap=True)
+    print_fields(fields)

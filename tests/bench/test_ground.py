@@ -1,7 +1,5 @@
 # ruff: noqa: F811 (the fixture is imported)
-import dataclasses
 import importlib
-import importlib.util
 import json
 import tomllib
 from pathlib import Path
@@ -10,9 +8,8 @@ import gymnasium
 import pytest
 
 from rlctl.bench import _suites
-from rlctl.bench._ground import groups
 from rlctl.bench._score_tables import group_rows, task_rows
-from rlctl.bench._scores import Score
+from rlctl.bench._scores import Score, groups
 from rlctl.bench._suites import chosen_rows
 from rlctl.settings._config import resolve
 from tests.cli.in_process import shell  # noqa: F401
@@ -20,10 +17,6 @@ from tests.package.test_extras import PROJECT
 
 GROUND = chosen_rows(["defaults"])
 QUICK = "--set steps=40 --set eval_every=0 --set eval_episodes=1 --set final_episodes=2 --workers 1"
-
-
-def is_installed(row):
-    return not row.needs or importlib.util.find_spec(row.needs["module"])
 
 
 def score(returns, held_out=False, random=10, good=20):
@@ -40,7 +33,8 @@ def test_a_third_of_the_tasks_are_held_out_and_share_no_environment_with_the_res
 
 
 def test_no_task_hides_a_row_of_presets():
-    assert len(chosen_rows(["full", "long"])) == len(_suites._read("scores.toml"))
+    rows = [*_suites._read("scores.toml"), *_suites._read("long.toml")]
+    assert len(chosen_rows(["full", "long"])) == len(rows)
 
 
 @pytest.mark.parametrize("name", GROUND)
@@ -48,7 +42,7 @@ def test_a_task_is_valid_and_its_scale_has_a_source(name):
     row = GROUND[name]
     assert not resolve([{"agent": row.agent, **row.settings}]).preset_name
     assert row.random < row.good
-    assert not row.needs or row.needs["extra"] in PROJECT["optional-dependencies"]
+    assert not row.extra or row.extra in PROJECT["optional-dependencies"]
     if row.source == "Gymnasium's threshold":
         if row.env not in gymnasium.registry:
             pytest.skip("needs a later Gymnasium")
@@ -70,8 +64,8 @@ def test_a_task_is_valid_and_its_scale_has_a_source(name):
 )
 def test_the_stated_ends_of_a_scale_are_what_is_measured(name, episodes, monkeypatch):
     row = GROUND[name]
-    if not is_installed(row):
-        pytest.skip(f"needs {row.needs['module']}")
+    if not row.is_installed:
+        pytest.skip(f"needs {row.extra}")
     monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
     found = importlib.import_module("references").measure(name, row, episodes)
     assert ("good" in found) == row.source.startswith("A rule")
@@ -147,11 +141,8 @@ def test_what_cannot_be_tried_is_refused_before_any_run(shell, words, message):
 
 
 def test_a_task_that_lacks_its_package_says_how_to_install_it(shell, monkeypatch):
-    lacking = {"module": "not_installed", "extra": "highway"}
-    rows = {
-        "dqn-highway": dataclasses.replace(GROUND["dqn-highway"], needs=lacking),
-        "dqn-admission": GROUND["dqn-admission"],
-    }
+    monkeypatch.setitem(_suites._MODULES, "highway", "not_installed")
+    rows = {name: GROUND[name] for name in ("dqn-highway", "dqn-admission")}
     monkeypatch.setattr(_suites, "all_rows", lambda: rows)
     for names in "dqn-highway dqn-admission", "held-out":
         refused = shell(f"rlctl benchmark scores {names}")

@@ -144,9 +144,9 @@ def test_a_command_names_the_program_so_that_the_shell_finds_it(tmp_path, monkey
     program.touch(mode=0o755)
     monkeypatch.setattr(sys, "argv", [str(program)])
     monkeypatch.setenv("PATH", "")
-    assert command("rlctl", "eval", "a b") == f"{program} eval 'a b'"
+    assert command("eval", "a b") == f"{program} eval 'a b'"
     monkeypatch.setenv("PATH", str(tmp_path))
-    assert command("rlctl", "list") == "rlctl list"
+    assert command("list") == "rlctl list"
 
 
 @pytest.mark.parametrize("width", [60, 80])

@@ -18,8 +18,8 @@ def paying(folder, **env_args):
 
 
 def test_jobs_equal_single_runs(tmp_path):
-    settings = TINY | {"steps": 120, "log_every": 20}
-    jobs = [Job("dqn", "CartPole-v1", s, tmp_path / str(s), settings, episodes=3) for s in (0, 1)]
+    settings = TINY | {"steps": 120, "log_every": 20, "final_episodes": 3}
+    jobs = [Job("dqn", "CartPole-v1", s, tmp_path / str(s), settings) for s in (0, 1)]
     for status in run_jobs(jobs, workers=2):
         single = rlctl.train(out=tmp_path / f"single{status.job.seed}", **status.job.layer)
         assert (status.result.return_mean, status.result.episodes) == (single.return_mean, 3)

@@ -14,7 +14,7 @@ from rlctl.buffers import EpisodeBuffer, PrioritizedReplayBuffer, ReplayBuffer
 def rlctl_buffer(work: Workload) -> Subject:
     spaces = work.observation_space, work.action_space
     if work.kind == "episodes":
-        return _episodes(work, EpisodeBuffer(_episode_count(work), *spaces, seed=0), by="return")
+        return _episodes(work, EpisodeBuffer(work.episodes, *spaces, seed=0), by="return")
     buffer: Any = (
         PrioritizedReplayBuffer(work.capacity, *spaces, ALPHA, seed=0)
         if work.kind == "prioritized"
@@ -29,16 +29,14 @@ def rlctl_buffer(work: Workload) -> Subject:
     def cycle(size: int, priorities: NDArray[np.float32]) -> None:
         buffer.update_priorities(buffer.sample(size, beta=BETA).id, priorities)
 
-    for _ in range(_episode_count(work)):
+    for _ in range(work.episodes):
         add_episode()
-    if work.kind == "prioritized":
-        return Subject(add_episode, cycle)
-    return Subject(add_episode, lambda size, _: buffer.sample(size))
+    return work.subject(buffer, add_episode, cycle)
 
 
 def numpy_buffer(work: Workload) -> Subject:
     if work.kind == "episodes":
-        return _episodes(work, NumpyEpisodes(_episode_count(work)))
+        return _episodes(work, NumpyEpisodes(work.episodes))
     buffer = (NumpyPrioritized if work.kind == "prioritized" else NumpyReplay)(work)
     for block in work.blocks(work.frames):
         buffer.extend(*block)
@@ -48,9 +46,7 @@ def numpy_buffer(work: Workload) -> Subject:
         for obs, action, reward, next_obs, terminated in steps:
             buffer.add(obs, action, reward, next_obs, terminated)
 
-    if isinstance(buffer, NumpyPrioritized):
-        return Subject(add_episode, buffer.sample_and_update)
-    return Subject(add_episode, lambda size, _: buffer.sample(size))
+    return work.subject(buffer, add_episode, getattr(buffer, "sample_and_update", None))
 
 
 def memory_copy(work: Workload) -> Subject:
@@ -80,10 +76,6 @@ def memory_copy(work: Workload) -> Subject:
     return Subject(add_episode, sample)
 
 
-def _episode_count(work: Workload) -> int:
-    return -(-work.capacity // EPISODE_STEPS)
-
-
 def _episodes(work: Workload, buffer: Any, **how: str) -> Subject:
     observations, rewards = work.frames[:-1], work.rewards.copy()
     gains = itertools.count(0, 1e-4)
@@ -92,6 +84,6 @@ def _episodes(work: Workload, buffer: Any, **how: str) -> Subject:
         rewards[0] = next(gains)  # Each beats the others, so none is turned away.
         buffer.add(observations, work.actions, rewards)
 
-    for _ in range(_episode_count(work)):
+    for _ in range(work.episodes):
         add_episode()
     return Subject(add_episode, lambda size, _: buffer.sample(size, **how))

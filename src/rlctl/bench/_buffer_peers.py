@@ -36,8 +36,7 @@ def _cpprb(work: Workload) -> Subject | None:
 
     add(work.blocks(stacks))
     steps = work.steps(stacks)
-    sample = cycle if work.kind == "prioritized" else lambda size, _: buffer.sample(size)
-    return Subject(lambda: add(steps), sample)
+    return work.subject(buffer, lambda: add(steps), cycle)
 
 
 def _stable_baselines3(work: Workload) -> Subject | None:
@@ -52,12 +51,10 @@ def _stable_baselines3(work: Workload) -> Subject | None:
         if work.kind == "3-step"
         else ReplayBuffer(work.capacity, space, work.action_space, "cpu")
     )
-    arrays = buffer.observations, buffer.actions, buffer.rewards
+    arrays = buffer.observations, buffer.actions, buffer.rewards, buffer.next_observations
     start = 0
     for block in work.blocks(stacks):
-        for array, column in zip(
-            (*arrays, buffer.next_observations, buffer.dones), block, strict=True
-        ):
+        for array, column in zip((*arrays, buffer.dones), block, strict=True):
             array[start : start + len(column), 0] = column
         start += len(block[0])
     buffer.full = True
@@ -68,7 +65,7 @@ def _stable_baselines3(work: Workload) -> Subject | None:
         for obs, action, reward, next_obs, done in steps:
             buffer.add(obs, next_obs, action, reward, done, infos)
 
-    return Subject(add_episode, lambda size, _: buffer.sample(size))
+    return work.subject(buffer, add_episode, None)
 
 
 def _tianshou(work: Workload) -> Subject | None:
@@ -102,8 +99,7 @@ def _tianshou(work: Workload) -> Subject | None:
     def cycle(size: int, priorities: Any) -> None:
         buffer.update_weight(buffer.sample(size)[1], priorities)
 
-    sample = cycle if work.kind == "prioritized" else lambda size, _: buffer.sample(size)
-    return Subject(add_episode, sample)
+    return work.subject(buffer, add_episode, cycle)
 
 
 def _torchrl(work: Workload) -> Subject | None:
@@ -135,8 +131,7 @@ def _torchrl(work: Workload) -> Subject | None:
         indices = buffer.sample(size, return_info=True)[1]["index"]
         buffer.update_priority(indices, torch.from_numpy(priorities))
 
-    sample = cycle if work.kind == "prioritized" else lambda size, _: buffer.sample(size)
-    return Subject(add_episode, sample)
+    return work.subject(buffer, add_episode, cycle)
 
 
 # By the name shown: the distribution to look for, and its adapter. None keeps episodes by return.

@@ -13,14 +13,13 @@ Kind = Literal["uniform", "3-step", "prioritized", "images", "episodes"]
 EPISODE_STEPS = 200
 GAMMA, ALPHA, BETA, STACK = 0.99, 0.6, 0.4, 4
 
-Step = tuple[NDArray[Any], NDArray[Any], float, NDArray[Any], bool]
-
 
 class Workload:
     """One episode of random data, which terminates. A buffer is filled with repeats of it."""
 
     def __init__(self, kind: Kind, capacity: int) -> None:
         self.kind, self.capacity = kind, capacity
+        self.episodes = -(-capacity // EPISODE_STEPS)  # that fill it
         self.n_step = 3 if kind == "3-step" else 1
         self.frame_stack = STACK if kind == "images" else 1
         self.observation_space = (
@@ -46,7 +45,7 @@ class Workload:
         steps = np.arange(EPISODE_STEPS + 1)[:, None] + np.arange(1 - self.frame_stack, 1)
         return self.frames[np.maximum(steps, 0)]
 
-    def steps(self, observations: NDArray[Any]) -> list[Step]:
+    def steps(self, observations: NDArray[Any]) -> list[tuple[Any, ...]]:
         """The episode as an environment would give it."""
         rewards, ends = self.rewards.tolist(), self.terminated.tolist()
         columns = observations[:-1], self.actions, rewards, observations[1:], ends
@@ -59,6 +58,11 @@ class Workload:
         for start in range(0, self.capacity, size):
             rows = np.arange(min(size, self.capacity - start)) % EPISODE_STEPS
             yield tuple(column[rows] for column in columns)
+
+    def subject(self, buffer: Any, add_episode: Callable[[], object], cycle: Any) -> "Subject":
+        """`cycle` samples and updates priorities. Other kinds of work only sample."""
+        is_cycle = self.kind == "prioritized"
+        return Subject(add_episode, cycle if is_cycle else lambda size, _: buffer.sample(size))
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,6 @@ import contextlib
 import ctypes
 import functools
 import gc
-import importlib.metadata
 import io
 import logging
 import os
@@ -23,7 +22,7 @@ from rlctl._errors import InputError
 from rlctl.bench._buffer_contenders import memory_copy, numpy_buffer, rlctl_buffer
 from rlctl.bench._buffer_peers import PEERS
 from rlctl.bench._buffer_workload import EPISODE_STEPS, Contender, Kind, Subject, Workload
-from rlctl.bench._machine import describe_machine
+from rlctl.bench._machine import describe_machine, peer_versions
 
 OURS, COPY, NUMPY = "rlctl", "memory copy", "NumPy"
 CAPACITIES, BATCH_SIZES = (10_000, 1_000_000), (32, 256, 2048)
@@ -95,20 +94,19 @@ def benchmark_buffers(
     if not all(1 <= size <= _MAX_BATCH_SIZE for size in batch_sizes):
         raise InputError(f"A batch size must be from 1 to {_MAX_BATCH_SIZE:,}.")
     capacities = sorted(set(capacities))
-    versions = _installed_peers() if peers else {}
+    notes: list[str] = []
+    versions = peer_versions({name: PEERS[name][0] for name in PEERS if peers}, notes)
     contenders: dict[str, Contender] = {OURS: rlctl_buffer, COPY: memory_copy, NUMPY: numpy_buffer}
-    report = BufferReport(describe_machine(), [*contenders, *versions], versions)
-    if missing := [PEERS[name][0] for name in PEERS if peers and name not in versions]:
-        report.notes.append(f"To compare with more peers: pip install {' '.join(missing)}")
+    report = BufferReport(describe_machine(), [*contenders, *versions], versions, notes=notes)
 
     for kind, (add, sample) in _OPERATIONS.items():
         on_stage(f"{kind}: warming up")
-        rivals = {} if kind == "episodes" else _able_peers(versions, kind, report.notes)
+        rivals = {} if kind == "episodes" else _able_peers(versions, kind, notes)
         images = kind == "images"
         for capacity in [min(capacities[-1], _MAX_IMAGE_CAPACITY)] if images else capacities:
             on_stage(f"{kind}: capacity {capacity:,}")
             work = Workload(kind, capacity)
-            with _silence(), _one_thread():
+            with _subdued():
                 subjects, footprint = _fill(contenders | rivals, work)
                 if capacity == capacities[-1] or images:
                     report.memory.append(footprint)
@@ -125,21 +123,13 @@ def benchmark_buffers(
     return report
 
 
-def _installed_peers() -> dict[str, str]:
-    versions = {}
-    for name, (distribution, _) in PEERS.items():
-        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
-            versions[name] = importlib.metadata.version(distribution)
-    return versions
-
-
 def _able_peers(versions: dict[str, str], kind: Kind, notes: list[str]) -> dict[str, Contender]:
     """Tries each on a small buffer, which also gets its imports and compiling out of the way."""
     able = {}
     for name in versions:
         contender = PEERS[name][1]
         try:
-            with _silence():
+            with _subdued():
                 if subject := contender(Workload(kind, EPISODE_STEPS)):
                     subject.add_episode()
                     subject.sample(2, np.ones(2, np.float32))
@@ -194,21 +184,13 @@ def resident_bytes() -> int:
 
 
 @contextlib.contextmanager
-def _silence() -> Iterator[None]:
-    """Peers print, log and warn, which would spoil the table and the JSON."""
-    disabled = logging.root.manager.disable
-    logging.disable(logging.CRITICAL)
-    try:
-        with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
-            yield
-    finally:
-        logging.disable(disabled)
-
-
-@contextlib.contextmanager
-def _one_thread() -> Iterator[None]:
+def _subdued() -> Iterator[None]:
+    """Peers keep to one thread. They print, log and warn, which would spoil the table and JSON."""
     with contextlib.ExitStack() as restore:
+        restore.callback(logging.disable, logging.root.manager.disable)
+        logging.disable(logging.CRITICAL)
         if torch := sys.modules.get("torch"):
             restore.callback(torch.set_num_threads, torch.get_num_threads())
             torch.set_num_threads(1)
-        yield
+        with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
+            yield

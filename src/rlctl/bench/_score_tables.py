@@ -1,10 +1,19 @@
 """Scores as rows of text, for the terminal and the manual."""
 
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from rlctl.bench._ground import Group
-from rlctl.bench._scores import Score
+from rlctl.bench._scores import Group, Score, groups
+
+
+def score_tables(scores: Sequence[Score]) -> Iterator[tuple[str, list[list[str]]]]:
+    if presets := [score for score in scores if not score.scaled]:
+        yield "Mean return of best, over fresh episodes", preset_rows(presets)
+    for title, held_out in ("Tasks for tuning", False), ("Tasks held out of tuning", True):
+        if tasks := [score for score in scores if score.scaled and score.held_out == held_out]:
+            yield title, task_rows(tasks)
+    if summary := groups(scores):
+        yield "Interquartile mean: 0 is random, and 1 a good policy", group_rows(summary)
 
 
 def preset_rows(scores: Sequence[Score]) -> list[list[str]]:

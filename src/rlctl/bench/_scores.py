@@ -3,15 +3,17 @@
 import statistics
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import count, islice
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from rlctl._errors import InputError
 from rlctl._nested import merged
 from rlctl.bench._suites import Row
 from rlctl.experiments._job import Job, Status
 from rlctl.experiments._scheduler import run_jobs
+from rlctl.experiments._statistics import interquartile_mean, interval
 from rlctl.settings._config import resolve
 
 _MAKE_THE_TASK = ("agent", "env", "env_args", "wrappers")
@@ -50,10 +52,23 @@ class Score:
         return [0.0 if value is None else (value - self.random) / span for value in self.returns]
 
 
+@dataclass(frozen=True)
+class Group:
+    """The scores of some tasks, as interquartile means: of all runs, and of the worst seed's."""
+
+    name: str
+    tasks: int
+    score: float
+    interval: tuple[float, float] | None
+    worst_seed: int
+    worst_score: float
+    failed: int
+    train_seconds: float  # for one seed of every task
+
+
 def benchmark_scores(
     rows: Mapping[str, Row],
     folder: Path,
-    *,
     settings: Mapping[str, Any] | None = None,
     seeds: int | None = None,
     first_seed: int | None = None,
@@ -67,13 +82,10 @@ def benchmark_scores(
     for name, row in rows.items():
         layer = merged({"final_episodes": row.episodes, **row.settings}, settings)
         first = row.first_seed if first_seed is None else first_seed
-        for seed in islice(count(first), seeds or row.seeds):
+        for seed in range(first, first + (seeds or row.seeds)):
             jobs.append(Job(row.agent, row.env, seed, folder / name / f"seed-{seed}", layer))
     statuses = run_jobs(jobs, workers, progress)
-    return [
-        _score(name, row, [status for status in statuses if status.job.folder.parent.name == name])
-        for name, row in rows.items()
-    ]
+    return [_score(name, row, statuses) for name, row in rows.items()]
 
 
 def _require_fitting(settings: Mapping[str, Any], rows: Mapping[str, Row]) -> None:
@@ -95,6 +107,7 @@ def _require_fitting(settings: Mapping[str, Any], rows: Mapping[str, Row]) -> No
 
 
 def _score(name: str, row: Row, statuses: list[Status]) -> Score:
+    statuses = [status for status in statuses if status.job.folder.parent.name == name]
     results = [status.result for status in statuses if status.result]
     return Score(
         name,
@@ -109,4 +122,28 @@ def _score(name: str, row: Row, statuses: list[Status]) -> Score:
         row.random,
         row.good,
         row.held_out,
+    )
+
+
+def groups(scores: Sequence[Score]) -> list[Group]:
+    """The proving ground's tasks that are tuned on, apart from those held out."""
+    return [
+        _group(name, tasks)
+        for name, held_out in (("tuning", False), ("held-out", True))
+        if (tasks := [score for score in scores if score.scaled and score.held_out == held_out])
+    ]
+
+
+def _group(name: str, tasks: Sequence[Score]) -> Group:
+    runs = np.array([task.scaled for task in tasks])  # tasks × seeds
+    by_seed = interquartile_mean(runs.T)
+    return Group(
+        name,
+        len(tasks),
+        float(interquartile_mean(runs.ravel())),
+        interval(list(runs)),
+        tasks[0].seeds[by_seed.argmin()],
+        float(by_seed.min()),
+        sum(task.returns.count(None) for task in tasks),
+        sum(task.train_seconds or 0 for task in tasks),
     )

@@ -15,8 +15,8 @@ from pathlib import Path
 from typing import Any
 
 from rlctl._errors import InputError, RunError, pip_install, suggest
-from rlctl.bench._machine import describe_machine
-from rlctl.bench._speed_cases import CASES, EAGER, OURS, PEER_MODULES, PEER_PACKAGES, TITLES, Case
+from rlctl.bench._machine import describe_machine, peer_versions
+from rlctl.bench._speed_cases import CASES, EAGER, OURS, PEER_PACKAGES, TITLES, Case
 from rlctl.bench._speed_trial import PROFILE, layer_of
 
 
@@ -58,7 +58,6 @@ class SpeedReport:
 def benchmark_speed(
     cases: Sequence[str] = (),
     contenders: Sequence[str] = (),
-    *,
     repeats: int = 3,
     device: str = "cpu",
     citylearn: str | None = None,
@@ -71,7 +70,11 @@ def benchmark_speed(
             if name not in known:
                 raise InputError(f"There is no {kind} {name}. {suggest(name, known)}")
     report = SpeedReport(describe_machine(), device, {"torch": metadata.version("torch")})
-    present = _installed(contenders or list(TITLES), report)
+    contenders = contenders or list(TITLES)
+    packages = {c: PEER_PACKAGES[c] for c in contenders if c in PEER_PACKAGES}
+    peers = peer_versions(packages, report.notes)
+    report.versions |= {TITLES[peer]: version for peer, version in peers.items()}
+    present = [c for c in contenders if c in (OURS, EAGER, *peers)]
     chosen = _runnable(cases or list(CASES), citylearn, steps, report)
     for seed in range(repeats):
         for name, case in chosen.items():
@@ -79,7 +82,7 @@ def benchmark_speed(
             for contender in [c for c in present if c in (OURS, EAGER, *case.peers)]:
                 on_stage(f"{name}: {TITLES[contender]}, run {seed + 1} of {repeats}")
                 timing = entry.timings.setdefault(contender, Timing())
-                figures = _trial(name, case, contender, seed, device)
+                figures = _trial(case, contender, seed, device)
                 timing.train_seconds.append(figures["train_seconds"])
                 timing.command_seconds.append(figures["command_seconds"])
                 timing.peak_megabytes = max(timing.peak_megabytes, figures["peak_megabytes"])
@@ -87,22 +90,10 @@ def benchmark_speed(
     for name, case in chosen.items():
         if device == "cpu" and OURS in present and case.settings:
             on_stage(f"{name}: profile")
-            figures, entry = _trial(name, case, PROFILE, 0, device), report.cases[name]
+            figures, entry = _trial(case, PROFILE, 0, device), report.cases[name]
             entry.shares, entry.gflops = figures["shares"], figures["gflops"]
             entry.limit_seconds = figures["limit_seconds"]
     return report
-
-
-def _installed(contenders: Sequence[str], report: SpeedReport) -> list[str]:
-    missing = [c for c in contenders if c in PEER_MODULES and not find_spec(PEER_MODULES[c])]
-    if missing:
-        packages = " ".join(dict.fromkeys(PEER_PACKAGES[peer] for peer in missing))
-        report.notes.append(f"To compare with more peers: pip install {packages}")
-    present = [contender for contender in contenders if contender not in missing]
-    report.versions |= {
-        TITLES[c]: metadata.version(PEER_PACKAGES[c]) for c in present if c in PEER_PACKAGES
-    }
-    return present
 
 
 def _runnable(
@@ -126,15 +117,14 @@ def _runnable(
     return chosen
 
 
-def _trial(name: str, case: Case, contender: str, seed: int, device: str) -> dict[str, Any]:
+def _trial(case: Case, contender: str, seed: int, device: str) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as scratch:
         out, config = Path(scratch, "run"), Path(scratch, "config.json")
         if contender in (OURS, EAGER):
             config.write_text(json.dumps(layer_of(case, contender, seed, device)))
             words = ["rlctl_cli", "train", "--config", str(config), "--out", str(out), "--json"]
         else:
-            request = {"case": name, "env": case.env, "settings": case.settings, "out": str(out)}
-            request |= {"contender": contender, "seed": seed, "device": device}  # type: ignore[dict-item]
+            request = [vars(case), contender, seed, device, str(out)]
             words = ["rlctl.bench._speed_trial", json.dumps(request)]
         return _measured([sys.executable, "-m", *words], Path(scratch))
 

@@ -11,32 +11,17 @@ def _seconds(value: float) -> str:
 
 
 def timing_rows(report: SpeedReport) -> list[list[str]]:
-    rows = [
-        [
-            "Case",
-            "Contender",
-            "Updates",
-            "Training, s",
-            "Range",
-            "× rlctl",
-            "Command, s",
-            "Peak, MB",
-        ]
-    ]
+    times = ["Training, s", "Range", "× rlctl", "Command, s"]
+    rows = [["Case", "Contender", "Updates", *times, "Peak, MB"]]
     for name, case in report.cases.items():
         ours = case.timings.get(OURS)
         for contender, timing in case.timings.items():
             spread = f"{_seconds(min(timing.train_seconds))}–{_seconds(max(timing.train_seconds))}"
             ratio = f"{timing.median / ours.median:.1f}" if ours and contender != OURS else ""
             command = _seconds(statistics.median(timing.command_seconds))
-            figures = [
-                _seconds(timing.median),
-                spread,
-                ratio,
-                command,
-                f"{timing.peak_megabytes:.0f}",
-            ]
-            rows.append([name, TITLES[contender], f"{timing.updates:,}", *figures])
+            times = [_seconds(timing.median), spread, ratio, command]
+            peak = f"{timing.peak_megabytes:.0f}"
+            rows.append([name, TITLES[contender], f"{timing.updates:,}", *times, peak])
     return rows
 
 

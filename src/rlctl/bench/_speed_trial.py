@@ -2,10 +2,9 @@
 
 import json
 import sys
-from dataclasses import replace
 from typing import Any
 
-from rlctl.bench._speed_cases import CASES, EAGER, PEER_MODULES, Case
+from rlctl.bench._speed_cases import EAGER, PEER_MODULES, Case
 
 PROFILE = "profile"
 
@@ -18,23 +17,20 @@ def layer_of(case: Case, contender: str, seed: int, device: str) -> dict[str, An
     return (quiet if case.settings else {}) | case.settings | named | engine
 
 
-def main(request: dict[str, Any]) -> None:
-    case = replace(CASES[request["case"]], env=request["env"], settings=request["settings"])
-    contender, seed, device = request["contender"], request["seed"], request["device"]
+def main(case: Case, contender: str, seed: int, device: str, out: str) -> None:
     if contender in PEER_MODULES:
         from rlctl.bench._speed_peers import train_peer
 
         figures = train_peer(contender, case, seed, device)
     else:
-        from rlctl.bench._speed_profile import Profile
+        from rlctl.bench._speed_profile import profile
         from rlctl.training._starting import started
 
-        with started([layer_of(case, contender, seed, device)], request["out"]) as training:
-            profile = Profile(training)
-            training.run()
-            figures = profile.summary()
+        with started([layer_of(case, contender, seed, device)], out) as training:
+            figures = profile(training)
     sys.stdout.write("\n" + json.dumps(figures))
 
 
 if __name__ == "__main__":
-    main(json.loads(sys.argv[1]))
+    fields, *arguments = json.loads(sys.argv[1])
+    main(Case(**fields), *arguments)

@@ -1,19 +1,22 @@
-"""The rows of scores.toml and ground.toml, and the choice among them."""
+"""The rows of scores.toml, long.toml and ground.toml, and the choice among them."""
 
-import importlib.util
 import tomllib
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from rlctl._errors import InputError, RlctlWarning, pip_install, suggest
+from rlctl._nested import merged
+
+_MODULES = {"box2d": "Box2D", "highway": "highway_env"}  # Other extras have their module's name.
 
 
 @dataclass(frozen=True)
 class Row:
-    """An agent on an environment. The two files say what the fields mean."""
+    """An agent on an environment. The files say what the fields mean."""
 
     agent: str
     env: str
@@ -23,11 +26,15 @@ class Row:
     first_seed: int = 1
     episodes: int = 100
     published: str = ""
-    needs: dict[str, str] | None = None
+    extra: str = ""
     held_out: bool = False
     random: float | None = None
     good: float | None = None
     source: str = ""
+
+    @property
+    def is_installed(self) -> bool:
+        return not self.extra or bool(find_spec(_MODULES.get(self.extra, self.extra)))
 
     @property
     def suites(self) -> list[str]:
@@ -37,11 +44,7 @@ class Row:
 
 
 def all_rows() -> dict[str, Row]:
-    rows = {name: Row(**row) for name, row in _read("scores.toml").items()}
-    for name, task in _read("ground.toml").items():
-        task["settings"]["preset"] = False
-        rows[name] = Row(**task, suite="defaults", seeds=3)
-    return rows
+    return _read("scores.toml") | _read("long.toml") | _read("ground.toml")
 
 
 def chosen_rows(names: Sequence[str], agents: Sequence[str] = ()) -> dict[str, Row]:
@@ -64,11 +67,7 @@ def chosen_rows(names: Sequence[str], agents: Sequence[str] = ()) -> dict[str, R
 
 def installed_rows(rows: dict[str, Row], required: Sequence[str] = ()) -> dict[str, Row]:
     """Warns of those that lack a package. It is an error if one is `required`, or none is left."""
-    extras = {
-        name: row.needs["extra"]
-        for name, row in rows.items()
-        if row.needs and not importlib.util.find_spec(row.needs["module"])
-    }
+    extras = {name: row.extra for name, row in rows.items() if not row.is_installed}
     if extras:
         install = pip_install(f'"rlctl[{",".join(sorted(set(extras.values())))}]"')
         lack = f"Packages are missing for {', '.join(extras)}"
@@ -79,5 +78,11 @@ def installed_rows(rows: dict[str, Row], required: Sequence[str] = ()) -> dict[s
     return {name: row for name, row in rows.items() if name not in extras}
 
 
-def _read(file: str) -> dict[str, Any]:
-    return tomllib.loads(Path(__file__).with_name(file).read_text("utf-8"))
+def _read(file: str) -> dict[str, Row]:
+    """A row has what the table `each` has, and the agent that begins its name, unless it says."""
+    rows = tomllib.loads(Path(__file__).with_name(file).read_text("utf-8"))
+    each = rows.pop("each", {})
+    return {
+        name: Row(**merged({"agent": name.partition("-")[0], **each}, row))
+        for name, row in rows.items()
+    }

@@ -1,7 +1,6 @@
 """Learning curves: runs grouped by their settings, each group a line with a band."""
 
 import math
-import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ from numpy.typing import NDArray
 
 from rlctl._errors import InputError, RlctlWarning, suggest
 from rlctl.experiments._labels import label, short_name, short_names
-from rlctl.experiments._records import find_runs, read_rows, read_values
+from rlctl.experiments._records import PathLike, find_runs, read_rows, read_values
 from rlctl.experiments._statistics import interquartile_mean, interval
 
 Array = NDArray[np.float64]
@@ -33,7 +32,7 @@ _Y_AXES = {
 _INCIDENTAL = ("seed", "preset", "checkpoint_every", "log_every", "tensorboard", "final_episodes")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Curve:
     """One line of a plot: the interquartile mean `y` over runs, with its 95% interval."""
 
@@ -43,6 +42,7 @@ class Curve:
     y: Array
     low: Array
     high: Array
+    style: int = 0  # below MAX_CURVES, and the same for one label while there are enough
 
     @property
     def caption(self) -> str:
@@ -59,9 +59,7 @@ class Panel:
     curves: list[Curve]  # the one that ends highest first
 
 
-def read_panels(
-    paths: Iterable[str | os.PathLike[str]], x: str, y: str, points: int = 100
-) -> list[Panel]:
+def read_panels(paths: Iterable[PathLike], x: str, y: str, points: int = 100) -> list[Panel]:
     """One for each environment."""
     if x not in _X_AXES:
         raise InputError(f"x cannot be {x!r}. {suggest(x, _X_AXES)}")
@@ -82,18 +80,15 @@ def read_panels(
     if not groups:
         raise InputError(f"These runs have recorded no {y_label} yet.")
     names = short_names(list(groups))
-    return [
+    panels = [
         Panel(names[env], x, y_label, _curves(list(by_settings.values()), points))
         for env, by_settings in groups.items()
     ]
-
-
-def styles(panels: Sequence[Panel]) -> list[list[int]]:
-    """A number below MAX_CURVES for each curve: the same for one label, while there are enough."""
     labels = list(dict.fromkeys(curve.label for panel in panels for curve in panel.curves))
-    if len(labels) > MAX_CURVES:
-        return [list(range(len(panel.curves))) for panel in panels]
-    return [[labels.index(curve.label) for curve in panel.curves] for panel in panels]
+    for panel in panels:
+        for place, curve in enumerate(panel.curves):
+            curve.style = labels.index(curve.label) if len(labels) <= MAX_CURVES else place
+    return panels
 
 
 def tick_text(value: float) -> str:

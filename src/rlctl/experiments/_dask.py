@@ -10,12 +10,10 @@ import uuid
 import warnings
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from rlctl._errors import InputError, RlctlWarning, RunError, import_optional
-from rlctl._nested import map_leaves
 from rlctl._user_code import absolute
 from rlctl._writing import write_atomically
 from rlctl.experiments._checks import first_difference
@@ -161,8 +159,7 @@ def _with_sources(job: Job) -> tuple[Job, dict[str, bytes]]:
         sources[str(file)] = file.read_bytes()
         return absolute(text)
 
-    agent, env, settings = map_leaves(collect, [job.agent, job.env, job.settings], str)
-    return replace(job, agent=agent, env=env, settings=settings), sources
+    return job.reworded(collect), sources
 
 
 def _store(job: Job, files: Mapping[str, bytes]) -> str:

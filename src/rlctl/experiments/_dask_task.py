@@ -9,7 +9,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from rlctl._nested import map_leaves
 from rlctl.experiments._job import Job
 from rlctl.experiments._local import LocalPool
 
@@ -66,8 +65,7 @@ def _moved(job: Job, sources: Mapping[str, bytes], scratch: Path) -> Job:
         file, _, name = text.rpartition(":")
         return f"{copies[file]}:{name}" if file in copies else text
 
-    agent, env, settings = map_leaves(move, [job.agent, job.env, job.settings], str)
-    return replace(job, agent=agent, env=env, settings=settings, folder=scratch / "run")
+    return replace(job.reworded(move), folder=scratch / "run")
 
 
 def _files(folder: Path) -> dict[str, bytes]:

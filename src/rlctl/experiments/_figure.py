@@ -9,12 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 from rlctl._errors import InputError, import_optional
 from rlctl._writing import drafts_for, writing
-from rlctl.experiments._curves import Panel, read_panels, styles, tick_text
+from rlctl.experiments._curves import Panel, read_panels, tick_text
+from rlctl.experiments._records import PathLike
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-PathLike = str | os.PathLike[str]
 
 _FORMATS = ("png", "svg", "pdf")
 # Okabe and Ito's palette, which colour-blind readers can tell apart, with grey for its yellow.
@@ -55,15 +54,15 @@ def _draw(panels: Sequence[Panel]) -> "Figure":
     width = 7.0 if columns == 1 else 5.0
     height = 0.55 * width + 0.2 * max(len(panel.curves) for panel in panels)
     figure = Figure(figsize=(width * columns, height * rows), layout="constrained")
-    for place, (panel, numbers) in enumerate(zip(panels, styles(panels), strict=True), 1):
-        _draw_panel(figure.add_subplot(rows, columns, place), panel, numbers, int(width * 12))
+    for place, panel in enumerate(panels, 1):
+        _draw_panel(figure.add_subplot(rows, columns, place), panel, int(width * 12))
     return figure
 
 
-def _draw_panel(axes: Any, panel: Panel, numbers: Sequence[int], characters: int) -> None:
+def _draw_panel(axes: Any, panel: Panel, characters: int) -> None:
     lines = []
-    for place, (curve, number) in enumerate(zip(panel.curves, numbers, strict=True)):
-        colour, marker = _COLOURS[number], "o" if len(curve.x) <= 20 else ""
+    for place, curve in enumerate(panel.curves):
+        colour, marker = _COLOURS[curve.style], "o" if len(curve.x) <= 20 else ""
         axes.fill_between(curve.x, curve.low, curve.high, color=colour, alpha=0.15, linewidth=0)
         lines += axes.plot(
             curve.x, curve.y, color=colour, marker=marker, markersize=3, zorder=20 - place

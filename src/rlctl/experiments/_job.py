@@ -1,12 +1,14 @@
 """A job: one run, described as data that any process or machine can carry out."""
 
 import json
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
 from rlctl._errors import InputError
+from rlctl._nested import map_leaves
+from rlctl._writing import write_atomically
 
 FORMAT = 1
 RESULT_FILE = "result.json"
@@ -15,23 +17,22 @@ LOG_FILE = "output.log"
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    """One run to carry out.
-
-    `episodes` fresh ones score the best checkpoint. None leaves that to `final_episodes`.
-    """
+    """One run to carry out."""
 
     agent: str
     env: str
     seed: int
     folder: Path
     settings: Mapping[str, Any] = field(default_factory=dict)
-    episodes: int | None = None
 
     @property
     def layer(self) -> dict[str, Any]:
-        episodes = {} if self.episodes is None else {"final_episodes": self.episodes}
-        named = {"agent": self.agent, "env": self.env, "seed": self.seed}
-        return {**self.settings, **episodes, **named}
+        return {**self.settings, "agent": self.agent, "env": self.env, "seed": self.seed}
+
+    def reworded(self, change: Callable[[str], str]) -> "Job":
+        """With `change` applied to each text that may name a file."""
+        agent, env, settings = map_leaves(change, [self.agent, self.env, self.settings], str)
+        return replace(self, agent=agent, env=env, settings=settings)
 
 
 @dataclass(frozen=True)
@@ -88,8 +89,9 @@ class Pool(Protocol):
     def close(self) -> None: ...
 
 
-def result_bytes(result: Result) -> bytes:
-    return json.dumps({"format": FORMAT, **vars(result)}, indent=1).encode()
+def write_result(folder: Path, run: Any) -> None:
+    stored = {"format": FORMAT} | {name: getattr(run, name) for name in Result.__annotations__}
+    write_atomically(folder / RESULT_FILE, json.dumps(stored, indent=1).encode())
 
 
 def read_result(folder: Path) -> Result | None:

@@ -9,8 +9,10 @@ from typing import Any
 from rlctl._errors import InputError, suggest
 from rlctl.settings._files import read_settings
 
+PathLike = str | os.PathLike[str]
 
-def find_runs(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
+
+def find_runs(paths: Iterable[PathLike]) -> list[Path]:
     """Each path is a run, or a folder with runs anywhere beneath it, such as a sweep."""
     found: dict[Path, Path] = {}
     for given in paths:

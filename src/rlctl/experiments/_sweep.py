@@ -1,6 +1,5 @@
 """Seeds times settings times environments, run side by side and ranked."""
 
-import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
@@ -12,16 +11,16 @@ from rlctl._errors import RlctlWarning
 from rlctl.experiments._checks import Checker, require_same_run
 from rlctl.experiments._design import Design, design, require_count
 from rlctl.experiments._former import kept_by_runs
-from rlctl.experiments._job import Pool
+from rlctl.experiments._job import Job, Pool
 from rlctl.experiments._local import LocalPool, warm_up
 from rlctl.experiments._ranking import Candidate, rank
+from rlctl.experiments._records import PathLike
 from rlctl.experiments._scheduler import Scheduler
 from rlctl.experiments._search import Search
 from rlctl.experiments._sweep_folder import SweepFolder, default_path, trial_name
 from rlctl.runs._folder import RunFolder
 from rlctl.settings._config_text import read_config
 
-PathLike = str | os.PathLike[str]
 MAX_WORKERS = 10_000
 
 
@@ -64,10 +63,8 @@ def sweep(
     with opened(asked, out, workers, scheduler) as sweeping:
         results = sweeping.run()
     if failures := results["failures"]:
-        message = (
-            f"{len(failures)} of the runs failed. {failures[0]['run']}: {failures[0]['error']}"
-        )
-        warnings.warn(message, RlctlWarning, stacklevel=2)
+        first = "{run}: {error}".format(**failures[0])
+        warnings.warn(f"{len(failures)} of the runs failed. {first}", RlctlWarning, stacklevel=2)
     return Sweep(sweeping.folder.path, results["best"], results["ranking"], failures)
 
 
@@ -113,22 +110,29 @@ class Sweeping:
         self.candidates = self.folder.candidates()
         self.planned = max(asked.trials or 0, len(self.candidates))
 
+    @property
+    def planned_runs(self) -> int:
+        return self.planned * len(self.design.seeds) * len(self.design.envs)
+
+    @property
+    def ended(self) -> list[Job]:
+        return [run.job for each in self.candidates for run in each.runs if run.is_over]
+
     def begin(self, pool: Pool) -> None:
         self.scheduler = Scheduler(pool)
         for candidate in self.candidates:
-            candidate.runs = self.scheduler.add(
-                self.folder.jobs(candidate), run=not candidate.is_stopped
-            )
-        self._describe()
+            jobs = self.folder.jobs(candidate)
+            candidate.runs = self.scheduler.add(jobs, run=not candidate.is_stopped)
+        self.folder.describe(self.candidates)
 
-    def run(self, progress: Callable[[], None] | None = None) -> dict[str, Any]:
+    def run(self, *watchers: Callable[[], None]) -> dict[str, Any]:
         """Returns what it writes to results.json."""
         while True:
             if self._search:
                 self._stop_the_hopeless(self._search)
                 self._add_trials(self._search)
-            if progress:
-                progress()
+            for watch in watchers:
+                watch()
             if not self.scheduler.unfinished:
                 return self.folder.write_results(rank(self.candidates))
             self.scheduler.advance()
@@ -149,7 +153,7 @@ class Sweeping:
             for job in self.folder.jobs(candidate):
                 require_same_run(job)
             self.candidates.append(candidate)
-            self._describe()
+            self.folder.describe(self.candidates)
             candidate.runs = scheduler.add(self.folder.jobs(candidate))
 
     def _stop_the_hopeless(self, search: Search) -> None:
@@ -157,9 +161,6 @@ class Sweeping:
         for candidate in self.candidates:
             if candidate.state == "running" and search.is_hopeless(candidate, finished):
                 candidate.is_stopped = True
-                self._describe()
+                self.folder.describe(self.candidates)
                 for run in candidate.runs:
                     self.scheduler.cancel(run)
-
-    def _describe(self) -> None:
-        self.folder.describe(self.candidates if self._search else [])

@@ -6,7 +6,6 @@ import io
 import json
 import os
 from collections.abc import Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -73,17 +72,18 @@ class SweepFolder:
     def __init__(self, path: Path, design: Design) -> None:
         self.path, self._design = path, design
         self._file = path / "sweep.json"
+        self._trials, self._defaults = self._read()
 
     def candidates(self) -> list[Candidate]:
         """A search's trials so far, or all of a grid."""
-        trials = list(self._stored["trials"])
-        grid = self._design.space.grid()
-        return trials if self._design.trials else [Candidate(folder_name(p), p) for p in grid]
+        if self._design.trials:
+            return list(self._trials)
+        return [Candidate(folder_name(point), point) for point in self._design.space.grid()]
 
     @property
     def defaults(self) -> dict[str, Any]:
         """Those that the sweep began with. The first release kept none, so all is as before."""
-        defaults = without_code(self._stored["defaults"], self._design.agent)
+        defaults = without_code(self._defaults, self._design.agent)
         try:
             resolve([{"agent": self._design.agent}], defaults=defaults)
         except InputError as error:
@@ -93,16 +93,15 @@ class SweepFolder:
     def jobs(self, *candidates: Candidate) -> list[Job]:
         return [job for c in candidates for job in self._design.jobs(c.point, self.path / c.name)]
 
-    @cached_property
-    def _stored(self) -> dict[str, Any]:
-        """What sweep.json adds to the command. It checks that the folder is free, or ours."""
+    def _read(self) -> tuple[list[Candidate], dict[str, Any]]:
+        """The trials and defaults in sweep.json. It checks that the folder is free, or ours."""
         if not os.path.exists(self._file):
             if any(os.path.exists(self.path / name) for name in (*_OWN_FILES, "config.toml")):
                 raise InputError(
                     f"{self.path} holds a run, or files that a sweep would replace. "
                     "Choose another folder."
                 )
-            return {"trials": [], "defaults": self._design.defaults}
+            return [], self._design.defaults
         try:
             stored = json.loads(self._file.read_bytes())
             if stored["format"] > FORMAT:
@@ -122,17 +121,18 @@ class SweepFolder:
             for trial in trials:
                 if not self._design.space.holds(trial.point):
                     raise ValueError(f"{trial.name} has {trial.point}, which is outside the search")
-            return {"trials": trials, "defaults": dict(stored.get("defaults", {}))}
+            return trials, dict(stored.get("defaults", {}))
         except InputError:
             raise
         except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
             raise InputError(f"{self._file} is damaged: {error}") from None
 
-    def describe(self, trials: Sequence[Candidate]) -> None:
+    def describe(self, candidates: Sequence[Candidate]) -> None:
+        trials = candidates if self._design.trials else []
         listed = [{"settings": trial.point, "stopped": trial.is_stopped} for trial in trials]
         description = {"format": FORMAT, **_question(self._design), "trials": listed}
-        description["defaults"] = self._stored["defaults"]
-        write_atomically(self._file, json.dumps(description, indent=1).encode())
+        description["defaults"] = self._defaults
+        self._write(self._file.name, json.dumps(description, indent=1))
 
     def write_results(self, standings: Sequence[Standing]) -> dict[str, Any]:
         design, first = self._design, standings[0].candidate
@@ -149,8 +149,7 @@ class SweepFolder:
             "failures": [{"run": str(r.job.folder), "error": r.error} for r in runs if r.error],
         }
         self._write("results.json", json.dumps(results, indent=1) + "\n")
-        self._write("results.csv", _csv(self._ranking_rows(results["ranking"])))
-        self._write("runs.csv", _csv(_run_rows(results["ranking"])))
+        self._write_tables(results["ranking"])
         if best is None:
             (self.path / BEST_FILE).unlink(missing_ok=True)
         else:
@@ -158,13 +157,16 @@ class SweepFolder:
             self._write(BEST_FILE, settings_text({"agent": design.agent, **env, **best}))
         return results
 
-    def _ranking_rows(self, ranking: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
-        return [
-            {"rank": place, **entry["settings"]}
-            | {name: entry[name] for name in ("score", "low", "high", "state")}
-            | {env: entry["returns"].get(env) for env in self._design.envs}
-            for place, entry in enumerate(ranking, 1)
-        ]
+    def _write_tables(self, ranking: Sequence[dict[str, Any]]) -> None:
+        rows, runs = [], []
+        for place, entry in enumerate(ranking, 1):
+            head = {"rank": place, **entry["settings"]}
+            figures = {name: entry[name] for name in ("score", "low", "high", "state")}
+            returns = {env: entry["returns"].get(env) for env in self._design.envs}
+            rows.append(head | figures | returns)
+            runs += [head | run for run in entry["runs"]]
+        self._write("results.csv", _csv(rows))
+        self._write("runs.csv", _csv(runs))
 
     def _write(self, name: str, text: str) -> None:
         write_atomically(self.path / name, text.encode("utf-8", "backslashreplace"))
@@ -190,14 +192,6 @@ def _entry(standing: Standing) -> dict[str, Any]:
     ]
     figures = {"score": standing.score, "low": low, "high": high, "returns": standing.returns}
     return {"settings": candidate.point, "state": candidate.state, **figures, "runs": runs}
-
-
-def _run_rows(ranking: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
-    return [
-        {"rank": place, **entry["settings"], **run}
-        for place, entry in enumerate(ranking, 1)
-        for run in entry["runs"]
-    ]
 
 
 def _csv(rows: Sequence[dict[str, Any]]) -> str:

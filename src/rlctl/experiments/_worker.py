@@ -14,8 +14,7 @@ from typing import TYPE_CHECKING, Any
 from rlctl._children import as_worker
 from rlctl._errors import InputError, RlctlWarning, RunError
 from rlctl._signals import unwinding
-from rlctl._writing import write_atomically
-from rlctl.experiments._job import LOG_FILE, RESULT_FILE, Job, Result, result_bytes
+from rlctl.experiments._job import LOG_FILE, Job, write_result
 
 if TYPE_CHECKING:
     from rlctl.training._timers import Progress
@@ -68,8 +67,7 @@ def _train(job: Job, reporter: "_Reporter") -> None:
         opening = started([job.layer], job.folder)
     with opening as training:
         run = training.run(progress=reporter.report)
-    result = Result(**{name: getattr(run, name) for name in Result.__annotations__})
-    write_atomically(job.folder / RESULT_FILE, result_bytes(result))
+    write_result(job.folder, run)
     sys.stdout.flush()
 
 
