@@ -13,7 +13,7 @@ from tests.experiments.toys import write_run
 
 def drawn(path, **options):
     (panel,) = read_panels([path], "steps", "return")
-    return [line.plain for line in chart(panel, range(len(panel.curves)), Console(**options))]
+    return [line.plain for line in chart(panel, Console(**options))]
 
 
 def test_lines_lie_beside_their_values(tmp_path):
@@ -45,7 +45,7 @@ def test_the_band_fills_the_interval_in_the_colour_of_its_line(tmp_path):
         write_run(tmp_path / str(seed), [value] * 10, seed=seed)
     (panel,) = read_panels([tmp_path], "steps", "return")
     console = Console(color_system="standard", no_color=False, width=60)
-    rows = list(chart(panel, [1], console))[1:-3]
+    rows = list(chart(panel, console))[1:-3]
     last = [(row.plain[-2], row.get_style_at_offset(console, -2)) for row in rows]
     assert re.fullmatch("·{5,}[⠁-⣿]·{5,}", "".join(mark for mark, _ in last))
-    assert all(style.color.number == 5 and bool(style.dim) == (mark == "·") for mark, style in last)
+    assert all(style.color.number == 6 and bool(style.dim) == (mark == "·") for mark, style in last)
