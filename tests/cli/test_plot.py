@@ -1,5 +1,6 @@
 import io
 import re
+from dataclasses import replace
 
 import pytest
 from rich.console import Console
@@ -45,7 +46,8 @@ def test_the_band_fills_the_interval_in_the_colour_of_its_line(tmp_path):
         write_run(tmp_path / str(seed), [value] * 10, seed=seed)
     (panel,) = read_panels([tmp_path], "steps", "return")
     console = Console(color_system="standard", no_color=False, width=60)
-    rows = list(chart(panel, console))[1:-3]
+    second = replace(panel, curves=[replace(panel.curves[0], style=1)])
+    rows = list(chart(second, console))[1:-3]
     last = [(row.plain[-2], row.get_style_at_offset(console, -2)) for row in rows]
     assert re.fullmatch("·{5,}[⠁-⣿]·{5,}", "".join(mark for mark, _ in last))
-    assert all(style.color.number == 6 and bool(style.dim) == (mark == "·") for mark, style in last)
+    assert all(style.color.number == 5 and bool(style.dim) == (mark == "·") for mark, style in last)

@@ -79,7 +79,7 @@ def calls_in_a_step(copies, tmp_path):
 
 def test_a_vector_environments_arrays_are_never_taken_apart(tmp_path):
     few, many = (len(calls_in_a_step(copies, tmp_path)) for copies in (64, 512))
-    assert many < 1.5 * few
+    assert many - few < 0.2 * 20 * (512 - 64)  # a few for each episode, and none for each row
 
 
 def test_dqn_runs_through_at_most_sixteen_files(tmp_path):

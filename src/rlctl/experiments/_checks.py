@@ -6,7 +6,7 @@ from typing import Any
 from rlctl._errors import InputError
 from rlctl.engine._engine import Engine
 from rlctl.envs import Seat, open_source
-from rlctl.experiments._former import stored_settings
+from rlctl.experiments._former import as_started, stored_settings
 from rlctl.experiments._job import Job
 from rlctl.runs._building import build_roster, choose_device
 from rlctl.runs._folder import RunFolder
@@ -52,8 +52,9 @@ def require_same_run(job: Job) -> None:
     """A run in its folder has the job's settings, and so names no code that the user did not."""
     if not RunFolder(job.folder).config_file.exists():
         return
-    wanted = parse_config(config_text(resolve([job.layer])))
-    if difference := first_difference(stored_settings(job), wanted):
+    stored = stored_settings(job)
+    wanted = parse_config(config_text(resolve([as_started(job, stored)])))
+    if difference := first_difference(stored, wanted):
         raise InputError(f"{job.folder} holds a run with {difference}. Choose another folder.")
 
 

@@ -35,8 +35,14 @@ def kept_by_runs(jobs: Iterable[Job]) -> dict[str, dict[str, Any]]:
     found: dict[str, dict[str, Any]] = {}
     for job in jobs:
         if job.env not in found and RunFolder(job.folder).config_file.exists():
-            found[job.env] = settings_to_keep(job.layer, stored_settings(job))
+            stored = stored_settings(job)
+            found[job.env] = settings_to_keep(as_started(job, stored), stored)
     return found
+
+
+def as_started(job: Job, stored: Mapping[str, Any]) -> dict[str, Any]:
+    """The job's settings, with the size that a vector environment turned out to have."""
+    return {"num_envs": stored["num_envs"], **job.layer}
 
 
 def stored_settings(job: Job) -> dict[str, Any]:

@@ -21,6 +21,7 @@ from rlctl.settings._as_before import (
     values_as_before,
 )
 from rlctl.settings._catalogue import AGENTS, agent_class, algorithm_of, as_listed
+from rlctl.settings._many_envs import scaled_to_envs
 from rlctl.settings._presets import find_preset
 from rlctl.settings._run import RunSettings
 from rlctl.settings._schema import Setting, schema_of
@@ -124,6 +125,9 @@ def resolve(
         values |= _for_other_units(schema, kind, values, predated)
     before = values_as_before(schema, kind, values, predated)
     values |= {name: value for name, value in before.items() if name not in chosen}
+    if not (predated or for_loop) and algorithm_of(kind):
+        own = [*chosen, *(name for name in values if not is_ours(declared_by(kind, name)))]
+        values |= scaled_to_envs(values, preset.get("steps", schema["steps"].default), own)
     for name, setting in schema.items():
         if name not in values:
             derive = setting.rule.derive
