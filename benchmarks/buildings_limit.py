@@ -16,7 +16,7 @@ from manual import markdown_table, publish
 from scipy import sparse
 from scipy.optimize import linprog
 
-from rlctl.envs.citylearn import open_district
+from rlctl.envs.citylearn._district import open_district
 
 SPANS = {"The whole year": {}, "April to July": {"months": [4, 5, 6, 7]}}
 INDICATORS = {

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from rlctl.envs.citylearn import open_district
+from rlctl.envs.citylearn._district import open_district
 from tests.envs import test_citylearn
 from tests.envs.district import write_district
 
