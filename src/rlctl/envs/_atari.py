@@ -74,7 +74,7 @@ def _taking_no_ops(env: Any) -> Any:
 
 
 class _RestingJoystick(gymnasium.ActionWrapper):
-    """AtariPreprocessing's no-op is the number 0, which a continuous joystick does not take."""
+    """A continuous joystick that also takes AtariPreprocessing's no-op, the number 0."""
 
     def action(self, action: Any) -> Any:
         return np.zeros(3, np.float32) if isinstance(action, int) else action

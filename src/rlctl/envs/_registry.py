@@ -23,7 +23,6 @@ from rlctl.envs._pettingzoo import (
 # The package that an entry point lies in, and the family that this makes an environment part of.
 _FAMILIES = {"ale_py": "atari", "minatar": "minatar"}
 _NAMESPACES = {"ale/": "ale_py", "minatar/": "minatar"}
-_EXTRAS = {"box2d": "box2d", "mujoco": "mujoco"}
 
 
 def find_spec(env_id: str) -> EnvSpec | TeamSpec:
@@ -42,7 +41,9 @@ def find_spec(env_id: str) -> EnvSpec | TeamSpec:
         _register(package, env_id)
         if spec := _lookup(env_id):
             return spec
-    raise InputError(_unknown(env_id))
+    if env_id.lower() == "citylearn":
+        raise InputError("Name CityLearn with its data set, as citylearn:PATH.")
+    raise InputError(f"There is no environment {env_id}. {_advice(env_id)}")
 
 
 def is_registered(env_id: str) -> bool:
@@ -59,8 +60,8 @@ def family_of(spec: EnvSpec | TeamSpec) -> str:
 
 def extra_for(spec: EnvSpec) -> str | None:
     """rlctl's extra that installs what one of Gymnasium's own environments needs."""
-    parts = _home(spec).split(".")
-    return _EXTRAS.get(parts[2]) if parts[:2] == ["gymnasium", "envs"] and parts[2:] else None
+    found = re.match(r"gymnasium\.envs\.(box2d|mujoco)\b", _home(spec))
+    return found[1] if found else None
 
 
 def _home(spec: EnvSpec) -> str:
@@ -89,25 +90,23 @@ def _stem(env_id: str) -> str:
     return re.sub(r"[-_]v\d+$", "", env_id, flags=re.IGNORECASE)
 
 
-def _unknown(env_id: str) -> str:
-    if env_id.lower() == "citylearn":
-        return "Name CityLearn with its data set, as citylearn:PATH."
+def _advice(env_id: str) -> str:
     spelled = {key.lower(): key for key in gymnasium.registry}
     for namespace in ("", *_NAMESPACES):
         if key := spelled.get(namespace + env_id.lower()):
-            return f"There is no environment {env_id}. Did you mean {key}?"
+            return f"Did you mean {key}?"
     teams = {_stem(key).lower(): key for key in team_specs()}
     for stem, key in teams.items():
         if _stem(env_id).lower() == stem.partition("/")[2]:
-            return f"There is no environment {env_id}. Did you mean {key}?"
+            return f"Did you mean {key}?"
     stems = teams | {_stem(key).lower(): _stem(key) for key in gymnasium.registry}
     near = difflib.get_close_matches(_stem(env_id).lower()[:100], stems, n=1, cutoff=0.7)
     if near and (spec := _latest(stems[near[0]]) or find_team_spec(stems[near[0]])):
-        return f"There is no environment {env_id}. Did you mean {spec.id}?"
+        return f"Did you mean {spec.id}?"
     if os.path.isfile(file := f"{env_id.partition('.')[0]}.py"):
         name = env_id.partition(".")[2] or "Name"
-        return f"There is no environment {env_id}. Name a class in {file} as {file}:{name}."
+        return f"Name a class in {file} as {file}:{name}."
     return (
-        f"There is no environment {env_id}. If a package or a file of yours registers it, name "
-        f"that too, as in package:{env_id} or file.py:{env_id}."
+        "If a package or a file of yours registers it, name that too, "
+        f"as in package:{env_id} or file.py:{env_id}."
     )

@@ -10,7 +10,6 @@ import sys
 import time
 import traceback
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -55,9 +54,8 @@ class WorkerPool:
         return self._call("reset", dict(zip(rows, seeds, strict=True)))
 
     def send(self, rows: Sequence[int], actions: Any) -> None:
-        for row, outcome in zip(
-            rows, self._call("step", {r: actions[r] for r in rows}), strict=True
-        ):
+        outcomes = self._call("step", {row: actions[row] for row in rows})
+        for row, outcome in zip(rows, outcomes, strict=True):
             self._workers[row].outcome = outcome
 
     def render(self) -> Any:
@@ -147,20 +145,14 @@ class WorkerError(Exception):
     """The traceback from a worker, shown as the cause of the error that it raised."""
 
 
-@dataclass
 class _Raised:
     """An error from a worker, in a form that always survives the pipe."""
 
-    pickled: bytes
-    summary: str
-    trace: str
-
-    @classmethod
-    def of(cls, error: Exception) -> "_Raised":
-        pickled = b""
+    def __init__(self, error: Exception) -> None:
+        self.summary, self.trace = f"{type(error).__name__}: {error}", traceback.format_exc()
+        self.pickled = b""
         with contextlib.suppress(Exception):
-            pickled = pickle.dumps(error)
-        return cls(pickled, f"{type(error).__name__}: {error}", traceback.format_exc())
+            self.pickled = pickle.dumps(error)
 
     def rebuild(self) -> Exception:
         try:
@@ -176,47 +168,33 @@ def _serve(build: Callable[[], Any], pipe: Connection) -> None:
         torch.set_num_threads(1)  # OpenMP would wait for ever for threads that a fork left behind.
     with (
         as_worker(),
-        contextlib.closing(_Server(build)) as server,
+        contextlib.ExitStack() as stack,
         contextlib.suppress(EOFError, ConnectionError),  # The parent has gone.
     ):
+        open_env = functools.cache(lambda: stack.enter_context(contextlib.closing(build())))
         while request := pipe.recv():
-            pipe.send_bytes(server.answer(*request))
+            pipe.send_bytes(_answer(open_env, *request))
 
 
-class _Server:
-    """The worker's side: it holds the environment."""
+def _answer(open_env: Callable[[], Any], method: str, argument: Any) -> bytes:
+    """Pickled, since that too can fail on what an environment returns."""
+    try:
+        return pickle.dumps(_result(open_env(), method, argument))
+    except Exception as error:
+        return pickle.dumps(_Raised(error))
+    except SystemExit as stop:
+        return pickle.dumps(_Raised(exit_error(stop)))
 
-    def __init__(self, build: Callable[[], Any]) -> None:
-        self._build = build
-        self._env: Any = None
 
-    def answer(self, method: str, argument: Any) -> bytes:
-        """Pickled, since that too can fail on what an environment returns."""
-        try:
-            return pickle.dumps(self._result(method, argument))
-        except Exception as error:
-            return pickle.dumps(_Raised.of(error))
-        except SystemExit as stop:
-            return pickle.dumps(_Raised.of(exit_error(stop)))
-
-    def close(self) -> None:
-        if self._env is not None:
-            self._env.close()
-
-    def _result(self, method: str, argument: Any) -> Any:
-        if method == "step":
-            return self._trimmed(self._env.step(argument))
-        if method == "reset":
-            return self._trimmed(seeded_reset(self._env, argument))
-        if method == "render":
-            return self._env.render()
-        self._env = self._build()
+def _result(env: Any, method: str, argument: Any) -> Any:
+    if method == "open":
         return None
-
-    def _trimmed(self, result: Any) -> Any:
-        """Only the mask is read from an info, and the rest may be large or impossible to send."""
-        solo = isinstance(self._env, gymnasium.Env)
-        if solo and isinstance(result, tuple) and result and isinstance(result[-1], Mapping):
-            info = result[-1]
-            return *result[:-1], {MASK_KEY: info[MASK_KEY]} if MASK_KEY in info else {}
-        return result
+    if method == "render":
+        return env.render()
+    result = env.step(argument) if method == "step" else seeded_reset(env, argument)
+    # Only the mask is read from an info, and the rest may be large or impossible to send.
+    solo = isinstance(env, gymnasium.Env)
+    if solo and isinstance(result, tuple) and result and isinstance(result[-1], Mapping):
+        info = result[-1]
+        return *result[:-1], {MASK_KEY: info[MASK_KEY]} if MASK_KEY in info else {}
+    return result
