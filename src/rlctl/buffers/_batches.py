@@ -1,7 +1,7 @@
 """What sampling returns. The extension makes the fields in the order in which they stand here."""
 
-import dataclasses
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -9,10 +9,10 @@ import numpy as np
 from rlctl._nested import leaves, map_leaves
 
 
-def zeroed(fields: list[Any]) -> list[Any]:
-    for array in leaves(fields, np.ndarray):
+def zeroed(values: list[Any]) -> list[Any]:
+    for array in leaves(values, np.ndarray):
         array.fill(0)
-    return fields
+    return values
 
 
 @dataclass(slots=True, eq=False)
@@ -23,10 +23,8 @@ class _Arrays:
         """The same batch as torch tensors. On the CPU they share this batch's memory."""
         import torch
 
-        def tensor(array: Any) -> Any:
-            return torch.as_tensor(array, device=device)
-
-        values = {each.name: getattr(self, each.name) for each in dataclasses.fields(self)}
+        tensor = partial(torch.as_tensor, device=device)
+        values = {each.name: getattr(self, each.name) for each in fields(self)}
         return type(self)(**map_leaves(tensor, values, (np.ndarray, torch.Tensor)))
 
 

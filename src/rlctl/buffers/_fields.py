@@ -12,6 +12,7 @@ import numpy as np
 from gymnasium import Space, spaces
 from numpy.typing import NDArray
 
+from rlctl._values import map_space
 from rlctl.buffers._spaces import unsupported
 
 MAX_COUNT = 2**31
@@ -28,10 +29,10 @@ class Leaf:
 
 def describe(space: Space[Any]) -> Any:
     """The space as dicts and tuples of leaves."""
-    if isinstance(space, spaces.Dict):
-        return {key: describe(child) for key, child in space.spaces.items()}
-    if isinstance(space, spaces.Tuple):
-        return tuple(describe(child) for child in space.spaces)
+    return map_space(_leaf, space)
+
+
+def _leaf(space: Space[Any]) -> Leaf:
     if isinstance(space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
         # By name, it is the native-order instance that arrays share, and compares by identity.
         return Leaf(np.dtype(np.dtype(space.dtype).name), space.shape or ())

@@ -41,8 +41,9 @@ class ReplayBuffer(Stored, kind="ReplayBuffer"):
     frame_stack: int = read_only("frame_stack")
     num_envs: int = read_only("num_envs")
 
-    _rebuilt = Stored._rebuilt | {"_add", "add"}
+    _rebuilt = Stored._rebuilt | {"_add", "add", "_priority_power"}
     _native: _core.Replay
+    _priority_power: float | None = None
 
     def __init__(
         self,
@@ -56,25 +57,10 @@ class ReplayBuffer(Stored, kind="ReplayBuffer"):
         extras: Mapping[str, Space[Any]] | None = None,
         seed: int | None = None,
     ) -> None:
-        spaces = observation_space, action_space
-        self._build(capacity, spaces, None, n_step, gamma, frame_stack, num_envs, extras, seed)
-
-    def _build(
-        self,
-        capacity: int | None,
-        spaces: tuple[Space[Any], Space[Any]],
-        alpha: float | None,
-        n_step: int,
-        gamma: float,
-        frame_stack: int,
-        num_envs: int,
-        extras: Mapping[str, Space[Any]] | None,
-        seed: int | None,
-    ) -> None:
         self._settings = {
             "capacity": None if capacity is None else whole_number("capacity", capacity),
-            "observation_space": spaces[0],
-            "action_space": spaces[1],
+            "observation_space": observation_space,
+            "action_space": action_space,
             "n_step": whole_number("n_step", n_step),
             "gamma": real_number("gamma", gamma, 0, 1),
             "frame_stack": whole_number("frame_stack", frame_stack, 1, MAX_FRAMES),
@@ -82,15 +68,15 @@ class ReplayBuffer(Stored, kind="ReplayBuffer"):
             "extras": _checked_extras(extras),
         }
         self._native = _core.Replay(
-            describe(self.observation_space),
-            describe(self.action_space),
+            describe(observation_space),
+            describe(action_space),
             {name: describe(space) for name, space in self._settings["extras"].items()},
             self.capacity,
             self.num_envs,
             self.frame_stack,
             self.n_step,
             self.gamma,
-            alpha,
+            self._priority_power,
             native_seed(seed),
         )
         self._add = self._native.adder()
@@ -135,9 +121,8 @@ class ReplayBuffer(Stored, kind="ReplayBuffer"):
 
     def empty_batch(self, batch_size: int, *, trajectory: bool = False) -> Batch:
         """A batch of zeros, to pass to `sample` as `out` again and again."""
-        return Batch(
-            *zeroed(self._native.sample(batch_size, None, None, True, 0, trajectory, None))
-        )
+        fields = self._native.sample(batch_size, None, None, True, 0, trajectory, None)
+        return Batch(*zeroed(fields))
 
     def empty_sequences(self, batch_size: int, length: int) -> SequenceBatch:
         """A batch of zeros, to pass to `sample_sequences` as `out` again and again."""
@@ -210,9 +195,10 @@ class PrioritizedReplayBuffer(ReplayBuffer, kind="PrioritizedReplayBuffer"):
         extras: Mapping[str, Space[Any]] | None = None,
         seed: int | None = None,
     ) -> None:
-        spaces, alpha = (observation_space, action_space), real_number("alpha", alpha, 0, 100)
-        self._build(capacity, spaces, alpha, n_step, gamma, frame_stack, num_envs, extras, seed)
-        self._settings["alpha"] = alpha
+        self._priority_power = real_number("alpha", alpha, 0, 100)
+        options = n_step, gamma, frame_stack, num_envs, extras, seed
+        ReplayBuffer.__init__(self, capacity, observation_space, action_space, *options)
+        self._settings["alpha"] = self._priority_power
 
     def sample(
         self,
