@@ -18,7 +18,7 @@ _BATCH_SIZES = (1, 7, 33)
 
 
 class MismatchError(Exception):
-    pass
+    """A file that gives other actions than the trained policy."""
 
 
 def rows_to_check(signature: Signature, samples: Sequence[Any]) -> list[Tensor]:
@@ -30,10 +30,8 @@ def rows_to_check(signature: Signature, samples: Sequence[Any]) -> list[Tensor]:
     real = [signature.flat(obs, *([] if mask is None else [mask])) for obs, mask in samples]
     actions: Any = policy.actions
     drawn = [
-        _draw(space, port.shape, [row[index].numpy() for row in real], random)
-        for index, ((_, space), port) in enumerate(
-            zip(leaf_spaces(signature.space), signature.leaves, strict=True)
-        )
+        _draw(space, signature.leaves[index].shape, [row[index].numpy() for row in real], random)
+        for index, (_, space) in enumerate(leaf_spaces(signature.space))
     ]
     if policy.masked:
         mask = random.random((_DRAWN, actions.count)) < 0.5

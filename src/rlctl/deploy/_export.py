@@ -30,6 +30,8 @@ _MODEL_SUFFIXES = (*_BY_SUFFIX, *_OWN_SUFFIXES["torchscript"])
 
 @dataclass(frozen=True)
 class ExportedFile:
+    """A policy file that has been written and checked."""
+
     path: Path
     format: str
     signature: Signature

@@ -17,6 +17,8 @@ from rlctl.settings._config import Config
 
 @dataclass(frozen=True)
 class TrainedRun:
+    """A stored run, opened for its policies."""
+
     folder: RunFolder
     config: Config
     roster: Roster  # on the CPU, with the checkpoint's weights

@@ -1,6 +1,6 @@
 """What a policy takes and gives, as an exported file describes it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import Space
 from torch import Tensor, nn
 
-from rlctl._values import Path, leaf_spaces, map_space, pick
+from rlctl._values import Path, leaf_spaces, nested_like, pick
 from rlctl.acting._actions import ActionList
 from rlctl.acting._policy import COMMAND, Policy
 from rlctl.buffers._spaces import space_to_json
@@ -36,7 +36,7 @@ class Port:
 
 
 class Signature:
-    """The inputs are the observation's `leaves`, then the `extras`: a command and a mask."""
+    """A policy's inputs and output: the observation's `leaves`, then `extras` (command, mask)."""
 
     def __init__(self, policy: Policy, action_space: Space[Any]) -> None:
         self.policy, self.action_space = policy, action_space
@@ -58,8 +58,7 @@ class Signature:
 
     def nested(self, tensors: Sequence[Any]) -> tuple[Any, ...]:
         """The arguments of the policy, from one item for each input."""
-        remaining: Iterator[Any] = iter(tensors)
-        return (map_space(lambda _: next(remaining), self.space), *remaining)
+        return (nested_like(self.space, tensors), *tensors[len(self.leaves) :])
 
     def describe(self) -> dict[str, Any]:
         policy = self.policy

@@ -123,9 +123,8 @@ def _part(
 ) -> OneHot | Flat | Codes | Image | Convolved:
     kind, low, high = treatment
     if kind == "choices":
-        return OneHot(
-            leaf.n if isinstance(leaf, spaces.Discrete) else leaf.nvec, leaf.start, frames
-        )
+        sizes = leaf.n if isinstance(leaf, spaces.Discrete) else leaf.nvec
+        return OneHot(sizes, leaf.start, frames)
     layout = image_layout(leaf) if images else None
     if kind == "codes":
         codes = Codes(leaf, frames, low, high)

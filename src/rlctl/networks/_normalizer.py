@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from itertools import accumulate, pairwise
 from operator import itemgetter
 from typing import Any
 
@@ -182,21 +183,17 @@ class Normalizer:
 
     def __init__(self, features: Features, kind: type[Moments] = Moments) -> None:
         parts = features.normalized_parts()
-        sizes = [len(part.mean) for _, part in parts]
-        spans = [slice(sum(sizes[:i]), sum(sizes[: i + 1])) for i in range(len(sizes))]
-        self._waiting = np.zeros((self._room, sum(sizes)))
+        edges = [0, *accumulate(len(part.mean) for _, part in parts)]
+        self._waiting = np.zeros((self._room, edges[-1]))
+        self._moments = kind(edges[-1])
+        self._scales = np.zeros((2, edges[-1]))
         self._shapes = [(path, pick(features.space, path).shape) for path, _ in parts]
-        self._writers = [
-            (path, _core.block_writer(self._waiting, span.start, span.stop - span.start))
-            for (path, _), span in zip(parts, spans, strict=True)
-        ]
-        self._moments = kind(sum(sizes))
-        self._scales = np.zeros((2, sum(sizes)))
-        self._copies = [
-            (target, torch.from_numpy(source[span]))
-            for (_, part), span in zip(parts, spans, strict=True)
-            for target, source in zip((part.mean, part.inverse_std), self._scales, strict=True)
-        ]
+        self._writers = []
+        self._copies: list[tuple[torch.Tensor, torch.Tensor]] = []
+        for (path, part), (start, stop) in zip(parts, pairwise(edges), strict=True):
+            self._writers.append((path, _core.block_writer(self._waiting, start, stop - start)))
+            mean, inverse_std = map(torch.from_numpy, self._scales[:, start:stop])
+            self._copies += [(part.mean, mean), (part.inverse_std, inverse_std)]
         self._waiting_count = 0
 
     def add(self, obs: Any, rows: int) -> None:

@@ -17,9 +17,10 @@ Layout = tuple[int, int, int, bool]
 
 
 class Treatment(NamedTuple):
-    """`pixels` are divided by `high`, and `codes` run from `low` to `high`.
+    """How one part of an observation reaches the network.
 
-    `choices` are one-hot and `numbers` are normalised. A `screen` is an image of numbers.
+    `pixels` are divided by `high`, and `codes` run from `low` to `high`. `choices` are one-hot and
+    `numbers` are normalised. A `screen` is an image of numbers.
     """
 
     kind: str

@@ -84,15 +84,13 @@ def read_checkpoint(folder: Path, buffers: bool = True) -> dict[str, Any]:
 def _read_manifest(folder: Path) -> dict[str, Any]:
     try:
         manifest = json.loads((folder / MANIFEST).read_bytes())
-        if manifest["format"] > FORMAT:
-            raise InputError(f"The checkpoint {folder} was written by a newer rlctl. Upgrade.")
-        if _digest(json.dumps(manifest["body"]).encode()) != manifest["sha256"]:
-            raise ValueError(f"{MANIFEST} does not match its checksum")
-    except InputError:
-        raise
+        if manifest["format"] <= FORMAT:
+            if _digest(json.dumps(manifest["body"]).encode()) != manifest["sha256"]:
+                raise ValueError(f"{MANIFEST} does not match its checksum")
+            return manifest["body"] | {"format": manifest["format"]}
     except _MALFORMED as error:
         raise _damaged(folder, error) from None
-    return manifest["body"] | {"format": manifest["format"]}
+    raise InputError(f"The checkpoint {folder} was written by a newer rlctl. Upgrade.")
 
 
 def _damaged(folder: Path, error: Exception) -> InputError:

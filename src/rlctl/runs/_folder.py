@@ -44,11 +44,8 @@ class RunFolder:
             re.sub(r"[^\w.-]+", "-", re.split(r"[:\\/]", x)[-1]).strip("-") for x in (agent, env)
         ]
         stem = "-".join([*(word[:60] for word in words), time.strftime("%Y%m%d-%H%M%S")])
-        for number in count(1):
-            path = Path("runs", stem if number == 1 else f"{stem}-{number}")
-            if not path.exists() and cls(path)._make(exist_ok=False):
-                break
-        return cls(path)
+        folders = (cls(Path("runs", stem if n == 1 else f"{stem}-{n}")) for n in count(1))
+        return next(f for f in folders if not f.path.exists() and f._make(exist_ok=False))
 
     def _make(self, exist_ok: bool) -> bool:
         try:
@@ -106,9 +103,8 @@ class RunFolder:
         try:
             description = json.loads(self._description_file.read_bytes())
             if description["format"] <= FORMAT:
-                return description | {
-                    "seats": {n: _seat(s) for n, s in description["seats"].items()}
-                }
+                seats = {name: _seat(seat) for name, seat in description["seats"].items()}
+                return description | {"seats": seats}
         except (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
             raise InputError(f"{self._description_file} is damaged: {error}") from None
         raise InputError(f"The run {self.path} was written by a newer rlctl. Upgrade.")

@@ -15,6 +15,8 @@ _COUNTERS = ("steps", "episodes", "updates", "rounds_due", "in_episode", "learni
 
 
 class Built:
+    """The objects, entries and outline that an agent had when it was built."""
+
     def __init__(self, agent: Any) -> None:
         capture = Capture(agent)
         self.names = list(capture.nodes)  # of a state's entries

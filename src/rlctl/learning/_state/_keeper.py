@@ -29,17 +29,15 @@ class Keeper:
     def capture(self, agent: Any) -> dict[str, Any]:
         capture = Capture(agent, self._built.objects)
         self._unsaved |= capture.unsaved
+        late = [path for path in _first_of_each(capture.unsaved) if path not in self._built.unsaved]
         layout = {
             "format": _migrations.FORMAT,
             "built": dict(self._built.outline.digests),
             "changes": self._built.outline.changes_in(capture.nodes),
             "notes": {path: note for path, note in capture.notes.items() if note},
-            "unsaved": [path for path in _first_of_each(capture.unsaved) if self._is_late(path)],
+            "unsaved": late,
         }
         return capture.nodes | {LAYOUT: layout}
-
-    def _is_late(self, path: str) -> bool:
-        return path not in self._built.unsaved
 
     def restore(self, agent: Any, state: Mapping[str, Any]) -> None:
         """Refuses a state that lacks a part or has an unknown one."""

@@ -39,6 +39,8 @@ _EVERY_MODULES = set(vars(nn.Module()))
 
 
 class Kind(enum.Enum):
+    """The way in which a value is saved."""
+
     PLAIN = enum.auto()
     FIXED = enum.auto()  # code and settings, which building the agent again gives back
     MEMBER = enum.auto()  # of an enumeration

@@ -49,7 +49,7 @@ def upgraded(state: Mapping[str, Any], agent: Any, built: Built) -> State:
 
 def _from_format_1(state: State, agent: Any, built: Built) -> State:
     """It has no record of how the agent had changed, so whatever an agent can do passes."""
-    state = _with_no_rivals(_with_rewards_as_they_were(_with_runner(state, agent), agent), agent)
+    state = _learning_as_it_did(_with_runner(state, agent), agent)
     # A number that had become a tuple or a dict was left out, so any plain value may be absent.
     absent = [name for name in built.names if name not in state]
     absent = [
@@ -108,24 +108,23 @@ def _frames_in(stack: Any) -> list[np.ndarray]:
     return [np.roll(frames, 1, axis=0) for frames in leaves(pushed, np.ndarray)]
 
 
-def _with_rewards_as_they_were(state: State, agent: Any) -> State:
-    """A program that leaves reward_scale out gets "auto", where its saved agent learned with 1."""
-    if not is_ours(type(agent)) or agent.settings.reward_scale != "auto":
+def _learning_as_it_did(state: State, agent: Any) -> State:
+    """A program that leaves reward_scale out gets "auto", where its saved agent learned with 1.
+
+    Likewise udrl now ranks an episode among the latest, which it did not note.
+    """
+    if not is_ours(type(agent)):
         return state
-    if isinstance(state.get("replay"), dict):
-        return state | {"replay": state["replay"] | {"reward_scale": RewardScale.state_when_off()}}
+    is_scaled = agent.settings.reward_scale == "auto"
+    if is_scaled and isinstance(state.get("replay"), dict):
+        state["replay"] = state["replay"] | {"reward_scale": RewardScale.state_when_off()}
     if isinstance(state.get("memory"), dict):
-        memory = state["memory"] | {"reward_scale": Returns.state_when_off()}
-        return state | {"memory": memory, "command_terms": torch.tensor(UNCHANGED)}
+        if is_scaled:
+            state["memory"] = state["memory"] | {"reward_scale": Returns.state_when_off()}
+            state["command_terms"] = torch.tensor(UNCHANGED)
+        if agent.settings.keep_share != 1:
+            state["memory"] = state["memory"] | {"latest": np.zeros(0)}
     return state
-
-
-def _with_no_rivals(state: State, agent: Any) -> State:
-    """Likewise udrl now ranks an episode among the latest, which it did not note."""
-    is_udrl = is_ours(type(agent)) and isinstance(state.get("memory"), dict)
-    if not is_udrl or agent.settings.keep_share == 1:
-        return state
-    return state | {"memory": state["memory"] | {"latest": np.zeros(0)}}
 
 
 def _was_saved(name: str, agent: Any) -> bool:

@@ -2,6 +2,7 @@
 
 import copy
 import enum
+import functools
 from collections import defaultdict, deque
 from collections.abc import Mapping
 from typing import Any
@@ -39,7 +40,7 @@ _ABSENT = object()
 
 
 class _NoCounterpartError(Exception):
-    """Only the user's code could make the object at this path."""
+    """A saved object that only the user's code could make again."""
 
 
 class Restore:
@@ -57,7 +58,7 @@ class Restore:
         self._built_ids = set(map(id, built.values()))
         self._restored: dict[str, Any] = {"": agent}
         self._filled: set[int] = set()
-        self._classes: dict[tuple[str, str | None], type | None] = {}
+        self._find_class = functools.cache(find_class)
         self._by_owner: dict[str, dict[str, Any]] = defaultdict(dict)
         for path, node in nodes.items():
             owner, _, name = path.rpartition(".")
@@ -150,18 +151,11 @@ class Restore:
             if kind is Kind.GENERATOR:
                 set_generator_state(live, node)
             else:
-                state = self._holder(node, self._inner(path), path, is_copy=True)
+                state = self._holder(node, _state_now(live), path, is_copy=True)
                 live.load_state_dict(state.get(WHOLE, state))
         except (LookupError, RuntimeError, TypeError, ValueError) as error:
             raise MisfitError(f"for its {path}, {_reason(error)}") from error
         return self._with_additions(live, path)
-
-    def _inner(self, path: str) -> dict[str, Any]:
-        """What the `state_dict` at `path` gives now, which has the buffers to restore into."""
-        try:
-            return dict(self._restored[path].state_dict())
-        except Exception:  # the user's own may have no state until it is first used
-            return {}
 
     def _with_additions(self, value: Any, path: str) -> Any:
         self._restored[path] = value
@@ -171,12 +165,9 @@ class Restore:
         return value
 
     def _class(self, name: str, fields: Mapping[str, Any]) -> Any:
-        key = name, fields.get("file")
-        if key not in self._classes:
-            self._classes[key] = find_class(*key, type(self._agent))
-        if self._classes[key] is None:
+        if (cls := self._find_class(name, fields.get("file"), type(self._agent))) is None:
             raise _NoCounterpartError
-        return self._classes[key]
+        return cls
 
     def _holder(self, node: Any, live: Any, path: str, is_copy: bool) -> Any:
         fields = node if is_tagged(node) else {}
@@ -231,6 +222,14 @@ class Restore:
             where = item_path(path, key_node, i)
             pairs.append((key, self._value(item, counterpart, where, is_copy)))
         return pairs
+
+
+def _state_now(saver: Any) -> dict[str, Any]:
+    """What its `state_dict` gives now, which has the buffers to restore into."""
+    try:
+        return dict(saver.state_dict())
+    except Exception:  # the user's own may have no state until it is first used
+        return {}
 
 
 def _reason(error: Exception) -> str:
