@@ -58,7 +58,7 @@ class Restore:
         self._built_ids = set(map(id, built.values()))
         self._restored: dict[str, Any] = {"": agent}
         self._filled: set[int] = set()
-        self._find_class = functools.cache(find_class)
+        self._find_class = functools.cache(functools.partial(find_class, agent=type(agent)))
         self._by_owner: dict[str, dict[str, Any]] = defaultdict(dict)
         for path, node in nodes.items():
             owner, _, name = path.rpartition(".")
@@ -165,7 +165,7 @@ class Restore:
         return value
 
     def _class(self, name: str, fields: Mapping[str, Any]) -> Any:
-        if (cls := self._find_class(name, fields.get("file"), type(self._agent))) is None:
+        if (cls := self._find_class(name, fields.get("file"))) is None:
             raise _NoCounterpartError
         return cls
 
