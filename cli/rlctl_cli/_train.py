@@ -2,14 +2,14 @@
 
 import os
 import signal
-import warnings
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 from rich.text import Text
 
-from rlctl import InputError, RlctlWarning
+from rlctl import InputError
+from rlctl._errors import warn
 from rlctl._signals import Terminated
 from rlctl_cli import _options as options
 from rlctl_cli._options import option
@@ -91,8 +91,7 @@ def _train(opening: AbstractContextManager["Trainer"], as_json: bool) -> None:
     with stdout_reserved(as_json), opening as training:
         run = _run(training)
     if not run.updates:
-        message = "The run ended before its first update, so it learned nothing. Give more --steps."
-        warnings.warn(message, RlctlWarning, stacklevel=1)
+        warn("The run ended before its first update, so it learned nothing. Give more --steps.")
     if as_json:
         fields = ("steps", "updates", "train_seconds", "engine", "device", "return_mean")
         print_json({"run": str(run.path), **{name: getattr(run, name) for name in fields}})

@@ -6,6 +6,7 @@ import importlib.util
 import shlex
 import shutil
 import sys
+import warnings
 from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
@@ -21,6 +22,10 @@ class RunError(RuntimeError):
 
 class RlctlWarning(UserWarning):
     """Work goes on, but not quite as asked. The command shows it as one line."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, RlctlWarning, stacklevel=3)
 
 
 def suggest(name: str, choices: Iterable[str]) -> str:

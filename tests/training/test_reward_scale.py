@@ -9,7 +9,8 @@ import pytest
 import torch
 
 import rlctl
-from rlctl.agents._dqn import DQN
+from examples.my_agent import MyAgent
+from rlctl.agents import DQN
 from rlctl.learning._state import LAYOUT
 from rlctl.settings._config import resolve
 from tests.agents.worlds import agent_for, drive, noise_for, parameters
@@ -20,13 +21,13 @@ LANDER = {"agent": "expected-sarsa", "env": "LunarLander-v3"}
 WRAPPED = {"wrappers": ["gymnasium.wrappers:RecordEpisodeStatistics"]}
 
 
-class Own(DQN):
+class Own(MyAgent):
     pass
 
 
-class Asking(DQN):
+class Asking(MyAgent):
     @dataclass(frozen=True)
-    class Settings(DQN.Settings):
+    class Settings(MyAgent.Settings):
         reward_scale: float | str = "auto"
 
 
@@ -49,6 +50,7 @@ def scale_of(run):
         (LANDER | WRAPPED | {"objective": print}, 0.1),
         (LANDER | WRAPPED | {"reward_scale": 2}, 2),
         ({"agent": Own}, 1),
+        ({"agent": type("Same", (DQN,), {})}, "auto"),
         ({"agent": Asking}, "auto"),
         ({"agent": Own, "reward_scale": "Auto"}, "auto"),
     ],

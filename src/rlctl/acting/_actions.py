@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -15,7 +14,7 @@ from torch import Tensor, nn
 
 from rlctl import _core
 from rlctl._declaring import setting
-from rlctl._errors import InputError, RlctlWarning
+from rlctl._errors import InputError, warn
 from rlctl.envs import Step
 
 MOST_ACTIONS = 4096
@@ -197,10 +196,8 @@ def _all_of(space: Any, bins: int) -> NDArray[Any]:
             f"{MOST_ACTIONS:,}. Lower action_bins, list the actions, or try sac."
         )
     if isinstance(space, spaces.MultiDiscrete) and size < math.prod(map(int, space.nvec.flat)):
-        warnings.warn(
-            f"action_bins={bins} leaves out some choices of {space}. action_bins=0 keeps them all.",
-            RlctlWarning,
-            stacklevel=1,
+        warn(
+            f"action_bins={bins} leaves out some choices of {space}. action_bins=0 keeps them all."
         )
     axes = [np.linspace(a, b, count) for (a, b), count in zip(ranges, counts, strict=True)]
     grid = np.array(list(itertools.product(*axes))).reshape(size, *space.shape)

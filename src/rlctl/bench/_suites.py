@@ -1,14 +1,13 @@
 """The rows of scores.toml, long.toml and ground.toml, and the choice among them."""
 
 import tomllib
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from rlctl._errors import InputError, RlctlWarning, pip_install, suggest
+from rlctl._errors import InputError, pip_install, suggest, warn
 from rlctl._nested import merged
 
 _MODULES = {"box2d": "Box2D", "highway": "highway_env"}  # Other extras have their module's name.
@@ -73,8 +72,7 @@ def installed_rows(rows: dict[str, Row], required: Sequence[str] = ()) -> dict[s
         lack = f"Packages are missing for {', '.join(extras)}"
         if extras.keys() & required or len(extras) == len(rows):
             raise InputError(f"{lack}. Install them with:\n  {install}")
-        message = f"{lack}, which the scores leave out. Install them with:\n  {install}"
-        warnings.warn(message, RlctlWarning, stacklevel=2)
+        warn(f"{lack}, which the scores leave out. Install them with:\n  {install}")
     return {name: row for name, row in rows.items() if name not in extras}
 
 

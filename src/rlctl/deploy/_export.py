@@ -2,7 +2,6 @@
 
 import json
 import os
-import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ from typing import Any
 
 import torch
 
-from rlctl._errors import InputError, RlctlWarning, RunError, suggest
+from rlctl._errors import InputError, RunError, suggest, warn
 from rlctl._user_code import name_of
 from rlctl._writing import drafts_for
 from rlctl.deploy._checking import MismatchError, batch_of, check, rows_to_check
@@ -105,11 +104,9 @@ def _destination(out: PathLike, format: str | None) -> tuple[Path, str]:
 def _warn_of_suffix(path: Path, format: str) -> None:
     if path.suffix.lower() not in _OWN_SUFFIXES.get(format, [FORMATS[format].SUFFIX]):
         known = ", ".join(f"{kind.TITLE} ({kind.SUFFIX})" for kind in FORMATS.values())
-        warnings.warn(
+        warn(
             f"{path} is written as {FORMATS[format].TITLE}, whatever its suffix suggests. "
-            f"The formats are {known}.",
-            RlctlWarning,
-            stacklevel=2,
+            f"The formats are {known}."
         )
 
 

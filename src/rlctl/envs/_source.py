@@ -1,7 +1,6 @@
 """The step that passes through the loop, and what every source of steps shares."""
 
 import hashlib
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
@@ -15,7 +14,7 @@ from gymnasium import Space, spaces
 from numpy.typing import NDArray
 
 from rlctl import _core, _values
-from rlctl._errors import InputError, RlctlWarning, RunError
+from rlctl._errors import InputError, RunError, warn
 from rlctl._nested import leaves, map_leaves
 from rlctl._values import MASK_KEY, BadValueError
 from rlctl.envs._global_random import global_random_state, set_global_random_state
@@ -112,7 +111,7 @@ class Masks:
         if info and MASK_KEY in info and not self._has_warned:
             self._has_warned = True
             message = f"The {MASK_KEY} from step() is ignored, because reset() gave none."
-            warnings.warn(f"{message} Put it in the info of both.", RlctlWarning, stacklevel=1)
+            warn(f"{message} Put it in the info of both.")
 
 
 class Track:
@@ -260,11 +259,9 @@ class Source(ABC):
         # another cause comes back in the new episode.
         except Exception as error:
             reason = error if isinstance(error, ReplayError) else f"its replay raised {error!r}"
-            warnings.warn(
+            warn(
                 f"The episode under way cannot be restored: {reason}. A new one starts, so this "
-                "run will differ from one that never stopped.",
-                RlctlWarning,
-                stacklevel=2,
+                "run will differ from one that never stopped."
             )
             self._start_over(state)
             exact = False

@@ -1,7 +1,6 @@
 """Learning curves: runs grouped by their settings, each group a line with a band."""
 
 import math
-import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rlctl._errors import InputError, RlctlWarning, suggest
+from rlctl._errors import InputError, suggest, warn
 from rlctl.experiments._labels import label, short_name, short_names
 from rlctl.experiments._records import PathLike, find_runs, read_rows, read_values
 from rlctl.experiments._statistics import interquartile_mean, interval
@@ -136,8 +135,7 @@ def _curves(groups: list[tuple[Values, list[tuple[Array, Array]]]], points: int)
     curves = [_curve(name, runs, points) for name, (_, runs) in zip(labels, groups, strict=True)]
     curves.sort(key=lambda curve: -curve.y[-math.ceil(len(curve.y) / 10) :].mean())
     if len(curves) > MAX_CURVES:
-        message = f"Of {len(curves)} curves, only the {MAX_CURVES} that end highest are drawn."
-        warnings.warn(message, RlctlWarning, stacklevel=2)
+        warn(f"Of {len(curves)} curves, only the {MAX_CURVES} that end highest are drawn.")
     return curves[:MAX_CURVES]
 
 

@@ -7,13 +7,12 @@ import re
 import shutil
 import tomllib
 import uuid
-import warnings
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from rlctl._errors import InputError, RlctlWarning, RunError, import_optional
+from rlctl._errors import InputError, RunError, import_optional, warn
 from rlctl._user_code import absolute
 from rlctl._writing import write_atomically
 from rlctl.experiments._checks import first_difference
@@ -56,8 +55,7 @@ class DaskPool:
         self._running: dict[str, tuple[Job, Any]] = {}
         self._client.subscribe_topic(self._topic, self._hear)
         if not self._threads():
-            message = f"The scheduler at {address} has no workers yet. The runs wait for them."
-            warnings.warn(message, RlctlWarning, stacklevel=2)
+            warn(f"The scheduler at {address} has no workers yet. The runs wait for them.")
 
     def _hear(self, event: tuple[float, dict[str, Any]]) -> None:
         self._news.put((event[1]["key"], event[1]["figures"]))

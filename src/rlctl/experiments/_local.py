@@ -11,7 +11,6 @@ import sys
 import tempfile
 import threading
 import time
-import warnings
 from collections.abc import Iterator, MutableMapping
 from contextlib import contextmanager, nullcontext
 from multiprocessing import forkserver
@@ -21,7 +20,7 @@ from typing import Any
 
 from rlctl._children import cause_of_death, end
 from rlctl._core import processor_limit
-from rlctl._errors import InputError, RlctlWarning
+from rlctl._errors import InputError, warn
 from rlctl._signals import excused
 from rlctl.experiments._job import LOG_FILE, Event, Job
 from rlctl.experiments._worker import PROCESS_NAME, STUCK, work
@@ -133,5 +132,4 @@ class LocalPool:
                 for job in list(self._running):
                     self._release(job, seconds=0)
         for job in stuck:
-            message = f"A run was stuck, and could not save. {job.folder / LOG_FILE} shows where."
-            warnings.warn(message, RlctlWarning, stacklevel=2)
+            warn(f"A run was stuck, and could not save. {job.folder / LOG_FILE} shows where.")

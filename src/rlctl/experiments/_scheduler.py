@@ -1,12 +1,11 @@
 """Runs many jobs side by side. One that has finished is not run again, and one begun is resumed."""
 
-import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from typing import Any
 
-from rlctl._errors import RlctlWarning
+from rlctl._errors import warn
 from rlctl.experiments._job import Job, Pool, Status, read_result
 from rlctl.experiments._local import LocalPool
 
@@ -81,7 +80,7 @@ class Scheduler:
 
     def _handle(self, status: Status, kind: str, content: Any) -> None:
         if kind == "warning":
-            warnings.warn(content, RlctlWarning, stacklevel=2)
+            warn(content)
         elif kind != "progress":
             del self._started[status.job]
             if not _take_result(status) and status.state != "cancelled":

@@ -1,13 +1,12 @@
 """Seeds times settings times environments, run side by side and ranked."""
 
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from rlctl._errors import RlctlWarning
+from rlctl._errors import warn
 from rlctl.experiments._checks import Checker, require_same_run
 from rlctl.experiments._design import Design, design, require_count
 from rlctl.experiments._former import kept_by_runs
@@ -64,7 +63,7 @@ def sweep(
         results = sweeping.run()
     if failures := results["failures"]:
         first = "{run}: {error}".format(**failures[0])
-        warnings.warn(f"{len(failures)} of the runs failed. {first}", RlctlWarning, stacklevel=2)
+        warn(f"{len(failures)} of the runs failed. {first}")
     return Sweep(sweeping.folder.path, results["best"], results["ranking"], failures)
 
 
@@ -146,8 +145,7 @@ class Sweeping:
             point = search.propose(self.candidates)
             if point is None:
                 self.planned = len(self.candidates)
-                message = f"The search ends at {self.planned} trials: it found no other settings."
-                warnings.warn(message, RlctlWarning, stacklevel=2)
+                warn(f"The search ends at {self.planned} trials: it found no other settings.")
                 return
             candidate = Candidate(trial_name(len(self.candidates)), point)
             for job in self.folder.jobs(candidate):

@@ -1,7 +1,6 @@
 """What is behind `normalize_obs`: running statistics that wild readings cannot ruin."""
 
 import math
-import warnings
 from itertools import accumulate, pairwise
 from operator import itemgetter
 from typing import Any
@@ -11,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 
 from rlctl import _core
-from rlctl._errors import RlctlWarning
+from rlctl._errors import warn
 from rlctl._nested import map_leaves
 from rlctl._values import name_of_part, pick
 from rlctl.networks._features import Features
@@ -259,12 +258,10 @@ class GuardedNormalizer(Normalizer):
         if found := self._moments.wild_reading(latest):
             column, value = found
             self._has_warned = True
-            warnings.warn(
+            warn(
                 f"{self._name_of(column)} had a reading of about {value:.3g}, where the others are "
                 f"near {self._moments.mean[column]:.3g}. Readings so far out are clipped, and left "
-                "out of the normalisation unless they become common. Learning goes on.",
-                RlctlWarning,
-                stacklevel=1,
+                "out of the normalisation unless they become common. Learning goes on."
             )
 
     def _name_of(self, column: int) -> str:

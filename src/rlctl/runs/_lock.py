@@ -3,13 +3,12 @@
 import errno
 import fcntl
 import os
-import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from multiprocessing.util import register_after_fork
 from pathlib import Path
 
-from rlctl._errors import InputError, RlctlWarning
+from rlctl._errors import InputError, warn
 
 _TAKEN = (errno.EAGAIN, errno.EACCES)
 _UNSUPPORTED = (errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP)
@@ -37,8 +36,7 @@ def locked(folder: Path) -> Iterator[None]:
                 raise InputError(f"Another process is writing to {folder}.") from None
             if error.errno not in _UNSUPPORTED:
                 raise InputError(f"Cannot lock {folder}: {error.strerror}.") from None
-            message = "This file system has no locks. Keep to one process at a time for each run."
-            warnings.warn(message, RlctlWarning, stacklevel=1)
+            warn("This file system has no locks. Keep to one process at a time for each run.")
         yield
 
 

@@ -1,13 +1,12 @@
 """Whether a run's policies fit another environment than the one that they were trained in."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from gymnasium import Space, spaces
 
-from rlctl._errors import InputError, RlctlWarning
+from rlctl._errors import InputError, warn
 from rlctl._values import leaf_spaces
 from rlctl.envs import Seat
 
@@ -29,8 +28,7 @@ def require_same_seats(
                 f"{seat.action_space}.\nThis environment has {seen[1]} and {other.action_space}."
             )
         if other.masked and not seat.masked and not weights_only:
-            message = "The run was trained without action masks, so it ignores this environment's."
-            warnings.warn(message, RlctlWarning, stacklevel=2)
+            warn("The run was trained without action masks, so it ignores this environment's.")
 
 
 def _meaning(space: Space[Any]) -> list[Any]:

@@ -1,10 +1,9 @@
 """Settles, as a run starts, how each seat's observations are treated, and says how they are."""
 
 import dataclasses
-import warnings
 from collections import defaultdict
 
-from rlctl._errors import RlctlWarning
+from rlctl._errors import warn
 from rlctl._values import name_of_part, pick
 from rlctl.envs import Seat, Source
 from rlctl.learning._observing import goes_by_content
@@ -22,8 +21,7 @@ def treated_as_in(origin: RunFolder, config: Config) -> Config:
     if not config.schema["observations"].is_ours or config.agent.observations == stored:
         return config
     if "observations" in config.given:
-        message = f"The weights of {origin.path} need observations={stored}, so this run has that."
-        warnings.warn(message, RlctlWarning, stacklevel=2)
+        warn(f"The weights of {origin.path} need observations={stored}, so this run has that.")
     return dataclasses.replace(config, agent=dataclasses.replace(config.agent, observations=stored))
 
 

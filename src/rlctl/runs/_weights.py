@@ -1,12 +1,11 @@
 """Gives a team the weights of a run's checkpoint."""
 
-import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
 from rlctl._declaring import is_ours
-from rlctl._errors import InputError, RlctlWarning
+from rlctl._errors import InputError, warn
 from rlctl.learning._agent import Agent
 from rlctl.learning._roster import Roster
 from rlctl.learning._state import MisfitError, Reads, is_tagged
@@ -33,11 +32,9 @@ def load_weights(
         is_whole = place == folder.last
         if not is_whole and lacks_policy(roster, checkpoint) and has_checkpoint(folder.last):
             checkpoint = load_weights(roster, folder, "last", to_start_from)
-            warnings.warn(
+            warn(
                 f"{place} was written by an rlctl that left out networks of this agent's policy. "
-                "The last checkpoint is used in its place.",
-                RlctlWarning,
-                stacklevel=2,
+                "The last checkpoint is used in its place."
             )
             return checkpoint
         for seat, agent in roster.agents.items():

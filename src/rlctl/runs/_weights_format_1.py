@@ -3,12 +3,11 @@
 Its `last` also had arrays, and what is in a list or in an object with a `state_dict`.
 """
 
-import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from rlctl._errors import InputError, RlctlWarning
+from rlctl._errors import InputError, warn
 from rlctl.learning._agent import Agent
 from rlctl.learning._roster import Roster
 from rlctl.learning._state import Part, Reads, held_by, root_of, span
@@ -41,12 +40,10 @@ def make_up_for_gaps(
                 f"{', '.join(untrained)}, so it holds no trained policy. Train again."
             )
         if names := [part.name for part in (gaps if all_matter else read)]:
-            warnings.warn(
+            warn(
                 f"{place} was written by an rlctl that did not save the agent's "
                 f"{', '.join(names)} there, which will be as __init__ leaves it."
-                + ("" if is_whole else " The last checkpoint may have it."),
-                RlctlWarning,
-                stacklevel=2,
+                + ("" if is_whole else " The last checkpoint may have it.")
             )
 
 

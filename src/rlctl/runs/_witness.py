@@ -1,6 +1,5 @@
 """What a user's policy did when it was saved, to tell whether its weights are all that it needs."""
 
-import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,7 @@ import torch
 from torch import Tensor
 
 from rlctl._declaring import is_ours
-from rlctl._errors import RlctlWarning
+from rlctl._errors import warn
 from rlctl._nested import map_leaves
 from rlctl.acting._policy import try_out
 from rlctl.learning._agent import Agent
@@ -33,12 +32,10 @@ def warn_of_other_actions(roster: Roster, best: Mapping[str, Any], place: Path) 
         found = _actions(roster.agents[seat], best["samples"][seat])
         close = torch.isclose(found.double(), saved.double(), _TOLERANCE, _TOLERANCE)
         if (~close.reshape(len(close), -1).all(dim=1)).double().mean() > _SHARE_OF_TIES:
-            warnings.warn(
+            warn(
                 f"With the weights in {place}, {f'the policy of {seat}' if seat else 'the policy'} "
                 "acts otherwise than when it was saved. Its code has changed, or it depends on "
-                "something that is no network or tensor, such as a dict or a Python number.",
-                RlctlWarning,
-                stacklevel=2,
+                "something that is no network or tensor, such as a dict or a Python number."
             )
 
 

@@ -2,14 +2,13 @@
 
 import math
 import statistics
-import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from rlctl._errors import RlctlWarning
+from rlctl._errors import warn
 from rlctl.deploy._player import Command, Player
 from rlctl.envs import Episode, Outcome, Source
 
@@ -95,11 +94,10 @@ def play(
         if each_episode:
             each_episode(len(played))
     if cut_off:
-        message = (
+        warn(
             f"Evaluation stopped episodes at {max_steps:,} steps. eval_max_steps sets that. If the "
             "environment has no time limit, --env-arg max_episode_steps=N gives it one."
         )
-        warnings.warn(message, RlctlWarning, stacklevel=2)
     shares = [episode.by_agent for episode in played if episode.by_agent]
     names = [name for name in players if any(name in share for share in shares)]
     commands = [command for player in players.values() if (command := player.command)]

@@ -3,14 +3,13 @@
 import dataclasses
 import os
 import tomllib
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import torch
 
-from rlctl._errors import InputError, RlctlWarning
+from rlctl._errors import InputError, warn
 from rlctl._faults import faults_reported
 from rlctl.engine._engine import Engine
 from rlctl.envs import Source, open_source
@@ -194,7 +193,6 @@ def _engine_to_resume_on(
     if device is None or "device" in changes or changes.get("engine") in DEVICE_OF:
         return Engine(run.engine, choose_device(config, source.seats))
     if device == "cuda" and not torch.cuda.is_available():
-        message = "The run was on a GPU, and there is none here. It goes on on the CPU."
-        warnings.warn(message, RlctlWarning, stacklevel=2)
+        warn("The run was on a GPU, and there is none here. It goes on on the CPU.")
         return Engine("eager" if run.engine == "eager" else "native")
     return Engine(run.engine, device)

@@ -1,6 +1,5 @@
 """A run while it trains: the loop with its trackers, its checkpoint, and how it ends."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +7,7 @@ from typing import Any
 
 import torch
 
-from rlctl._errors import RlctlWarning
+from rlctl._errors import warn
 from rlctl._signals import excused
 from rlctl.envs import Source, corrections_since
 from rlctl.learning._roster import Roster
@@ -157,17 +156,15 @@ class Trainer:
         for reason in {function.fallback_reason for function in self.roster.engine.recorded} - {
             None
         }:
-            message = f"As before, a function runs in eager torch, because {reason}."
-            warnings.warn(message, RlctlWarning, stacklevel=2)
+            warn(f"As before, a function runs in eager torch, because {reason}.")
         if state["world"] is None:  # It is from a user's loop, whose episodes cannot go on here.
             self.loop.source.steps = self.loop.step
             return self.roster.forget_episodes()
         if corrections := corrections_since(state["world"], self.config.recipe):
-            message = (
+            warn(
                 f"An earlier rlctl began this run. From here on, {'; and '.join(corrections)}. "
                 "Returns will not compare with earlier ones, so the best policy is scored again."
             )
-            warnings.warn(message, RlctlWarning, stacklevel=2)
             self.score_best_again()
         if not self.loop.source.restore(state["world"]):
             self.roster.forget_episodes()

@@ -11,7 +11,7 @@ import torch
 from gymnasium import Space, spaces
 from torch import Tensor, nn
 
-from rlctl._errors import InputError, RlctlWarning
+from rlctl._errors import InputError, warn
 from rlctl.deploy._signature import DESCRIPTION, FlatPolicy, Signature
 
 TITLE, SUFFIX = "TorchScript", ".pt"
@@ -78,11 +78,9 @@ def _traced(signature: Signature, example: Sequence[Tensor]) -> nn.Module:
         traced = torch.jit.trace(FlatPolicy(signature), tuple(example), check_trace=False)
     for warning in caught:
         if warning.category is torch.jit.TracerWarning and "to a Python" in str(warning.message):
-            warnings.warn(
+            warn(
                 f"{warning.filename}, line {warning.lineno}, reads a tensor in Python. The file "
-                "holds what was read while exporting, and only the branch that was taken.",
-                RlctlWarning,
-                stacklevel=2,
+                "holds what was read while exporting, and only the branch that was taken."
             )
     return traced
 

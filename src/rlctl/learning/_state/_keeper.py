@@ -1,11 +1,10 @@
 """Saves and loads the whole state of one agent."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
 from rlctl._declaring import is_ours
-from rlctl._errors import RlctlWarning
+from rlctl._errors import warn
 from rlctl.learning._state import _migrations
 from rlctl.learning._state._built import Built
 from rlctl.learning._state._capture import Capture
@@ -102,4 +101,4 @@ def _first_of_each(paths: Mapping[str, str]) -> list[str]:
 
 
 def _warn(message: str) -> None:
-    warnings.warn(message, RlctlWarning, stacklevel=2)
+    warn(message)
