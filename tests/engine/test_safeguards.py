@@ -287,7 +287,7 @@ def test_a_tie_that_rounding_tips_is_no_fault(monkeypatch):
 
 
 def test_a_torch_without_the_private_names_still_works(monkeypatch):
-    monkeypatch.delattr("rlctl.engine._torch_internals._interceptor_class")
+    monkeypatch.delattr("rlctl.engine._torch_internals.intercept_operations")
     step, messages = compare(lambda x: lambda: x + 1)
     assert step.engine == "eager"
     assert "version of torch" in messages[0]

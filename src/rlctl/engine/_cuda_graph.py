@@ -47,24 +47,20 @@ def performer(trace: Trace) -> Callable[[], None]:
     inputs = trace.inputs
 
     def perform() -> None:
-        storages: dict[int, Any] = dict(inputs)
-        storages.update({i: raw.clone().untyped_storage() for i, raw in literals.items()})
+        storages = inputs | {i: raw.clone().untyped_storage() for i, raw in literals.items()}
         for operation in trace.operations:
             if operation.target is not None:
                 _perform(operation, storages)
-        for number, memory in enumerate(trace.memories):
-            if memory.made_inside and memory.storage is not None:
-                as_tensor(memory.storage).copy_(as_tensor(storages[number]))
+        for number, storage in trace.storages.items():
+            if number not in inputs:
+                as_tensor(storage).copy_(as_tensor(storages[number]))
 
     return perform
 
 
 def _perform(operation: Operation, storages: dict[int, Any]) -> None:
-    def tensor(view: View) -> torch.Tensor:
-        whole = as_tensor(storages[view.memory], view.dtype)
-        return whole.as_strided(view.shape, view.strides, view.offset)
-
-    arguments = map_leaves(tensor, (operation.args, operation.kwargs), View)
+    given = (operation.args, operation.kwargs)
+    arguments = map_leaves(lambda view: view.of(storages[view.memory]), given, View)
     args, kwargs = map_leaves(lambda stream: stream.generator, arguments, Stream)
     computed = leaves(operation.target(*args, **kwargs), torch.Tensor)
     for view, result in zip(leaves(operation.result, View), computed, strict=True):

@@ -12,15 +12,6 @@ from rlctl.engine._recorded import Recorded, Result
 ENGINES = ("auto", "native", "cuda-graph", "eager")
 
 
-def choose_engine(engine: str, device: torch.device) -> str:
-    if engine not in ENGINES:
-        raise InputError(f"There is no engine {engine!r}. {suggest(engine, ENGINES)}")
-    fastest = {"cpu": "native", "cuda": "cuda-graph"}.get(device.type, "eager")
-    if engine not in ("auto", "eager", fastest):
-        raise InputError(f"The {engine} engine does not run on {device.type}. Use {fastest}.")
-    return fastest if engine == "auto" else engine
-
-
 def record(
     function: Callable[[], Result], *, engine: str = "auto", device: str | torch.device = "cpu"
 ) -> Recorded[Result]:
@@ -38,7 +29,13 @@ class Engine:
 
     def __init__(self, name: str = "auto", device: str | torch.device = "cpu") -> None:
         self.device = torch.device(device)
-        self.name = choose_engine(name, self.device)
+        if name not in ENGINES:
+            raise InputError(f"There is no engine {name!r}. {suggest(name, ENGINES)}")
+        kind = self.device.type
+        fastest = {"cpu": "native", "cuda": "cuda-graph"}.get(kind, "eager")
+        if name not in ("auto", "eager", fastest):
+            raise InputError(f"The {name} engine does not run on {kind}. Use {fastest}.")
+        self.name = fastest if name == "auto" else name
         self.steady = False  # whether the functions are all known to do the same at each call
         self.recorded: list[Recorded[Any]] = []
 

@@ -110,7 +110,8 @@ class Guarded(Recorded[Result]):
             self._go_on_without_tape(call.eager_case(self._call_eagerly), call.obstacle)
             return call.trace.result
         try:
-            tape = self._tape_for(call)
+            older = next(filter(call.can_use, self._tapes), None)
+            tape = older or Tape(call.trace, self.engine, thorough=True)
         except ObstacleError as error:
             self._fall_back(str(error))
             return call.trace.result
@@ -133,10 +134,6 @@ class Guarded(Recorded[Result]):
         else:
             self._fall_back_in_doubt(trial.trace, last_replayed=self._calls - 1)
         return trial.trace.result
-
-    def _tape_for(self, call: WatchedCall) -> Tape:
-        older = next(filter(call.can_use, self._tapes), None)
-        return older or Tape(call.trace, self.engine, thorough=True)
 
     def _go_on_without_tape(self, case: Case | None, obstacle: str) -> None:
         if case is None:

@@ -12,8 +12,7 @@ from rlctl import _core
 from rlctl._nested import leaves, map_leaves
 from rlctl.engine import _passes as passes
 from rlctl.engine._lowering import lower
-from rlctl.engine._processor import instruction_set
-from rlctl.engine._program import Program, TapeStep, Value
+from rlctl.engine._program import Program, TapeStep, Value, instruction_set
 from rlctl.engine._snapshot import as_tensor
 from rlctl.engine._torch_internals import operation_name
 from rlctl.engine._trace import Operation, Stream, Trace
@@ -65,7 +64,7 @@ class _Places:
         self._memories = program.memories
         self._offsets = offsets
         self._arena = torch.zeros(arena_size, dtype=torch.uint8).untyped_storage()
-        self._bytes: dict[int, NDArray[np.uint8]] = {}
+        self._bytes = cache(lambda storage: np.asarray(_Bytes(storage)))
 
     def assemble(self, steps: list[TapeStep]) -> _core.Tape:
         tape = _core.Tape(instruction_set(), torch.get_num_threads())
@@ -77,18 +76,16 @@ class _Places:
         return tape
 
     def _locate(self, value: Value) -> tuple[torch.UntypedStorage, int]:
-        storage = self._memories[value.memory].storage
-        start = self._offsets[value.memory] if storage is None else 0
-        start += value.offset * value.dtype.itemsize
-        return self._arena if storage is None else storage, start
+        storage, start = self._memories[value.memory].storage, value.offset * value.dtype.itemsize
+        if storage is None:
+            return self._arena, self._offsets[value.memory] + start
+        return storage, start
 
     def _array(self, value: Value) -> NDArray[Any]:
         storage, start = self._locate(value)
-        if id(storage) not in self._bytes:
-            self._bytes[id(storage)] = np.asarray(_Bytes(storage))
         strides = [stride * value.dtype.itemsize for stride in value.strides]
         dtype = _numpy_type(value.dtype)
-        return np.ndarray(value.shape, dtype, self._bytes[id(storage)], start, strides)
+        return np.ndarray(value.shape, dtype, self._bytes(storage), start, strides)
 
     def _tensor(self, value: Value) -> torch.Tensor:
         storage, start = self._locate(value)
@@ -105,9 +102,8 @@ class _Places:
         target, outputs = operation.target, list(leaves(result, torch.Tensor))
 
         def call() -> None:
-            for out, computed in zip(
-                outputs, leaves(target(*args, **kwargs), torch.Tensor), strict=False
-            ):
+            results = leaves(target(*args, **kwargs), torch.Tensor)
+            for out, computed in zip(outputs, results, strict=False):
                 if computed is not out and computed.data_ptr() != out.data_ptr():
                     out.copy_(computed)
 

@@ -9,22 +9,15 @@ from rlctl.engine._program import Program, TapeStep
 _ALIGNMENT = 64
 # A kernel's last option says whether to apply a ReLU, and the one before it a gate.
 _FUSED_AFTER = {"matmul": ("relu", "gate"), "layer_norm": ("relu",)}
-
-
-def _is_scratch(program: Program, memory: int) -> bool:
-    return program.memories[memory].storage is None
-
-
-def _must_run(step: TapeStep) -> bool:
-    """A random draw moves its stream on, and an index out of bounds is an error."""
-    return step.kernel in ("torch", "gather", "scatter", "scatter_add")
+# A random draw moves its stream on, and an index out of bounds is an error.
+_MUST_RUN = ("torch", "gather", "scatter", "scatter_add")
 
 
 def drop_dead_steps(program: Program) -> None:
-    needed = {i for i in range(len(program.memories)) if not _is_scratch(program, i)}
+    needed = {i for i in range(len(program.memories)) if not program.is_scratch(i)}
     kept = []
     for step in reversed(program.steps):
-        if _must_run(step) or step.written & needed:
+        if step.kernel in _MUST_RUN or step.written & needed:
             needed |= step.touched
             kept.append(step)
     program.steps = kept[::-1]
@@ -33,17 +26,17 @@ def drop_dead_steps(program: Program) -> None:
 def split_off_constant_steps(program: Program) -> list[TapeStep]:
     """Remove and return the steps that give the same at each replay, and so need run only once."""
     writers = Counter(memory for step in program.steps for memory in step.written)
-    once: list[TapeStep] = []
-    always: list[TapeStep] = []
+    once, always = [], []
     for step in program.steps:
-        constant = (
+        if (
             step.kernel != "torch"
             and step.touched - step.written <= program.constants
-            and all(writers[m] == 1 and _is_scratch(program, m) for m in step.written)
-        )
-        if constant:
+            and all(writers[m] == 1 and program.is_scratch(m) for m in step.written)
+        ):
             program.constants |= step.written
-        (once if constant else always).append(step)
+            once.append(step)
+        else:
+            always.append(step)
     program.steps = always
     return once
 
@@ -65,7 +58,7 @@ def fuse_activations(program: Program) -> None:
             continue
         out, source, *gate = operands = steps[later[0]].operands
         in_place = out.memory == result.memory
-        passes_through = len(later) == 1 and _is_scratch(program, result.memory)
+        passes_through = len(later) == 1 and program.is_scratch(result.memory)
         if (
             source.memory == result.memory
             and source.size == result.size
@@ -94,7 +87,7 @@ def place_scratch(program: Program, steps: list[TapeStep]) -> tuple[dict[int, in
         sizes = {
             memory: (program.memories[memory].nbytes // _ALIGNMENT + 1) * _ALIGNMENT
             for memory in sorted(step.touched)
-            if _is_scratch(program, memory)
+            if program.is_scratch(memory)
         }
         for memory, size in sizes.items():
             if memory in offsets:

@@ -1,13 +1,15 @@
 """A list of kernel steps under construction, and the values that lowerings compute with."""
 
 import math
-from collections.abc import Iterable, Sequence
+import os
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any, Union
 
 import torch
 
+from rlctl import _core
 from rlctl.engine._trace import Memory
 
 Operand = Union["Value", bool, int, float]
@@ -17,6 +19,11 @@ _EXACT = frozenset(
     {"add", "sub", "mul", "multiply_add", "neg", "maximum", "minimum", "where", "and", "or"}
     | {"eq", "ne", "lt", "le", "gt", "ge"}
 )
+
+
+def instruction_set() -> str:
+    """The fastest that this processor has, unless RLCTL_INSTRUCTION_SET names another."""
+    return os.environ.get("RLCTL_INSTRUCTION_SET") or _core.instruction_sets()[0]
 
 
 class NoKernelError(Exception):
@@ -56,6 +63,9 @@ class Program:
         self.steps: list[TapeStep] = []
         self.constants: set[int] = set()
         self._scalars: dict[tuple[str, torch.dtype], Value] = {}
+
+    def is_scratch(self, memory: int) -> bool:
+        return self.memories[memory].storage is None
 
     def empty(self, shape: Sequence[int], dtype: torch.dtype = torch.float32) -> "Value":
         self.memories.append(Memory(math.prod(shape) * dtype.itemsize))
@@ -102,6 +112,10 @@ def apply(function: str, /, *operands: Operand) -> "Value":
     return out
 
 
+def scaled(x: Operand, factor: float) -> Operand:
+    return x if factor == 1 else x * factor
+
+
 def _is_narrowed(operands: Sequence[Operand]) -> bool:
     """Whether torch would wrap a scalar to fit the other operands' type, as in `uint8 == -1`."""
     values = [x for x in operands if isinstance(x, Value) and x.dtype != torch.bool]
@@ -116,6 +130,14 @@ def _is_narrowed(operands: Sequence[Operand]) -> bool:
 
 def _row_major(shape: Sequence[int]) -> tuple[int, ...]:
     return tuple(math.prod(shape[dim + 1 :]) for dim in range(len(shape)))
+
+
+def _operator(function: str) -> Callable[..., "Value"]:
+    return lambda *operands: apply(function, *operands)
+
+
+def _reflected(function: str) -> Callable[..., "Value"]:
+    return lambda right, left: apply(function, left, right)
 
 
 @dataclass(eq=False, slots=True)
@@ -212,26 +234,8 @@ class Value:
     def moved_to(self, memory: int) -> "Value":
         return replace(self, memory=memory)
 
-    def __add__(self, other: Operand) -> "Value":
-        return apply("add", self, other)
-
-    def __sub__(self, other: Operand) -> "Value":
-        return apply("sub", self, other)
-
-    def __rsub__(self, other: Operand) -> "Value":
-        return apply("sub", other, self)
-
-    def __mul__(self, other: Operand) -> "Value":
-        return apply("mul", self, other)
-
-    def __truediv__(self, other: Operand) -> "Value":
-        return apply("div", self, other)
-
-    def __rtruediv__(self, other: Operand) -> "Value":
-        return apply("div", other, self)
-
-    def __neg__(self) -> "Value":
-        return apply("neg", self)
-
-    __radd__ = __add__
-    __rmul__ = __mul__
+    __add__ = __radd__ = _operator("add")
+    __mul__ = __rmul__ = _operator("mul")
+    __sub__, __rsub__ = _operator("sub"), _reflected("sub")
+    __truediv__, __rtruediv__ = _operator("div"), _reflected("div")
+    __neg__ = _operator("neg")

@@ -43,9 +43,9 @@ class Snapshot:
             now.add_generator(generator)
         return now
 
-    def copy_of(self, storage: torch.UntypedStorage) -> torch.UntypedStorage | None:
+    def values_of(self, storage: torch.UntypedStorage, dtype: torch.dtype) -> Tensor | None:
         entry = self._storages.get(internals.identity(storage))
-        return entry[1] if entry else None
+        return as_tensor(entry[1], dtype) if entry else None
 
     def overlaps(self, start: int, end: int) -> bool:
         """Whether it has a copy of any memory between these addresses."""
@@ -58,7 +58,3 @@ class Snapshot:
             storage.copy_(copy)
         for generator, state in self._generators.values():
             generator.set_state(state)
-
-    def clear(self) -> None:
-        self._storages.clear()
-        self._generators.clear()

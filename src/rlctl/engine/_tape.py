@@ -5,7 +5,6 @@ from torch import Tensor
 
 from rlctl.engine._cuda_graph import CudaGraph
 from rlctl.engine._native import NativeTape
-from rlctl.engine._snapshot import as_tensor
 from rlctl.engine._trace import ObstacleError, Trace, View
 from rlctl.engine._verification import Effects
 
@@ -53,8 +52,7 @@ class Tape:
         return self.performs(trace) and self.storages.keys() == trace.storages.keys()
 
     def tensor_at(self, view: View) -> Tensor:
-        whole = as_tensor(self.storages[view.memory], view.dtype)
-        return whole.as_strided(view.shape, view.strides, view.offset).detach()
+        return view.of(self.storages[view.memory]).detach()
 
     def number_of(self, tensor: Tensor) -> int | None:
         """Which of its memories the tensor is a view of."""

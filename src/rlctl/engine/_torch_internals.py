@@ -25,19 +25,10 @@ MODE_SYMBOLS = (
 
 def intercept_operations(handler: Handler) -> Any:
     """A context in which each ATen operation, the backward pass included, goes to `handler`."""
-    return _interceptor_class()(handler)
-
-
-@cache
-def _interceptor_class() -> Any:
     from torch.utils._python_dispatch import TorchDispatchMode
 
     class Interceptor(TorchDispatchMode):
-        """A dispatch mode that passes each operation to a handler."""
-
-        def __init__(self, handler: Handler) -> None:
-            super().__init__()
-            self.handler = handler
+        """A dispatch mode that passes each operation to the handler."""
 
         @classmethod
         def _should_skip_dynamo(cls) -> bool:
@@ -46,9 +37,9 @@ def _interceptor_class() -> Any:
         def __torch_dispatch__(
             self, func: Any, types: Any, args: Any = (), kwargs: Any = None
         ) -> Any:
-            return self.handler(func, args, kwargs or {})
+            return handler(func, args, kwargs or {})
 
-    return Interceptor
+    return Interceptor()
 
 
 @contextmanager

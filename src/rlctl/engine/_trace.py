@@ -15,7 +15,7 @@ from torch.overrides import TorchFunctionMode
 from rlctl._nested import leaves
 from rlctl.engine import _torch_internals as internals
 from rlctl.engine._libraries import users_line
-from rlctl.engine._snapshot import Snapshot
+from rlctl.engine._snapshot import Snapshot, as_tensor
 from rlctl.engine._torch_adam import fused_adam
 
 _READS_VALUES = "it reads a tensor's values in Python"
@@ -29,6 +29,9 @@ class View(NamedTuple):
     shape: tuple[int, ...]
     strides: tuple[int, ...]
     offset: int
+
+    def of(self, storage: torch.UntypedStorage) -> Tensor:
+        return as_tensor(storage, self.dtype).as_strided(self.shape, self.strides, self.offset)
 
 
 @dataclass
@@ -231,24 +234,23 @@ class Recorder:
             args = (self._perform(torch.ops.aten.empty_strided.default, layout, kind), *args[1:])
         if self.before_operation:
             self._guarded(self.before_operation, name)
-        inputs = self._guarded(self._note_inputs, target, args, kwargs)
+        inputs = self._guarded(self._note_inputs, name, target, args, kwargs)
         try:
             result = target(*args, **kwargs)
         except Exception:
             self._obstruct("it handles an error that depends on the data", name)
             raise
-        self._guarded(self._note_result, target, inputs, result)
+        self._guarded(self._note_result, name, target, inputs, result)
         return result
 
-    def _note_inputs(self, target: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if internals.operation_name(target) == "aten::lift_fresh":
+    def _note_inputs(self, name: str, target: Any, args: Any, kwargs: Any) -> Any:
+        if name == "lift_fresh":
             return self._note_literal(args[0])
         seen_args, seen_kwargs = self._describe(args), self._describe(kwargs) if kwargs else {}
         written: list[View] = []
-        for position, name in internals.written_arguments(target):
-            written += leaves(
-                seen_args[position] if position < len(args) else seen_kwargs.get(name), View
-            )
+        for position, keyword in internals.written_arguments(target):
+            argument = seen_args[position] if position < len(args) else seen_kwargs.get(keyword)
+            written += leaves(argument, View)
         for view in written:
             # Only an input has its storage here yet: what was made inside needs no undoing.
             if (storage := self._trace.memories[view.memory].storage) is not None:
@@ -267,13 +269,10 @@ class Recorder:
             view = self._view(tensor, made=True)
             self._trace.operations.append(Operation(None, (content, tensor.device), {}, view, ()))
 
-    def _note_result(self, target: Any, inputs: Any, result: Any) -> None:
-        if inputs is None:
+    def _note_result(self, name: str, target: Any, inputs: Any, result: Any) -> None:
+        if inputs is None or name.startswith("profiler::"):
             return
         args, kwargs, written = inputs
-        name = internals.operation_name(target).removeprefix("aten::")
-        if name.startswith("profiler::"):
-            return
         if isinstance(result, bool | int | float | complex) and name != "is_same_size":
             how = ".item(), or a condition" if name == "_local_scalar_dense" else name
             return self._obstruct(_READS_VALUES, how)

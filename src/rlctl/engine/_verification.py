@@ -1,6 +1,7 @@
 """Decides whether a new tape may be trusted, by comparing its effects with eager torch's."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -113,16 +114,13 @@ class Effects:
         also_right: Snapshot | None = None,
     ) -> bool:
         snapshots = (actual, expected, before or self._trace.before, also_right or expected)
-        for storage, dtype in self._outputs:
-            copies = [snapshot.copy_of(storage) for snapshot in snapshots]
-            if not _values_agree(*(None if c is None else as_tensor(c, dtype) for c in copies)):
-                return False
-        return True
+        return all(
+            _values_agree(*(snapshot.values_of(*output) for snapshot in snapshots))
+            for output in self._outputs
+        )
 
 
-def _values_agree(*versions: Tensor | None) -> bool:
-    got, wanted, start, also_right = versions
-    assert got is not None and wanted is not None and also_right is not None
+def _values_agree(got: Any, wanted: Any, start: Tensor | None, also_right: Any) -> bool:
     if torch.equal(got, wanted):
         return True
     finite = wanted.isfinite()

@@ -7,21 +7,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-import torch
 from numpy.lib.array_utils import byte_bounds
 from torch import Tensor
 
 from rlctl._core import ABSENT, all_hold, look, same
 from rlctl.engine import _torch_internals as internals
-from rlctl.engine._guards._checks import (
-    Check,
-    Kind,
-    Origin,
-    checker,
-    formula,
-    operands,
-    stays_in_place,
-)
+from rlctl.engine._guards._checks import Check, Kind, Origin, checker, formula, stays_in_place
 from rlctl.engine._guards._follower import follow
 from rlctl.engine._guards._handlers import can_fail, is_handled
 from rlctl.engine._guards._templates import Made, Templates
@@ -80,17 +71,13 @@ class Case:
         return [check.describe_change() for check in self.checks if not all_hold((check,))]
 
 
-def _modes(device: torch.device) -> list[Check]:
-    queries = mode_queries(device).items()
-    return [Check(Kind.CALL, ask, origin=Origin(name)).as_now() for name, ask in queries]
-
-
 class WatchedCall:
     """Calls a function for real, and notes its torch operations and what it does in Python."""
 
     def __init__(self, function: Callable[[], Any], recorder: Recorder) -> None:
         self._watch = watch = Watch()
-        self._modes = _modes(recorder.device)
+        queries = mode_queries(recorder.device).items()
+        self._modes = [Check(Kind.CALL, ask, origin=Origin(name)).as_now() for name, ask in queries]
         self._caller: Any = sys._getframe()
         recorder.before_operation = self._before_operation
         try:
@@ -137,10 +124,9 @@ class WatchedCall:
     def _make_templates(self) -> None:
         self._templates = templates = Templates(self._watch, self.trace)
         self._assignments, result = [], self.trace.result
+        gradients_last = sorted(self._writes, key=lambda write: _is_gradient(write.place))
         try:
-            for place, value, number, _ in sorted(
-                self._writes, key=lambda w: _is_gradient(w.place)
-            ):
+            for place, value, number, _ in gradients_last:
                 where = str(place.origin)
                 if number is None:
                     # A `.grad` stays the tape's own, so that adding to it finds a known tensor.
@@ -171,14 +157,11 @@ class WatchedCall:
 
     def case(self, tape: Tape) -> Case:
         checks = [*self._checks_in_python(), *self._checks_of_tensors(tape)]
-        origin = Origin("that it hands out", self._watch.last_line)
+        line = self._watch.last_line
         for tensor in self._templates.place_tensors(tape.tensor_at):
-            checks += stays_in_place(tensor, origin)
-            checks.append(
-                tensor_attribute(
-                    tensor, "requires_grad", origin._replace(name="its result")
-                ).as_now()
-            )
+            checks += stays_in_place(tensor, Origin("that it hands out", line))
+            flag = tensor_attribute(tensor, "requires_grad", Origin("its result", line))
+            checks.append(flag.as_now())
         places = tuple(write.place for write in self._writes)
         run, lock = self._replayer(tape.run), self._watch.lock
         constant = self._result({}) if self._result_is_constant else None
@@ -186,7 +169,7 @@ class WatchedCall:
         return Case(tuple(checks), run, tape, places, constant=constant)
 
     def _replayer(self, run: Callable[[], None]) -> Callable[[], Any]:
-        numbers = [(w.place.assign, w.formula) for w in self._writes if w.formula is not None]
+        numbers = [(w.place.assign, w.formula) for w in self._writes if w.formula]
         early = [(w.place.assign, w.formula) for w in self._writes if w.formula and w.early]
         assignments, result, is_constant = self._assignments, self._result, self._result_is_constant
 
@@ -210,9 +193,8 @@ class WatchedCall:
         found, checks = self._watch.checks, [*self._modes, *self._watch.unchanged]
         for check in found.values():
             if id(check.expected) not in self._stale:
-                if check.kind is not Kind.FORMULA or any(
-                    x.place not in found for x in operands(check)
-                ):
+                implied = all(operand.place in found for operand in check.operands())
+                if check.kind is not Kind.FORMULA or not implied:
                     checks.append(check)
             elif _is_gradient(check):
                 checks.append(formula(operator.is_, check, None).expecting(False))

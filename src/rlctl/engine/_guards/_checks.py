@@ -78,6 +78,15 @@ class Check(NamedTuple):
             key = (Tensor, id(key))
         return self.kind, id(self.holder), key
 
+    def operands(self) -> Iterator["Check"]:
+        """The places that a number is computed from."""
+        if self.kind is not Kind.FORMULA:
+            yield self
+            return
+        for operand in self.key:
+            if isinstance(operand, Check):
+                yield from operand.operands()
+
     def describe_change(self) -> str:
         """In words, for a check that does not hold."""
         origin, was = self.origin, self.expected
@@ -143,16 +152,6 @@ def array_stays_in_place(array: NDArray[Any], origin: Origin) -> list[Check]:
     address = ctypes.c_void_p.from_address(id(array) + object.__basicsize__)
     places = [(array, "shape"), (array, "strides"), (array, "dtype"), (address, "value")]
     return [Check(Kind.ATTRIBUTE, *place, origin=origin).as_now() for place in places]
-
-
-def operands(number: Check) -> Iterator[Check]:
-    """The places that a number is computed from."""
-    if number.kind is not Kind.FORMULA:
-        yield number
-        return
-    for operand in number.key:
-        if isinstance(operand, Check):
-            yield from operands(operand)
 
 
 def checker(checks: Iterable[Check]) -> Callable[[], bool]:

@@ -87,8 +87,8 @@ class Frame:
             self._load_local(self._unseen)
         self._awaited, self._given, self._unseen, self.foresees = None, {}, None, False
 
-    def _line(self) -> str:
-        return self._watch.line()
+    def _obstruct(self, reason: str, *details: str) -> None:
+        self._watch.obstruct(f"{reason} ({'; '.join((*details, self._watch.line()))})")
 
     def _return_value(self, _: Any) -> None:
         if self._is_awaited:
@@ -96,7 +96,7 @@ class Frame:
             if not self.library and self._parent and self._parent.library:
                 self._watch.escape(self._result)  # only the user's frames look into a new tuple
         if not self.library:
-            self._watch.last_line = self._line()
+            self._watch.last_line = self._watch.line()
         self._lose_track()
 
     def _return(self, result: Any) -> None:
@@ -126,7 +126,7 @@ class Frame:
             self._give_up(function.name)
 
     def _give_up(self, construct: str) -> None:
-        self._watch.obstruct(f"what it reads cannot be followed ({construct}; {self._line()})")
+        self._obstruct("what it reads cannot be followed", construct)
 
     def _pop(self) -> Seen:
         return self._stack.pop() if self._stack else Seen()
@@ -149,9 +149,8 @@ class Frame:
             if number and same(value, number.value):
                 self._stack.append(number)
             else:
-                self._stack.append(
-                    Seen(value, self._watch.name_of(value, name) if self.library else name)
-                )
+                shown = self._watch.name_of(value, name) if self.library else name
+                self._stack.append(Seen(value, shown))
 
     def _store_local(self, names: str | tuple[str, ...]) -> None:
         for name in (names,) if isinstance(names, str) else names:
@@ -190,7 +189,7 @@ class Frame:
         self._watch.store(cells[0] if len(cells) == 1 else None, self._pop())
 
     def _global(self, name: str) -> Check:
-        return self._lookup.place(Kind.ITEM, self._frame.f_globals, name, name)
+        return self._watch.place(Kind.ITEM, self._frame.f_globals, name, name)
 
     def _load_global(self, name: str) -> None:
         frame = self._frame
@@ -235,12 +234,12 @@ class Frame:
             isinstance(value, torch.Generator) or (value is UNKNOWN and name == "manual_seed")
         ):
             if self._is_checkpointing():
-                self._watch.saves_generator = self._line()
+                self._watch.saves_generator = self._watch.line()
             else:
-                self._watch.obstruct(f"it seeds or saves a random generator ({self._line()})")
+                self._obstruct("it seeds or saves a random generator")
         # The recorder sees these too, but not in a backward pass's hooks.
         if name in _READS_VALUES and not self.library and self._watch.differentiates:
-            self._watch.obstruct(f"it reads a tensor's values in Python ({name}; {self._line()})")
+            self._obstruct("it reads a tensor's values in Python", name)
         if self.library and isinstance(value, ModuleType):
             return Seen(vars(value).get(name, UNKNOWN), name)
         return self._lookup.attribute(owner, name, use)
@@ -266,10 +265,7 @@ class Frame:
         self._load_item(None)
 
     def _build_slice(self, count: int) -> None:
-        parts = [seen.value for seen in self._stack[-count:]]
-        self._replace(count)
-        if len(parts) == count and all(part is None or type(part) is int for part in parts):
-            self._stack[-1] = Seen(slice(*parts))
+        self._build(count, (int, type(None)), lambda parts: slice(*parts))
 
     def _build_tuple(self, count: int) -> None:
         parts = self._stack[-count:] if count and not self.library else []
@@ -334,10 +330,13 @@ class Frame:
 
     def _join_text(self, count: int) -> None:
         """Text is mirrored for the sake of `getattr(self, f"critic_{i}")`."""
+        self._build(count, (str, int), lambda parts: "".join(map(str, parts)))
+
+    def _build(self, count: int, kinds: tuple[type, ...], make: Callable[[Any], Any]) -> None:
         parts = [seen.value for seen in self._stack[-count:]]
         self._replace(count)
-        if len(parts) == count and all(type(part) in (str, int) for part in parts):
-            self._stack[-1] = Seen("".join(map(str, parts)))
+        if len(parts) == count and all(type(part) in kinds for part in parts):
+            self._stack[-1] = Seen(make(parts))
 
     def _test_truth(self, leaves_answer: bool) -> None:
         tested = self._pop()
@@ -481,7 +480,7 @@ class Frame:
             return None
 
 
-TapeStep = tuple[Callable[[Frame, Any], None], Any]
+Step = tuple[Callable[[Frame, Any], None], Any]
 
 _BY_NAME: dict[str, Callable[[Frame, Any], None]] = {
     **dict.fromkeys(("NOP", "RESUME", "PRECALL", "PUSH_NULL"), Frame._ignore),
@@ -523,7 +522,7 @@ _BY_NAME: dict[str, Callable[[Frame, Any], None]] = {
 }
 
 
-def _step(instruction: dis.Instruction) -> TapeStep | None:
+def _step(instruction: dis.Instruction) -> Step | None:
     name, argument = instruction.opname, instruction.argval
     if name == "LOAD_ATTR" and sys.version_info >= (3, 12) and (instruction.arg or 0) & 1:
         name = "LOAD_METHOD"
@@ -552,9 +551,9 @@ def _step(instruction: dis.Instruction) -> TapeStep | None:
 
 
 @lru_cache(maxsize=2048)
-def _steps_of(code: CodeType) -> dict[int, TapeStep]:
+def _steps_of(code: CodeType) -> dict[int, Step]:
     """What to do before the instruction at each offset."""
-    steps: dict[int, TapeStep] = {}
+    steps: dict[int, Step] = {}
     prefixes: list[int] = []
     for instruction in dis.get_instructions(code):
         prefixes.append(instruction.offset)

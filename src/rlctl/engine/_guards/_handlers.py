@@ -53,6 +53,5 @@ def _catches(code: CodeType, offset: int) -> bool:
 
 
 def _may_be_torchs(error: str) -> bool:
-    return (
-        issubclass(IndexError, kind := getattr(builtins, error, Exception)) or kind is RuntimeError
-    )
+    kind = getattr(builtins, error, Exception)
+    return issubclass(IndexError, kind) or kind is RuntimeError

@@ -55,9 +55,6 @@ class Lookup:
         # For each name that was used on an unknown value, how many escaped objects have been tried.
         self._tried: dict[tuple[str, Use], int] = defaultdict(int)
 
-    def place(self, kind: Kind, holder: Any, key: Any, name: str) -> Check:
-        return Check(kind, holder, key, None, self._watch.origin(name))
-
     def attribute(self, owner: Seen, attribute: str, use: Use = Use.READ) -> Seen:
         watch, value = self._watch, owner.value
         name = f"{owner.name}.{attribute}"
@@ -84,9 +81,8 @@ class Lookup:
     def _of_super(self, proxy: Any, attribute: str, name: str) -> Seen:
         bases, owner = proxy.__self_class__.__mro__, proxy.__self__
         instance = None if isinstance(owner, type) else Seen(owner, "self")
-        return self._of_class(
-            bases[bases.index(proxy.__thisclass__) + 1 :], instance, attribute, name
-        )
+        later = bases[bases.index(proxy.__thisclass__) + 1 :]
+        return self._of_class(later, instance, attribute, name)
 
     def _of_instance(self, owner: Seen, attribute: str, name: str) -> Seen:
         watch, value = self._watch, owner.value
@@ -105,7 +101,7 @@ class Lookup:
         if attributes is not None and not _is_data_descriptor(found):
             seen = Seen(attributes.get(attribute, ABSENT), name)
             if watch.knows(value) and (attribute in attributes or not method_stays):
-                seen = watch.read(self.place(Kind.ITEM, attributes, attribute, name))
+                seen = watch.read(watch.place(Kind.ITEM, attributes, attribute, name))
             if seen.value is not ABSENT:
                 return seen
         seen = self._of_class(type(value).__mro__, owner, attribute, name)
@@ -120,7 +116,7 @@ class Lookup:
         """The place of an attribute that is stored, but in no `__dict__`."""
         in_tensor = isinstance(value, Tensor) and attribute in _KEPT_BY_TENSORS and value.is_leaf
         if in_tensor or isinstance(found, types.MemberDescriptorType):
-            return self.place(Kind.ATTRIBUTE, value, attribute, name)
+            return self._watch.place(Kind.ATTRIBUTE, value, attribute, name)
         return None
 
     def _of_class(
@@ -129,7 +125,8 @@ class Lookup:
         for base in bases:
             seen = Seen(vars(base).get(attribute, ABSENT), name)
             if is_users(base.__module__):
-                seen = self._watch.read(self.place(Kind.ITEM, dict_of_class(base), attribute, name))
+                place = self._watch.place(Kind.ITEM, dict_of_class(base), attribute, name)
+                seen = self._watch.read(place)
             if seen.value is not ABSENT:
                 described = hasattr(type(seen.value), "__get__")
                 return self._described(seen.value, instance, name) if described else seen
@@ -141,9 +138,8 @@ class Lookup:
         if kind is staticmethod:
             return Seen(found.__func__, name)
         if instance is None or kind is classmethod:
-            return Seen(
-                found if kind is types.FunctionType or _is_objects(found) else UNKNOWN, name
-            )
+            plain = kind is types.FunctionType or _is_objects(found)
+            return Seen(found if plain else UNKNOWN, name)
         if isinstance(found, property) and isinstance(found.fget, types.FunctionType):
             return Computed(found.fget.__code__, name)
         if kind is _FIELD and self._watch.knows(instance.value):
@@ -205,7 +201,7 @@ class Lookup:
     def _target(self, owner: Seen, attribute: str) -> Check | None:
         value, name = owner.value, f"{owner.name}.{attribute}"
         if isinstance(value, type):
-            return self.place(Kind.ITEM, dict_of_class(value), attribute, name)
+            return self._watch.place(Kind.ITEM, dict_of_class(value), attribute, name)
         found, _ = on_class(type(value), attribute)
         attributes = own_attributes(value)
         if attributes is None or _is_data_descriptor(found):
@@ -215,23 +211,19 @@ class Lookup:
             attribute in attributes.get(table, ()) for table in _MODULE_TABLES
         ):
             return None
-        return self.place(Kind.ITEM, attributes, attribute, name)
+        return self._watch.place(Kind.ITEM, attributes, attribute, name)
 
     def item(self, holder: Seen, key: Seen) -> Seen:
-        value, name = holder.value, f"{holder.name}[...]"
-        if view := array_item(holder, key.value):
+        value, at, name = holder.value, key.value, f"{holder.name}[...]"
+        if view := array_item(holder, at):
             self._watch.settle(key)
             return view
         if place := self.item_place(holder, key, "__getitem__"):
             return self._watch.read(place)
         if isinstance(method := on_class(type(value), "__getitem__")[0], types.FunctionType):
             return Computed(method.__code__, name)
-        if (
-            type(value) in (tuple, list)
-            and type(key.value) is int
-            and -len(value) <= key.value < len(value)
-        ):
-            return Seen(value[key.value], f"{holder.name}[{key.value}]")
+        if type(value) in (tuple, list) and type(at) is int and -len(value) <= at < len(value):
+            return Seen(value[at], f"{holder.name}[{at}]")
         return Seen(name=name)
 
     def item_place(self, holder: Seen, key: Seen, method: str) -> Check | None:
@@ -252,7 +244,7 @@ class Lookup:
             and (isinstance(value, dict) or (base in (list, tuple) and _within(index, value)))
         ):
             shown = key.name if isinstance(index, Tensor) else repr(index)
-            return self.place(Kind.ITEM, value, index, f"{holder.name}[{shown}]")
+            return self._watch.place(Kind.ITEM, value, index, f"{holder.name}[{shown}]")
         self._watch.escape(holder)
         return None
 

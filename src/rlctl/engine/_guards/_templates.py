@@ -10,7 +10,6 @@ from torch import Tensor
 
 from rlctl.engine._guards._nature import Nature, nature_of, own_attributes
 from rlctl.engine._guards._watch import Watch, leaves_behind
-from rlctl.engine._snapshot import as_tensor
 from rlctl.engine._torch_internals import is_view
 from rlctl.engine._trace import ObstacleError, Trace, View, memory_of
 
@@ -27,8 +26,7 @@ class Templates:
         self._views: list[View] = []
         self._tensors: list[Tensor] = []
         self._made: dict[int, Template] = {}
-        self._open: set[int] = set()
-        self._alive: list[Any] = []  # keeps their ids from being used again
+        self._begun: dict[int, Any] = {}  # also keeps their ids from being used again
         self._copied: set[int] = set()  # the memories that are copied at each replay
         self._given: list[int] = []  # the positions of the tape's own tensors that are given out
         self._aliases: list[Tensor] = []
@@ -56,12 +54,10 @@ class Templates:
             self.holds.update([memory_of(value)] if isinstance(value, Tensor) else [])
             return lambda made: value
         if id(value) not in self._made:
-            if id(value) in self._open:
+            if id(value) in self._begun:
                 raise ObstacleError(f"a new {type(value).__name__} that holds itself")
-            self._open.add(id(value))
+            self._begun[id(value)] = value
             self._made[id(value)] = _once(id(value), self._new(value, copies))
-            self._open.remove(id(value))
-            self._alive.append(value)
         return self._made[id(value)]
 
     def _new(self, value: Any, copies: bool) -> Template:
@@ -86,14 +82,12 @@ class Templates:
                 "a tensor whose backward pass is still to come, or that needs .detach()"
             )
         view, tensors, at = self._trace.keep(tensor), self._tensors, len(self._views)
+        if tensor.requires_grad and tensor.is_leaf and (view or not is_view(tensor)):
+            raise ObstacleError("a new tensor that requires gradients")
         if view is None:  # a view of an input
-            if tensor.requires_grad and tensor.is_leaf and not is_view(tensor):
-                raise ObstacleError("a new tensor that requires gradients")
             self._aliases.append(alias := tensor.detach())
             self.holds.add(memory_of(alias))
             return lambda made: alias
-        if tensor.requires_grad and tensor.is_leaf:
-            raise ObstacleError("a new tensor that requires gradients")
         self._views.append(view)
         if not copies and view.memory not in self._copied:
             self._given.append(at)
@@ -107,10 +101,7 @@ class Templates:
         memory = _once(-1 - view.memory, lambda made: tensors[at].untyped_storage().clone())
 
         def copy(made: Made) -> Tensor:
-            if is_alone():
-                return tensors[at].clone()
-            whole = as_tensor(memory(made), view.dtype)
-            return whole.as_strided(view.shape, view.strides, view.offset)
+            return tensors[at].clone() if is_alone() else view.of(memory(made))
 
         return copy
 

@@ -21,7 +21,6 @@ from rlctl.engine._guards._checks import (
     dict_of_class,
     formula,
     name_of_member,
-    operands,
     stays_in_place,
 )
 from rlctl.engine._guards._nature import (
@@ -113,6 +112,9 @@ class Watch:
     def origin(self, name: str) -> Origin:
         return Origin(name, self.line())
 
+    def place(self, kind: Kind, holder: Any, key: Any, name: str) -> Check:
+        return Check(kind, holder, key, None, self.origin(name))
+
     def knows(self, value: Any) -> bool:
         return id(value) in self._known
 
@@ -130,8 +132,7 @@ class Watch:
             return
         self._known[id(value)] = Seen(value, name)
         if users_instance:
-            origin = self.origin(f"the class of {name}")
-            self.read(Check(Kind.ATTRIBUTE, value, "__class__", None, origin))
+            self.read(self.place(Kind.ATTRIBUTE, value, "__class__", f"the class of {name}"))
         if nature is Nature.TENSOR:
             self._meet_tensor(value, self.origin(name))
         elif nature is Nature.ARRAY:
@@ -178,14 +179,13 @@ class Watch:
             table = dict_of_class(base)
             special = [name for name, x in table.items() if name[:2] == "__" and callable(x)]
             for name in ("__call__", *special):
-                origin = self.origin(f"{base.__name__}.{name}")
-                self.read(Check(Kind.ITEM, table, name, None, origin))
+                self.read(self.place(Kind.ITEM, table, name, f"{base.__name__}.{name}"))
 
     def _meet_cache(self, function: Any, name: str) -> None:
         parts = [x for x in gc.get_referents(function) if x is not vars(function)]
         table = [part for part in parts if type(part) is dict][-1]
         name = f"the cache of {name}"
-        self.unchanged.append(Check(Kind.MEMBERS, table, origin=self.origin(name)).as_now())
+        self.unchanged.append(self.place(Kind.MEMBERS, table, None, name).as_now())
         bounded = function.cache_info().maxsize is not None  # then its table holds only links
         for part in parts if bounded else (function.__wrapped__, *table.values()):
             if part is not table and not isinstance(part, type):
@@ -210,7 +210,7 @@ class Watch:
     def cells(self, code: types.CodeType, name: str, value: Any) -> list[Check]:
         """The known cells that this variable may be."""
         cells = {id(cell): cell for cell in self._cells.get((code, name), ())}.values()
-        places = [Check(Kind.ATTRIBUTE, c, "cell_contents", None, self.origin(name)) for c in cells]
+        places = [self.place(Kind.ATTRIBUTE, cell, "cell_contents", name) for cell in cells]
         return [place for place in places if look(place) is value]
 
     def before(self, place: Check) -> Check:
@@ -252,9 +252,7 @@ class Watch:
     def may_update(self, holder: dict[Any, Any], name: str) -> None:
         """Note that any item may be assigned. Those that change are found afterwards."""
         for key in self._copy_of(holder, self.origin(name)):
-            self.settle(
-                self.read(Check(Kind.ITEM, holder, key, None, self.origin(f"{name}[{key!r}]")))
-            )
+            self.settle(self.read(self.place(Kind.ITEM, holder, key, f"{name}[{key!r}]")))
 
     def may_fail_from_here(self) -> None:
         if self._early is None:
@@ -312,10 +310,9 @@ class Watch:
         self.escaped.append(seen)
         if (attributes := own_attributes(seen.value)) is not None:
             self._copy_of(attributes, self.origin(seen.name))
-        if not isinstance(seen.value, type):
-            kind = type(seen.value)
-            if nature_of(kind) is Nature.OBJECT:
-                self.take_in(kind, kind.__name__)
+        kind = type(seen.value)
+        if not isinstance(seen.value, type) and nature_of(kind) is Nature.OBJECT:
+            self.take_in(kind, kind.__name__)
 
     def _escape_arguments(self, packed: Any, name: str, unread: bool) -> None:
         """The user's `*args`, `**kwargs` and new tuples hold values that have not escaped yet."""
@@ -340,7 +337,7 @@ class Watch:
 
     def _sweep(self, holder: Any, name: str, unread: bool) -> None:
         """Note that the function may read, or change, all that a container holds."""
-        place = Check(Kind.MEMBERS, holder, None, None, self.origin(name))
+        place = self.place(Kind.MEMBERS, holder, None, name)
         if len(holder) > _MOST_MEMBERS:
             return self.obstruct(f"it uses {place.origin}, which has too many items to check")
         place = self._before.get(place.place) or place.expecting(self._members_before(place))
@@ -379,7 +376,7 @@ class Watch:
             if id(place.holder) in swept and place.kind is Kind.ITEM:
                 self.settle(Seen(value, formula=number))
             elif number is not None:
-                for operand in operands(number):
+                for operand in number.operands():
                     kind = type(self.before(operand).expected)
                     self.settle(Seen(True, formula=formula(isinstance, operand, kind)))
                 early = self._early is None or self._early.get(key) is self._stored[key]
@@ -402,7 +399,7 @@ class Watch:
         for holder, copy, origin in self._copies.values():
             for key in () if id(holder) in swept else {**copy, **holder}:
                 if not same(dict.get(holder, key, ABSENT), copy.get(key, ABSENT)):
-                    named = origin._replace(name=f"{key}" if type(key) is str else origin.name)
+                    named = origin._replace(name=key) if type(key) is str else origin
                     yield Check(Kind.ITEM, holder, key, None, named)
         for place in self._before.values():
             covered = place.kind is Kind.ITEM and id(place.holder) in swept

@@ -1,15 +1,11 @@
 """Two-dimensional convolution, as one matrix product over the image's patches, channels last."""
 
-from collections.abc import Sequence
-
-import torch
+from typing import Any
 
 from rlctl.engine._lowering._driver import lowers
 from rlctl.engine._lowering._products import product
 from rlctl.engine._lowering._reductions import reduce
 from rlctl.engine._program import Value, require
-
-Pair = Sequence[int]
 
 _CHANNELS_LAST, _CHANNELS_FIRST = (0, 2, 3, 1), (0, 3, 1, 2)
 # Patches repeat the image's pixels. Once they outgrow the cache, torch's direct method wins.
@@ -19,8 +15,9 @@ _MOST_PATCH_ITEMS = 2**20
 class _Geometry:
     """The sizes of one convolution, and the views that make it a matrix product."""
 
-    def __init__(self, x: Value, weight: Value, stride: Pair, padding: Pair, dilation: Pair):
-        require(len(x.shape) == 4)
+    def __init__(self, x: Value, weight: Value, options: tuple[Any, ...]) -> None:
+        stride, padding, dilation, transposed, _output_padding, groups = options
+        require(len(x.shape) == 4 and not transposed and groups == 1)
         self.stride, self.padding, self.dilation = (
             (pair[0], pair[-1]) for pair in (stride, padding, dilation)
         )
@@ -36,7 +33,7 @@ class _Geometry:
         require(self.rows * self.columns <= _MOST_PATCH_ITEMS)
 
     def blank(self, like: Value) -> Value:
-        return like.program.full((self.batch, *self.padded, self.channels), 0, torch.float32)
+        return like.program.full((self.batch, *self.padded, self.channels), 0, like.dtype)
 
     def interior(self, padded: Value) -> Value:
         rows = padded.slice(1, self.padding[0], self.size[0])
@@ -64,40 +61,18 @@ class _Geometry:
 
 
 @lowers("convolution")
-def convolution(
-    x: Value,
-    weight: Value,
-    bias: Value | None,
-    stride: Pair,
-    padding: Pair,
-    dilation: Pair,
-    transposed: bool,
-    output_padding: Pair,
-    groups: int,
-) -> Value:
-    require(not transposed and groups == 1)
-    geometry = _Geometry(x, weight, stride, padding, dilation)
+def convolution(x: Value, weight: Value, bias: Value | None, *options: Any) -> Value:
+    geometry = _Geometry(x, weight, options)
     out = product(geometry.patches(x), geometry.filters(weight).transposed, bias)
     return out.reshape(geometry.batch, *geometry.places, weight.shape[0]).permute(_CHANNELS_FIRST)
 
 
 @lowers("convolution_backward")
 def convolution_backward(
-    gradient: Value,
-    x: Value,
-    weight: Value,
-    bias_shape: Pair | None,
-    stride: Pair,
-    padding: Pair,
-    dilation: Pair,
-    transposed: bool,
-    output_padding: Pair,
-    groups: int,
-    wanted: Sequence[bool],
+    gradient: Value, x: Value, weight: Value, bias_shape: Any, *options: Any
 ) -> tuple[Value, Value, Value]:
     """Computes all three gradients. The steps of one that is not wanted are dropped as dead."""
-    require(not transposed and groups == 1)
-    geometry = _Geometry(x, weight, stride, padding, dilation)
+    geometry = _Geometry(x, weight, options[:-1])  # the last says which are wanted
     filter_count = weight.shape[0]
     rows = gradient.permute(_CHANNELS_LAST).reshape(geometry.rows, filter_count)
 

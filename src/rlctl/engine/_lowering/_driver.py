@@ -2,26 +2,22 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cache
-from typing import Any, TypeVar
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 import torch
 
 from rlctl._nested import leaves, map_leaves
+from rlctl.engine._libraries import Function
 from rlctl.engine._program import NoKernelError, Program, TapeStep, Value, require
 from rlctl.engine._torch_internals import operation_name
 from rlctl.engine._trace import Operation, Trace, View
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-
 FLOATS = frozenset({torch.float32})
 NUMBERS = FLOATS | {torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8, torch.bool}
-ALL_TYPES = NUMBERS | {torch.float64}
 
 
-@dataclass(frozen=True)
-class Lowering:
+class Lowering(NamedTuple):
     """A function that turns an ATen operation into kernel steps, as `lowers` registers it."""
 
     function: Callable[..., Any]
@@ -46,6 +42,9 @@ def lowers(
         return function
 
     return register
+
+
+moves = partial(lowers, dtypes=NUMBERS | {torch.float64}, fills=True)  # values, without computing
 
 
 def lower(trace: Trace, kernels: bool = True) -> Program:
@@ -80,18 +79,14 @@ def _fill_with_bytes(out: Value, content: bytes) -> None:
 
 def _lower_operation(operation: Operation) -> None:
     name = operation_name(operation.target).removeprefix("aten::").removesuffix("_")
-    if name not in LOWERINGS and name.startswith("_foreach_"):
-        return _lower_for_each(name.removeprefix("_foreach_"), operation)
-    lower_call(name, operation.result, operation.args, operation.kwargs)
-
-
-def _lower_for_each(name: str, operation: Operation) -> None:
+    if name in LOWERINGS or not name.startswith("_foreach_"):
+        return _lower_call(name, operation.result, operation.args, operation.kwargs)
     for i, out in enumerate(operation.result or operation.args[0]):
         args = tuple(arg[i] if isinstance(arg, tuple) else arg for arg in operation.args)
-        lower_call(name, out, args, operation.kwargs)
+        _lower_call(name.removeprefix("_foreach_"), out, args, operation.kwargs)
 
 
-def lower_call(name: str, result: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+def _lower_call(name: str, result: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
     require(name in LOWERINGS)
     lowering = LOWERINGS[name]
     inputs, outputs = list(leaves((args, kwargs), Value)), list(leaves(result, Value))

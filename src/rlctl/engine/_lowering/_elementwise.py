@@ -1,69 +1,61 @@
 """Arithmetic, comparisons, activations and their gradients."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 
 import torch
 
 from rlctl.engine._lowering._driver import NUMBERS, lowers
-from rlctl.engine._program import Operand, Value, apply, require
+from rlctl.engine._program import Operand, Value, apply, require, scaled
 
-for _name in ("mul", "neg", "maximum", "minimum", "where", "eq", "ne", "lt", "le", "gt", "ge"):
+# Operations that are one kernel, by its name.
+for _name in ("mul", "div", "neg", "maximum", "minimum", "where"):
+    lowers(_name, dtypes=NUMBERS)(partial(apply, _name))
+for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
     lowers(_name, dtypes=NUMBERS)(partial(apply, _name))
 for _name in ("abs", "sign", "sqrt", "exp", "expm1", "log", "log1p", "erf", "tanh", "sigmoid"):
     lowers(_name)(partial(apply, _name))
 for _name in ("relu", "lerp", "tanh_backward"):
     lowers(_name)(partial(apply, _name))
-for _name, _kernel in {"clamp_min": "maximum", "clamp_max": "minimum"}.items():
-    lowers(_name, dtypes=NUMBERS)(partial(apply, _kernel))
-for _name in ("and", "or"):
-    lowers(f"logical_{_name}", dtypes=NUMBERS)(partial(apply, _name))
-    lowers(f"bitwise_{_name}", dtypes=frozenset({torch.bool}))(partial(apply, _name))
-lowers("sgn")(partial(apply, "sign"))
+
+# Operations that are one formula, by the types that it takes.
+_OF_NUMBERS: dict[str, Callable[..., Value]] = {
+    "add": lambda a, b, alpha=1: a + scaled(b, alpha),
+    "sub": lambda a, b, alpha=1: a - scaled(b, alpha),
+    "rsub": lambda a, b, alpha=1: apply("multiply_add", a, -alpha, b),
+    "clamp_min": partial(apply, "maximum"),
+    "clamp_max": partial(apply, "minimum"),
+    "masked_fill": lambda x, mask, fill: apply("where", mask, fill, x),
+}
+_OF_FLOATS: dict[str, Callable[..., Value]] = {
+    "addcmul": lambda x, a, b, value=1: apply("multiply_add", scaled(a, value), b, x),
+    "addcdiv": lambda x, a, b, value=1: x + a * value / b,
+    "reciprocal": lambda x: 1 / x,
+    "rsqrt": lambda x: 1 / apply("sqrt", x),
+    "sgn": partial(apply, "sign"),
+    "isnan": lambda x: apply("ne", x, x),
+    "sigmoid_backward": lambda gradient, y: gradient * (1 - y) * y,
+    "leaky_relu": lambda x, slope=0.01: _if_positive(x, x, x * slope),
+    "silu": lambda x: x * apply("sigmoid", x),
+    "gelu": lambda x: x * _normal_cdf(x),
+}
+_LOGIC: dict[str, Callable[..., Value]] = {
+    "and": partial(apply, "and"),
+    "or": partial(apply, "or"),
+    "not": lambda x: apply("eq", x, 0),
+}
+for _name, _formula in _OF_NUMBERS.items():
+    lowers(_name, dtypes=NUMBERS)(_formula)
+for _name, _formula in _OF_FLOATS.items():
+    lowers(_name)(_formula)
+for _name, _formula in _LOGIC.items():
+    lowers(f"logical_{_name}", dtypes=NUMBERS)(_formula)
+    lowers(f"bitwise_{_name}", dtypes=frozenset({torch.bool}))(_formula)
 
 
 def _if_positive(x: Value, then: Operand, otherwise: Operand) -> Value:
     return apply("where", apply("gt", x, 0), then, otherwise)
-
-
-@lowers("add", dtypes=NUMBERS)
-def add(a: Value, b: Operand, alpha: float = 1) -> Value:
-    return a + (b if alpha == 1 else b * alpha)
-
-
-@lowers("sub", dtypes=NUMBERS)
-def sub(a: Value, b: Operand, alpha: float = 1) -> Value:
-    return a - (b if alpha == 1 else b * alpha)
-
-
-@lowers("rsub", dtypes=NUMBERS)
-def rsub(a: Value, b: Operand, alpha: float = 1) -> Value:
-    return apply("multiply_add", a, -alpha, b)
-
-
-@lowers("div", dtypes=NUMBERS)
-def div(a: Value, b: Operand) -> Value:
-    return apply("div", a, b)
-
-
-@lowers("addcmul")
-def addcmul(x: Value, a: Value, b: Value, value: float = 1) -> Value:
-    return apply("multiply_add", a if value == 1 else a * value, b, x)
-
-
-@lowers("addcdiv")
-def addcdiv(x: Value, a: Value, b: Value, value: float = 1) -> Value:
-    return x + a * value / b
-
-
-@lowers("reciprocal")
-def reciprocal(x: Value) -> Value:
-    return 1 / x
-
-
-@lowers("rsqrt")
-def rsqrt(x: Value) -> Value:
-    return 1 / apply("sqrt", x)
 
 
 @lowers("pow")
@@ -81,38 +73,10 @@ def clamp(x: Value, low: Operand | None = None, high: Operand | None = None) -> 
     return apply("clamp", x, -math.inf if low is None else low, math.inf if high is None else high)
 
 
-@lowers("logical_not", dtypes=NUMBERS)
-def logical_not(x: Value) -> Value:
-    return apply("eq", x, 0)
-
-
-lowers("bitwise_not", dtypes=frozenset({torch.bool}))(logical_not)
-
-
-@lowers("isnan")
-def isnan(x: Value) -> Value:
-    return apply("ne", x, x)
-
-
-@lowers("masked_fill", dtypes=NUMBERS)
-def masked_fill(x: Value, mask: Value, fill: Operand) -> Value:
-    return apply("where", mask, fill, x)
-
-
 @lowers("threshold_backward")
 def threshold_backward(gradient: Value, x: Value, threshold: float) -> Value:
     require(threshold == 0)
     return apply("gate", gradient, x)
-
-
-@lowers("sigmoid_backward")
-def sigmoid_backward(gradient: Value, y: Value) -> Value:
-    return gradient * (1 - y) * y
-
-
-@lowers("leaky_relu")
-def leaky_relu(x: Value, slope: float = 0.01) -> Value:
-    return _if_positive(x, x, x * slope)
 
 
 @lowers("leaky_relu_backward")
@@ -133,11 +97,6 @@ def elu_backward(
     return gradient * apply("where", apply("le", x, 0), curve * input_scale, scale)
 
 
-@lowers("silu")
-def silu(x: Value) -> Value:
-    return x * apply("sigmoid", x)
-
-
 @lowers("silu_backward")
 def silu_backward(gradient: Value, x: Value) -> Value:
     gate = apply("sigmoid", x)
@@ -146,11 +105,6 @@ def silu_backward(gradient: Value, x: Value) -> Value:
 
 def _normal_cdf(x: Value) -> Value:
     return apply("multiply_add", apply("erf", x * math.sqrt(0.5)), 0.5, 0.5)
-
-
-@lowers("gelu")
-def gelu(x: Value) -> Value:
-    return x * _normal_cdf(x)
 
 
 @lowers("gelu_backward")
@@ -164,11 +118,11 @@ def softplus(x: Value, beta: float = 1, threshold: float = 20) -> Value:
     require(threshold >= 20)  # from there on, the curve is the line
     if beta == 1:
         return apply("softplus", x)
-    scaled = x * beta
-    return apply("where", apply("gt", scaled, threshold), x, apply("softplus", scaled) / beta)
+    steeper = x * beta
+    return apply("where", apply("gt", steeper, threshold), x, apply("softplus", steeper) / beta)
 
 
 @lowers("softplus_backward")
 def softplus_backward(gradient: Value, x: Value, beta: float, threshold: float) -> Value:
     require(threshold >= 20)
-    return gradient * apply("sigmoid", x if beta == 1 else x * beta)
+    return gradient * apply("sigmoid", scaled(x, beta))

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import torch
 
-from rlctl.engine._lowering._driver import ALL_TYPES, lowers
+from rlctl.engine._lowering._driver import moves
 from rlctl.engine._program import Operand, Value, require
 
 
@@ -58,7 +58,7 @@ def _start_from(out: Value, x: Value) -> None:
         out.assign(x)
 
 
-@lowers("gather", dtypes=ALL_TYPES, fills=True)
+@moves("gather")
 def gather(out: Value, x: Value, dim: int, index: Value, sparse_grad: bool = False) -> None:
     along("gather", out, x, dim, index)
 
@@ -71,15 +71,15 @@ def _scatter(kernel: str, out: Value, x: Value, dim: int, index: Value, source: 
 
 
 for _name in ("scatter", "scatter_add"):
-    lowers(_name, dtypes=ALL_TYPES, fills=True)(partial(_scatter, _name))
+    moves(_name)(partial(_scatter, _name))
 
 
-@lowers("index", dtypes=ALL_TYPES, fills=True)
+@moves("index")
 def index(out: Value, x: Value, indices: Sequence[Value | None]) -> None:
     _advanced("gather", out, x, indices)
 
 
-@lowers("index_put", "_index_put_impl", dtypes=ALL_TYPES, fills=True)
+@moves("index_put", "_index_put_impl")
 def index_put(
     out: Value,
     x: Value,
@@ -92,12 +92,12 @@ def index_put(
     _advanced("scatter_add" if accumulate else "scatter", values, out, indices)
 
 
-@lowers("index_select", dtypes=ALL_TYPES, fills=True)
+@moves("index_select")
 def index_select(out: Value, x: Value, dim: int, index: Value) -> None:
     require(x.shape and index.shape)
     _advanced("gather", out, x, [*[None] * (dim % len(x.shape)), index], from_end=False)
 
 
-@lowers("embedding", dtypes=ALL_TYPES, fills=True)
+@moves("embedding")
 def embedding(out: Value, table: Value, index: Value, *_: object) -> None:
     _advanced("gather", out, table, [index], from_end=False)

@@ -1,52 +1,49 @@
 """Operations that make, copy, convert and join tensors without computing."""
 
-from functools import partial
 from typing import Any
 
 import torch
 
-from rlctl.engine._lowering._driver import ALL_TYPES, lowers
+from rlctl.engine._lowering._driver import moves
 from rlctl.engine._program import Operand, Value, require
 
-_moves = partial(lowers, dtypes=ALL_TYPES, fills=True)
 
-
-@_moves("empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided")
+@moves("empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided")
 def empty(out: Value, *_: Any, **options: Any) -> None:
     """Nothing to do: the memory is there already."""
 
 
-@_moves("zeros", "zeros_like", "new_zeros", "zero")
+@moves("zeros", "zeros_like", "new_zeros", "zero")
 def zeros(out: Value, *_: Any, **options: Any) -> None:
     out.assign(0)
 
 
-@_moves("ones", "ones_like", "new_ones")
+@moves("ones", "ones_like", "new_ones")
 def ones(out: Value, *_: Any, **options: Any) -> None:
     out.assign(1)
 
 
-@_moves("full", "full_like", "new_full", "fill", "scalar_tensor")
+@moves("full", "full_like", "new_full", "fill", "scalar_tensor")
 def full(out: Value, *arguments: Any, **options: Any) -> None:
     out.assign(arguments[-1])
 
 
-@_moves("arange")
+@moves("arange")
 def arange(out: Value, *bounds: float, **options: Any) -> None:
     out.assign(out.program.constant(torch.arange(*bounds, dtype=out.dtype)))  # type: ignore[call-overload]
 
 
-@_moves("clone", "_to_copy")
+@moves("clone", "_to_copy")
 def clone(out: Value, x: Value, **options: Any) -> None:
     out.assign(x)
 
 
-@_moves("copy")
+@moves("copy")
 def copy(out: Value, _: Value, source: Operand, non_blocking: bool = False) -> None:
     out.assign(source)
 
 
-@_moves("cat")
+@moves("cat")
 def cat(out: Value, parts: tuple[Value, ...], dim: int = 0) -> None:
     start = 0
     for part in parts:
@@ -54,13 +51,13 @@ def cat(out: Value, parts: tuple[Value, ...], dim: int = 0) -> None:
         start += part.shape[dim]
 
 
-@_moves("stack")
+@moves("stack")
 def stack(out: Value, parts: tuple[Value, ...], dim: int = 0) -> None:
     for index, part in enumerate(parts):
         out.select(dim, index).assign(part)
 
 
-@_moves("repeat")
+@moves("repeat")
 def repeat(out: Value, x: Value, repeats: tuple[int, ...]) -> None:
     require(len(repeats) <= 4 and out.is_contiguous)
     sizes = (1,) * (len(repeats) - len(x.shape)) + x.shape
@@ -68,14 +65,14 @@ def repeat(out: Value, x: Value, repeats: tuple[int, ...]) -> None:
     out.reshape(*tiled).assign(x.reshape(*[n for size in sizes for n in (1, size)]))
 
 
-@_moves("select_backward")
+@moves("select_backward")
 def select_backward(out: Value, gradient: Value, shape: Any, dim: int, index: int) -> None:
     if gradient.size < out.size:
         out.assign(0)
     out.select(dim, index % out.shape[dim]).assign(gradient)
 
 
-@_moves("slice_backward")
+@moves("slice_backward")
 def slice_backward(
     out: Value, gradient: Value, shape: Any, dim: int, start: int, end: int, step: int
 ) -> None:

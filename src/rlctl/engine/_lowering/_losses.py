@@ -5,7 +5,7 @@ import torch
 from rlctl.engine._lowering._driver import NUMBERS, lowers
 from rlctl.engine._lowering._indexing import along
 from rlctl.engine._lowering._reductions import mean, reduce
-from rlctl.engine._program import Value, apply, require
+from rlctl.engine._program import Value, apply, require, scaled
 
 _NONE, _MEAN = 0, 1  # ATen's codes for a reduction; 2 is the sum
 
@@ -18,7 +18,7 @@ def _reduced(losses: Value, reduction: int) -> Value:
 
 def _chained(gradient: Value, slopes: Value, reduction: int, factor: float = 1) -> Value:
     factor /= slopes.size if reduction == _MEAN else 1
-    return slopes * (gradient if factor == 1 else gradient * factor)
+    return slopes * scaled(gradient, factor)
 
 
 @lowers("mse_loss")
@@ -56,9 +56,9 @@ def smooth_l1_backward(
     return huber_backward(gradient, x, target, reduction, beta) / beta
 
 
-def _counted_classes(x: Value, target: Value, ignored: int) -> tuple[Value, Value]:
+def _counted_classes(x: Value, target: Value, weight: object, ignored: int) -> tuple[Value, Value]:
     """Whether each row counts, and its class, as columns."""
-    require(len(x.shape) == 2 and target.dtype == torch.int64)
+    require(weight is None and len(x.shape) == 2 and target.dtype == torch.int64)
     target = target.reshape(target.size, 1)
     counted = apply("ne", target, ignored)
     return counted, target * counted
@@ -68,8 +68,7 @@ def _counted_classes(x: Value, target: Value, ignored: int) -> tuple[Value, Valu
 def nll(
     x: Value, target: Value, weight: Value | None, reduction: int, ignored: int
 ) -> tuple[Value, Value]:
-    require(weight is None)
-    counted, classes = _counted_classes(x, target, ignored)
+    counted, classes = _counted_classes(x, target, weight, ignored)
     chosen = x.program.empty(classes.shape)
     along("gather", chosen, x, 1, classes)
     losses = apply("where", counted, -chosen, 0)
@@ -90,8 +89,7 @@ def nll_backward(
     ignored: int,
     count: Value,
 ) -> None:
-    require(weight is None)
-    counted, classes = _counted_classes(x, target, ignored)
+    counted, classes = _counted_classes(x, target, weight, ignored)
     slopes = -gradient.reshape(gradient.size, 1)
     slopes = apply("where", counted, slopes / count if reduction == _MEAN else slopes, 0)
     along("scatter", slopes, out.assign(0), 1, classes)

@@ -4,8 +4,7 @@ import torch
 
 from rlctl.engine._lowering._driver import call_to_torch, lowers
 from rlctl.engine._lowering._reductions import reduce
-from rlctl.engine._processor import instruction_set
-from rlctl.engine._program import Value, require
+from rlctl.engine._program import Value, instruction_set, require
 from rlctl.engine._trace import Operation
 
 # In multiplications. Beyond this torch's BLAS is the faster, since it blocks for the outer caches.
@@ -41,24 +40,9 @@ def product(a: Value, b: Value, bias: Value | None = None) -> Value:
     return out
 
 
-@lowers("mm")
-def mm(a: Value, b: Value) -> Value:
-    return product(a, b)
-
-
 @lowers("addmm")
 def addmm(bias: Value, a: Value, b: Value) -> Value:
     return product(a, b, bias) if bias.shape == b.shape[1:] else product(a, b) + bias
-
-
-@lowers("mv")
-def mv(a: Value, b: Value) -> Value:
-    return product(a, b.reshape(b.size, 1))
-
-
-@lowers("dot")
-def dot(a: Value, b: Value) -> Value:
-    return reduce("sum", a * b)
 
 
 @lowers("bmm")
@@ -70,6 +54,7 @@ def bmm(a: Value, b: Value) -> Value:
     return out
 
 
-@lowers("baddbmm")
-def baddbmm(bias: Value, a: Value, b: Value) -> Value:
-    return bmm(a, b) + bias
+lowers("mm")(lambda a, b: product(a, b))
+lowers("mv")(lambda a, b: product(a, b.reshape(b.size, 1)))
+lowers("dot")(lambda a, b: reduce("sum", a * b))
+lowers("baddbmm")(lambda bias, a, b: bmm(a, b) + bias)
