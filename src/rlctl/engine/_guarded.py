@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
+from threading import get_ident
 
 import torch
 
@@ -9,7 +10,7 @@ from rlctl.engine._guards._case import Case, WatchedCall
 from rlctl.engine._recorded import Recorded, Result
 from rlctl.engine._tape import Tape
 from rlctl.engine._torch_adam import fused_adam
-from rlctl.engine._trace import ObstacleError, Recorder, Trace, tracing, under_way
+from rlctl.engine._trace import ObstacleError, Recorder, Trace, under_way
 
 _MOST_CASES = 12
 _LONGEST_GAP = 32_768  # calls between two traces
@@ -50,7 +51,8 @@ class Guarded(Recorded[Result]):
         self._changes: Counter[str] = Counter()
 
     def __call__(self) -> Result:
-        if under_way and tracing.active:  # the tape of an outer function needs these operations
+        # The tape of an outer function needs these operations.
+        if under_way and get_ident() in under_way:
             return self._function()
         self._calls += 1
         if self._calls < self._next_trace and self._fits():

@@ -43,7 +43,7 @@ class TapeStep:
     operands: list["Value"]
     options: list[float] = field(default_factory=list)
     writes: tuple[int, ...] = (0,)  # positions among the operands
-    elementwise: bool = False
+    elementwise: bool = False  # whether `apply` made it
     call: Any = None
 
     @property
@@ -228,7 +228,7 @@ class Value:
 
     def assign(self, source: Operand) -> "Value":
         source = self.program.value(source, self.dtype)
-        self.program.emit("copy", [self, source.expand(self.shape)], elementwise=True)
+        self.program.emit("copy", [self, source.expand(self.shape)])
         return self
 
     def moved_to(self, memory: int) -> "Value":

@@ -68,14 +68,7 @@ class ObstacleError(Exception):
     """Why a call cannot be replayed."""
 
 
-class _Tracing(threading.local):
-    """Whether this thread is tracing a function."""
-
-    active = False
-
-
-tracing = _Tracing()
-under_way: list[None] = []  # an item for each trace, in any thread: quicker to ask than `tracing`
+under_way: list[int] = []  # for each trace, the thread that makes it
 
 
 @dataclass
@@ -190,10 +183,9 @@ class Recorder:
         """Of the tensors that the call makes, the tape keeps those that it returns."""
         self._trace.before.add_default_generators(self.device)
         # A finalizer that ran now would be taken for a part of the function.
-        collecting, nested = gc.isenabled(), tracing.active
+        collecting, thread = gc.isenabled(), threading.get_ident()
         gc.disable()
-        tracing.active = True
-        under_way.append(None)
+        under_way.append(thread)
         try:
             with (
                 internals.unvalidated_distributions(),
@@ -203,8 +195,7 @@ class Recorder:
             ):
                 self._trace.result = function()
         finally:
-            tracing.active = nested
-            under_way.pop()
+            under_way.remove(thread)
             if collecting:
                 gc.enable()
         for tensor in leaves(self._trace.result, Tensor):
@@ -246,16 +237,15 @@ class Recorder:
     def _note_inputs(self, name: str, target: Any, args: Any, kwargs: Any) -> Any:
         if name == "lift_fresh":
             return self._note_literal(args[0])
-        seen_args, seen_kwargs = self._describe(args), self._describe(kwargs) if kwargs else {}
+        args, kwargs = self._describe(args), self._describe(kwargs) if kwargs else {}
         written: list[View] = []
         for position, keyword in internals.written_arguments(target):
-            argument = seen_args[position] if position < len(args) else seen_kwargs.get(keyword)
-            written += leaves(argument, View)
+            written += leaves(args[position] if position < len(args) else kwargs.get(keyword), View)
         for view in written:
             # Only an input has its storage here yet: what was made inside needs no undoing.
             if (storage := self._trace.memories[view.memory].storage) is not None:
                 self._trace.before.add_storage(storage)
-        return seen_args, seen_kwargs, tuple(written)
+        return args, kwargs, tuple(written)
 
     def _note_literal(self, tensor: Tensor) -> None:
         # `torch.tensor(...)` owns its values. A view of a NumPy array is an input like any other.

@@ -58,7 +58,7 @@ class Case:
         result = self.run()
         return self.constant if result is None else result
 
-    def try_out(self, function: Callable[[], Any], recorder: Recorder) -> "Trial":
+    def try_out(self, function: Callable[[], Any], recorder: Recorder) -> Trial:
         """Trace the function once more, with no one following its Python."""
         assert self.tape is not None
         before = [place.as_now() for place in self._assigns_to]

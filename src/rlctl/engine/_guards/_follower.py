@@ -45,12 +45,11 @@ class Follower:
         if parent is None and _makes_a_named_tuple(code, module):
             return None  # the recorder makes thousands
         library = is_library(module) or (is_standard(module) and (not parent or parent.library))
-        wanted: object
         if library:
             called = not parent.foresees if parent else frame.f_back is self.root
             wanted = called and code.co_name not in _RECORDER and code not in UNFOLLOWED
         else:
-            wanted = parent or not self._is_importing(frame)
+            wanted = parent is not None or not self._is_importing(frame)
         if code.co_name == "__torch_function__":
             self.watch.lent.clear()
         if not wanted or _imports(frame):

@@ -10,7 +10,7 @@ import inspect
 import operator
 import sys
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from types import BuiltinMethodType, CodeType, FrameType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -216,11 +216,8 @@ class Frame:
         self._lose_track()
         self._lookup.attribute(Seen(), name)
 
-    def _load_attribute(self, name: str) -> None:
-        self._push(self._attribute(self._pop(), name))
-
-    def _load_method(self, name: str) -> None:
-        self._push(self._attribute(self._pop(), name, Use.CALL))
+    def _load_attribute(self, name: str, use: Use = Use.READ) -> None:
+        self._push(self._attribute(self._pop(), name, use))
 
     def _load_from_super(self, name: str) -> None:
         instance, kind, function = self._pop(), self._pop(), self._pop()
@@ -490,7 +487,7 @@ _BY_NAME: dict[str, Callable[[Frame, Any], None]] = {
     **dict.fromkeys(("LOAD_FAST_BORROW", "LOAD_FAST_BORROW_LOAD_FAST_BORROW"), Frame._load_local),
     **dict.fromkeys(("STORE_FAST", "STORE_FAST_STORE_FAST"), Frame._store_local),
     "LOAD_ATTR": Frame._load_attribute,
-    "LOAD_METHOD": Frame._load_method,
+    "LOAD_METHOD": partial(Frame._load_attribute, use=Use.CALL),
     "LOAD_SUPER_ATTR": Frame._load_from_super,
     "STORE_FAST_LOAD_FAST": Frame._store_and_load_local,
     "LOAD_DEREF": Frame._load_cell,

@@ -102,11 +102,10 @@ def _lower_call(name: str, result: Any, args: tuple[Any, ...], kwargs: dict[str,
     computed = lowering.function(*args, **kwargs)
     if computed is None:
         return
-    pairs = (
-        zip(result, computed, strict=True) if isinstance(result, tuple) else [(result, computed)]
-    )
+    if not isinstance(result, tuple):
+        result, computed = (result,), (computed,)
     read = {value.memory for value in inputs}
-    for out, value in pairs:
+    for out, value in zip(result, computed, strict=True):
         if out is not None:
             own = value.memory >= first_memory and value.memory not in program.constants
             _deliver(out, value, first_step, own, fresh=out.memory not in read)
@@ -135,7 +134,7 @@ def _deliver(out: Value, value: Value, first_step: int, own: bool, fresh: bool) 
             ]
         return
     last = steps[-1] if own else None
-    if last and last.elementwise and last.kernel != "copy" and _same(last.operands[0], value):
+    if last and last.elementwise and _same(last.operands[0], value):
         last.operands[0] = out
     else:
         out.assign(value)
