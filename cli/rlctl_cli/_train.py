@@ -27,7 +27,8 @@ from rlctl_cli._output import (
 )
 
 if TYPE_CHECKING:
-    from rlctl.training._trainer import Run, Trainer
+    from rlctl.runs._result import Run
+    from rlctl.training._trainer import Trainer
 
 
 def train(

@@ -6,29 +6,15 @@ from typing import TYPE_CHECKING, Any
 from rlctl._errors import InputError, RlctlWarning, RunError
 
 if TYPE_CHECKING:
-    from rlctl.deploy._export import export
-    from rlctl.deploy._loading import load
-    from rlctl.experiments._figure import plot
-    from rlctl.experiments._sweep import sweep
-    from rlctl.runs._building import make_agent
-    from rlctl.training._evaluate import evaluate
-    from rlctl.training._saved_run import save
-    from rlctl.training._starting import resume, train
-
-__all__ = [
-    "InputError",
-    "RlctlWarning",
-    "RunError",
-    "evaluate",
-    "export",
-    "load",
-    "make_agent",
-    "plot",
-    "resume",
-    "save",
-    "sweep",
-    "train",
-]
+    from rlctl.deploy._export import export as export
+    from rlctl.deploy._loading import load as load
+    from rlctl.experiments._figure import plot as plot
+    from rlctl.experiments._sweep import sweep as sweep
+    from rlctl.runs._building import make_agent as make_agent
+    from rlctl.training._evaluate import evaluate as evaluate
+    from rlctl.training._saved_run import save as save
+    from rlctl.training._starting import resume as resume
+    from rlctl.training._starting import train as train
 
 # Imported on first use, so that `rlctl --help` and `rlctl.buffers` do without torch.
 _HOMES = {
@@ -42,6 +28,7 @@ _HOMES = {
     "sweep": "rlctl.experiments._sweep",
     "train": "rlctl.training._starting",
 }
+__all__ = ["InputError", "RlctlWarning", "RunError", *_HOMES]
 
 
 def __getattr__(name: str) -> Any:

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from rlctl._errors import InputError, RunError
 
+PathLike = str | os.PathLike[str]
+
 
 def cannot_write(path: Path, error: OSError) -> RunError:
     return RunError(f"Cannot write {path}: {error.strerror or error}.")

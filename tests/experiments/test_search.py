@@ -7,11 +7,12 @@ import pytest
 
 import rlctl
 from rlctl.experiments._design import design
-from rlctl.experiments._job import Job, Result, Status
+from rlctl.experiments._job import Job, Status
 from rlctl.experiments._ranking import Candidate
 from rlctl.experiments._search import Search
 from rlctl.experiments._space import Range, Space
 from rlctl.experiments._sweep import Sweeping
+from rlctl.runs._result import Run
 from tests.experiments.toys import PAYS, TINY
 
 pytest.importorskip("optuna")
@@ -23,7 +24,7 @@ def finished(folder, score, curve=()):
     folder.mkdir(exist_ok=True)
     rows = [{"event": "eval", "step": 10 * i, "return_mean": y} for i, y in enumerate(curve, 1)]
     (folder / "metrics.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
-    result = Result(score, 1, 1, 1, 1, 1.0, "eager", "cpu")
+    result = Run(Path(), 1, 1, 1.0, "eager", "cpu", score, 1, 1)
     return Status(Job("dqn", "env", 0, folder), "finished", result=result)
 
 

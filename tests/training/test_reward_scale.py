@@ -21,6 +21,10 @@ LANDER = {"agent": "expected-sarsa", "env": "LunarLander-v3"}
 WRAPPED = {"wrappers": ["gymnasium.wrappers:RecordEpisodeStatistics"]}
 
 
+class Same(DQN):
+    pass
+
+
 class Own(MyAgent):
     pass
 
@@ -50,7 +54,7 @@ def scale_of(run):
         (LANDER | WRAPPED | {"objective": print}, 0.1),
         (LANDER | WRAPPED | {"reward_scale": 2}, 2),
         ({"agent": Own}, 1),
-        ({"agent": type("Same", (DQN,), {})}, "auto"),
+        ({"agent": Same}, "auto"),
         ({"agent": Asking}, "auto"),
         ({"agent": Own, "reward_scale": "Auto"}, "auto"),
     ],
@@ -69,7 +73,7 @@ def test_other_values_are_refused(value, message):
 
 
 def test_an_agent_that_asks_learns_as_ours_does():
-    agents = [agent_for(kind, noise_for("dqn"), reward_scale="auto") for kind in ("dqn", Own)]
+    agents = [agent_for(kind, noise_for("dqn"), reward_scale="auto") for kind in ("dqn", Same)]
     for agent in agents:
         drive(agent, noise_for("dqn"), 40)
     assert torch.equal(*map(parameters, agents))

@@ -1,7 +1,7 @@
 """Q-learning with the action as an input: one value for a state and an action, from a list."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -11,11 +11,8 @@ from torch import Tensor, nn
 
 from rlctl._declaring import setting
 from rlctl.acting._actions import ActionList, ActionListSettings, legal
-from rlctl.acting._exploration import EpsilonGreedy, EpsilonSettings
-from rlctl.acting._policy import Policy
-from rlctl.engine import blend, frozen_copy
-from rlctl.envs import Step
-from rlctl.learning._agent import ReplayAgent, Task
+from rlctl.acting._exploration import EpsilonSettings
+from rlctl.agents._dqn import DQN
 from rlctl.learning._settings import ReplaySettings
 from rlctl.memories._transitions import Batch
 from rlctl.networks._network import Conditioned
@@ -59,25 +56,14 @@ def action_codes(space: spaces.Space[Any], actions: ActionList) -> Tensor:
     return torch.from_numpy((2 * values - low - high) / np.where(high > low, high - low, 1)).float()
 
 
-class ActionQ(ReplayAgent):
-    """Learns one value for an observation and an action, and takes the best of a list."""
+class ActionQ(DQN):
+    """DQN with one value for an observation and an action, and a squared error."""
 
-    Settings = ActionQSettings
-    settings: ActionQSettings
+    Settings: ClassVar[Any] = ActionQSettings
 
-    def __init__(self, task: Task, settings: ActionQSettings) -> None:
-        actions = ActionList(task.action_space, settings.actions, settings.action_bins)
-        super().__init__(task, settings, actions)
-        codes = action_codes(task.action_space, actions).to(self.device)
-        self.q = ActionValues(self.conditioned_network(codes.shape[1], 1), codes)
-        self.q_target = frozen_copy(self.q)
-        self.optimizer = self.adam(self.q.parameters())
-        self.exploration = EpsilonGreedy(settings, actions.count, self.random, task.streams)
-        self._greedy = self._record_for_rows(lambda obs, mask: legal(self.q(obs), mask).argmax(1))
-
-    def _explore_rows(self, step: Step) -> Any:
-        scheduled = self.exploration.epsilon(self._schedule_step(), self.episodes)
-        return self.exploration.choose(1 if self.warming_up else scheduled, step, self._greedy)
+    def _build_q(self, actions: ActionList) -> ActionValues:
+        codes = action_codes(self.task.action_space, actions).to(self.device)
+        return ActionValues(self.conditioned_network(codes.shape[1], 1), codes)
 
     @torch.no_grad()
     def target(self, batch: Batch) -> Tensor:
@@ -94,9 +80,3 @@ class ActionQ(ReplayAgent):
         self.optimizer.minimize(loss)
         self.replay.prioritize(value - target)
         self.report(loss=loss, q=self.replay._in_users_units(value))
-
-    def move_targets(self) -> None:
-        blend(self.q_target, self.q, self.settings.tau)
-
-    def policy(self) -> Policy:
-        return self.make_policy(self.q)

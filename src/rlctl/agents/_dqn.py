@@ -1,7 +1,7 @@
 """Deep Q-learning (Mnih et al., 2015), with its double, dueling, prioritized and n-step forms."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 import torch.nn.functional as F
@@ -37,18 +37,21 @@ class DQNSettings(ActionListSettings, EpsilonSettings, ReplaySettings):
 class DQN(ReplayAgent):
     """Learns the value `q` of each action, and takes the best. Override `loss` to change how."""
 
-    Settings = DQNSettings
+    Settings: ClassVar[Any] = DQNSettings
     settings: DQNSettings
 
     def __init__(self, task: Task, settings: DQNSettings) -> None:
         actions = ActionList(task.action_space, settings.actions, settings.action_bins)
         super().__init__(task, settings, actions)
-        count = actions.count
-        self.q = Dueling(self.network(1 + count)) if settings.dueling else self.network(count)
+        self.q = self._build_q(actions)
         self.q_target = frozen_copy(self.q)
         self.optimizer = self.adam(self.q.parameters())
         self.exploration = EpsilonGreedy(settings, actions.count, self.random, task.streams)
         self._greedy = self._record_for_rows(lambda obs, mask: legal(self.q(obs), mask).argmax(1))
+
+    def _build_q(self, actions: ActionList) -> Any:
+        count = actions.count
+        return Dueling(self.network(1 + count)) if self.settings.dueling else self.network(count)
 
     def _explore_rows(self, step: Step) -> Any:
         scheduled = self.exploration.epsilon(self._schedule_step(), self.episodes)

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import torch
@@ -142,7 +141,6 @@ class SAC(ActorCritic):
     settings: SACSettings
     # An agent has these only if its settings ask for them, so that older states still fit. Two
     # underscores, since a user's subclass may have these names for itself.
-    __centre: Callable[[Tensor], Tensor] | None = None
     __learn_actor: Callable[[], None] | None = None
     __pace: Pace | None = None
     __warm_up: WarmUp | None = None
@@ -166,8 +164,6 @@ class SAC(ActorCritic):
         self._action = self._record_for_rows(
             lambda obs, _: self.actor.draw(obs, self.acting_noise.tensor)[0]
         )
-        if our_value(settings, "entropy_bonus") == "centred":
-            self.__centre = partial(torch.add, other=settings.target_entropy * size)
         if our_value(settings, "actor_every") > 1:
             self.__learn_actor = self.record(self.__improve_actor)
         most = our_value(settings, "warmup_repeat")
@@ -209,8 +205,8 @@ class SAC(ActorCritic):
         """r + discount * (Q'(s', a') - alpha * log pi(a' | s')), with a' from pi."""
         action, log_density = self.actor.draw(batch.next_obs, self.noise.tensor[0])
         value = self.critics_target.cautious(batch.next_obs, action, self.__pessimism())
-        if self.__centre:
-            log_density = self.__centre(log_density)
+        if our_value(self.settings, "entropy_bonus") == "centred":
+            log_density = log_density + self.settings.target_entropy * self.actions.size
         return batch.reward + batch.discount * (value - self.log_temperature.exp() * log_density)
 
     def actor_loss(self, batch: Batch, action: Tensor, log_density: Tensor) -> Tensor:

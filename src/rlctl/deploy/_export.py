@@ -12,15 +12,13 @@ import torch
 
 from rlctl._errors import InputError, RunError, suggest, warn
 from rlctl._user_code import name_of
-from rlctl._writing import drafts_for
+from rlctl._writing import PathLike, drafts_for
 from rlctl.deploy._checking import MismatchError, batch_of, check, rows_to_check
 from rlctl.deploy._formats import FORMATS, read_policy
 from rlctl.deploy._loading import TrainedRun, open_trained
 from rlctl.deploy._policy_files import STEM, file_for_each
 from rlctl.deploy._signature import Signature
 from rlctl.learning._state import networks_of
-
-PathLike = str | os.PathLike[str]
 
 _BY_SUFFIX = {kind.SUFFIX: name for name, kind in FORMATS.items()}
 _OWN_SUFFIXES = {"torchscript": (".pt", ".pth", ".ts", ".jit", ".torchscript")}

@@ -6,15 +6,3 @@ from rlctl.envs._open import open_source
 from rlctl.envs._recipe import EnvRecipe
 from rlctl.envs._source import Episode, Seat, Source, Step
 from rlctl.envs.citylearn import Outcome
-
-__all__ = [
-    "EnvRecipe",
-    "Episode",
-    "GlobalRandomKept",
-    "Outcome",
-    "Seat",
-    "Source",
-    "Step",
-    "corrections_since",
-    "open_source",
-]

@@ -1,8 +1,8 @@
 """Copies of an environment that rlctl builds, so that it seeds and replays each episode itself."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Protocol
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Discrete
@@ -10,25 +10,14 @@ from gymnasium.spaces import Discrete
 from rlctl._values import BadValueError, stack, unstack
 from rlctl.envs._global_random import seeded_reset
 from rlctl.envs._source import Episode, ReplayError, Seat, Source, Step, episode_seed, split_start
+from rlctl.envs._workers import WorkerPool
 
 # The most steps of an episode whose actions are kept. It bounds memory and the time to resume.
 LOG_LIMIT = 100_000
 
 
-class Pool(Protocol):
-    """Environments, by row. Workers `send` all actions ahead, so that they step side by side."""
-
-    envs: Sequence[Any]  # each has Gymnasium's `step`
-
-    @property
-    def send(self) -> Callable[[Sequence[int], Any], None] | None: ...
-    def reset(self, rows: Sequence[int], seeds: Sequence[int]) -> Iterable[Any]: ...
-    def render(self) -> Any: ...
-    def close(self) -> None: ...
-
-
 class InProcess:
-    """A pool in this process."""
+    """Environments in this process, by row. Only workers are sent all their actions ahead."""
 
     send: Any = None
 
@@ -49,7 +38,9 @@ class InProcess:
 class Copies(Source):
     """One or more copies of an environment with one agent, in this process or in workers."""
 
-    def __init__(self, pool: Pool, seats: dict[str, Seat], first_start: Any, **options: Any):
+    def __init__(
+        self, pool: InProcess | WorkerPool, seats: dict[str, Seat], first_start: Any, **options: Any
+    ):
         """`first_start` is what the first environment's reset returned, if it has been reset."""
         super().__init__(seats, **options)
         self.pool, self._rows = pool, range(self.num_envs)

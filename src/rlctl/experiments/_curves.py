@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlctl._errors import InputError, suggest, warn
+from rlctl._writing import PathLike
 from rlctl.experiments._labels import label, short_name, short_names
-from rlctl.experiments._records import PathLike, find_runs, read_rows, read_values
+from rlctl.experiments._records import find_runs, read_rows, read_values
 from rlctl.experiments._statistics import interquartile_mean, interval
 
 Array = NDArray[np.float64]

@@ -8,9 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rlctl._errors import InputError, import_optional
-from rlctl._writing import drafts_for, writing
+from rlctl._writing import PathLike, drafts_for, writing
 from rlctl.experiments._curves import Panel, read_panels, tick_text
-from rlctl.experiments._records import PathLike
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -9,10 +9,12 @@ from typing import Any, Literal, Protocol
 from rlctl._errors import InputError
 from rlctl._nested import map_leaves
 from rlctl._writing import write_atomically
+from rlctl.runs._result import Run
 
 FORMAT = 1
 RESULT_FILE = "result.json"
 LOG_FILE = "output.log"
+_KEPT = {name: kind for name, kind in Run.__annotations__.items() if name != "path"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,20 +37,6 @@ class Job:
         return replace(self, agent=agent, env=env, settings=settings)
 
 
-@dataclass(frozen=True)
-class Result:
-    """The figures of a finished job, as `Run` has them and result.json keeps them."""
-
-    return_mean: float
-    episodes: int
-    best_step: int
-    steps: int
-    updates: int
-    train_seconds: float
-    engine: str
-    device: str
-
-
 @dataclass
 class Status:
     """How far a job has come, and its result or error once it is over."""
@@ -58,7 +46,7 @@ class Status:
     share_done: float = 0.0
     share_evaluated: float = 0.0
     best_return: float | None = None
-    result: Result | None = None
+    result: Run | None = None
     error: str = ""
 
     @property
@@ -89,18 +77,17 @@ class Pool(Protocol):
     def close(self) -> None: ...
 
 
-def write_result(folder: Path, run: Any) -> None:
-    stored = {"format": FORMAT} | {name: getattr(run, name) for name in Result.__annotations__}
-    write_atomically(folder / RESULT_FILE, json.dumps(stored, indent=1).encode())
+def write_result(run: Run) -> None:
+    stored = {"format": FORMAT} | {name: getattr(run, name) for name in _KEPT}
+    write_atomically(run.path / RESULT_FILE, json.dumps(stored, indent=1).encode())
 
 
-def read_result(folder: Path) -> Result | None:
+def read_result(folder: Path) -> Run | None:
     """None where the job has yet to finish. A damaged file is made again from the checkpoints."""
     try:
         stored = json.loads((folder / RESULT_FILE).read_bytes())
         if stored["format"] <= FORMAT:
-            kinds = Result.__annotations__
-            return Result(**{name: kind(stored[name]) for name, kind in kinds.items()})
+            return Run(folder, **{name: kind(stored[name]) for name, kind in _KEPT.items()})
     except (OSError, ValueError, KeyError, TypeError, RecursionError):
         return None
     raise InputError(f"The run {folder} was written by a newer rlctl. Upgrade.")

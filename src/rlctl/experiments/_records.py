@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from rlctl._errors import InputError, suggest
+from rlctl._writing import PathLike
 from rlctl.settings._files import read_settings
-
-PathLike = str | os.PathLike[str]
 
 
 def find_runs(paths: Iterable[PathLike]) -> list[Path]:

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from rlctl._errors import warn
+from rlctl._writing import PathLike
 from rlctl.experiments._checks import Checker, require_same_run
 from rlctl.experiments._design import Design, design, require_count
 from rlctl.experiments._former import kept_by_runs
 from rlctl.experiments._job import Job, Pool
 from rlctl.experiments._local import LocalPool, warm_up
 from rlctl.experiments._ranking import Candidate, rank
-from rlctl.experiments._records import PathLike
 from rlctl.experiments._scheduler import Scheduler
 from rlctl.experiments._search import Search
 from rlctl.experiments._sweep_folder import SweepFolder, default_path, trial_name

@@ -67,7 +67,7 @@ def _train(job: Job, reporter: "_Reporter") -> None:
         opening = started([job.layer], job.folder)
     with opening as training:
         run = training.run(progress=reporter.report)
-    write_result(job.folder, run)
+    write_result(run)
     sys.stdout.flush()
 
 

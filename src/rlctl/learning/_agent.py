@@ -275,7 +275,7 @@ class ReplayAgent(Agent):
         before = steps - len(actions)
         if before < settings.learning_starts:
             before = min(settings.learning_starts, steps)
-        if not settings.wait_until_full or self.replay.is_full:
+        if not settings.wait_until_full or len(self.replay.buffer) >= settings.buffer_size:
             self.rounds_due += steps // settings.train_every - before // settings.train_every
 
     def update(self) -> None:

@@ -142,10 +142,6 @@ class Transitions:
             self._scale = RewardScale(settings.gamma, n_step, spec.device)
         self._prepare_sampling()
 
-    @property
-    def is_full(self) -> bool:
-        return bool(len(self.buffer) >= self._settings.buffer_size)
-
     def add(self, step: Step, actions: NDArray[Any]) -> None:
         """Stores every row of the step, in one call to the buffer."""
         obs, next_obs, reward = step.obs, step.next_obs, step.reward

@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-import os
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from numbers import Integral, Real
@@ -13,6 +12,7 @@ import torch
 
 from rlctl._errors import InputError
 from rlctl._faults import faults_reported
+from rlctl._writing import PathLike
 from rlctl.deploy._loading import open_trained
 from rlctl.deploy._player import Player
 from rlctl.deploy._policy_files import file_players
@@ -21,8 +21,6 @@ from rlctl.runs._seats import require_same_seats
 from rlctl.training._playing import Evaluation, play
 from rlctl.training._process import torch_state
 from rlctl.training._rendering import drawing, recording
-
-PathLike = str | os.PathLike[str]
 
 _EPISODES = 100
 

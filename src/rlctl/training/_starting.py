@@ -1,7 +1,6 @@
 """Starting a run, and taking one up again."""
 
 import dataclasses
-import os
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -11,6 +10,7 @@ import torch
 
 from rlctl._errors import InputError, warn
 from rlctl._faults import faults_reported
+from rlctl._writing import PathLike
 from rlctl.engine._engine import Engine
 from rlctl.envs import Source, open_source
 from rlctl.learning._agent import Agent
@@ -19,6 +19,7 @@ from rlctl.runs._checkpoint import has_checkpoint, read_checkpoint, write_checkp
 from rlctl.runs._folder import RunFolder
 from rlctl.runs._inheriting import inherited_settings
 from rlctl.runs._opening import stored_config
+from rlctl.runs._result import Run
 from rlctl.runs._seats import require_same_seats
 from rlctl.runs._treatments import treated_as_in, treated_seats
 from rlctl.runs._weights import load_initial_weights, load_weights
@@ -28,9 +29,7 @@ from rlctl.settings._files import read_settings
 from rlctl.training._best import Callback
 from rlctl.training._metrics import tensorboard_writer_class
 from rlctl.training._process import torch_state
-from rlctl.training._trainer import Run, Trainer
-
-PathLike = str | os.PathLike[str]
+from rlctl.training._trainer import Trainer
 
 # None of these changes what is learned, beyond rounding.
 _CHANGEABLE = (
@@ -142,7 +141,7 @@ def reopened(run: PathLike, changes: Mapping[str, Any], trust_code: bool) -> Ite
         if changes:
             text = config_text(config)
             if _scores_differ(folder, text):
-                training.score_best_again()
+                training.evaluator.score_best_again(training.loop)
             folder.write_config(text)
         with _released(engine):
             yield training

@@ -1,7 +1,6 @@
 """A run while it trains: the loop with its trackers, its checkpoint, and how it ends."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,7 @@ from rlctl.envs import Source, corrections_since
 from rlctl.learning._roster import Roster
 from rlctl.runs._checkpoint import write_checkpoint
 from rlctl.runs._folder import RunFolder
+from rlctl.runs._result import Run
 from rlctl.runs._weights import refusing
 from rlctl.settings._config import Config
 from rlctl.training._best import Callback, Evaluator
@@ -22,28 +22,6 @@ from rlctl.training._process import torch_state
 from rlctl.training._samples import Samples
 from rlctl.training._saved_run import checked, state_of
 from rlctl.training._timers import Progress, Reporter, Saver
-
-
-@dataclass(frozen=True)
-class Run:
-    """A finished run: its folder, what it took, and its score.
-
-    `return_mean` is that of the best checkpoint, on `episodes` episodes that did not choose it.
-    With final_episodes=0, or where all episodes are the same, it is the score that chose it.
-    """
-
-    path: Path
-    steps: int
-    updates: int
-    train_seconds: float
-    engine: str
-    device: str
-    return_mean: float
-    episodes: int
-    best_step: int
-
-    def __fspath__(self) -> str:
-        return str(self.path)
 
 
 class Interrupted(KeyboardInterrupt):
@@ -63,24 +41,24 @@ class Trainer:
         self.saved_step = 0
         self._metrics = Metrics(folder.metrics_file, config.run.log_every, config.run.tensorboard)
         self._samples = Samples(roster)
-        self._evaluator = Evaluator(config, folder, roster, self._metrics, self._samples)
-        self._reporter = Reporter(self._evaluator)
+        self.evaluator = Evaluator(config, folder, roster, self._metrics, self._samples)
+        self._reporter = Reporter(self.evaluator)
         self._trackers: dict[str, Tracker] = {
             "samples": self._samples,
             "metrics": self._metrics,
-            "evaluator": self._evaluator,
+            "evaluator": self.evaluator,
             "reporter": self._reporter,
         }
         self._torch_streams: dict[str, torch.Tensor] = {}
 
     @property
     def is_finished(self) -> bool:
-        return self._evaluator.latest_step >= self.loop.total
+        return self.evaluator.latest_step >= self.loop.total
 
     def run(
         self, callback: Callback | None = None, progress: Callable[[Progress], None] | None = None
     ) -> Run:
-        self._evaluator.callback, self._reporter.listener = callback, progress
+        self.evaluator.callback, self._reporter.listener = callback, progress
         device = self.roster.engine.device.type
         with torch_state(self.config.run.seed, self.config.run.threads, device):
             if not self.is_finished:
@@ -112,21 +90,18 @@ class Trainer:
                 tracker.run(self.loop)
         self.save()
         self.roster.engine.audit()
-        if self._evaluator.latest_step < self.loop.step:
-            self._evaluator.run(self.loop)
+        if self.evaluator.latest_step < self.loop.step:
+            self.evaluator.run(self.loop)
             self.save(same_buffers=True)
         self._reporter.run(self.loop)
 
     def _result(self) -> Run:
-        loop, engine, evaluator = self.loop, self.roster.engine, self._evaluator
+        loop, engine, evaluator = self.loop, self.roster.engine, self.evaluator
         facts = (loop.step, self.roster.updates, loop.seconds, engine.in_use, engine.device.type)
         if not self.config.run.final_episodes or loop.source.deterministic:
             return Run(self.folder.path, *facts, evaluator.best_return, 0, evaluator.best_step)
         best = evaluator.score_best(self.roster)
         return Run(self.folder.path, *facts, best.return_mean, best.episodes, best.step)
-
-    def score_best_again(self) -> None:
-        self._evaluator.score_best_again(self.loop)
 
     @excused()
     def save(self, same_buffers: bool = False) -> None:
@@ -165,7 +140,7 @@ class Trainer:
                 f"An earlier rlctl began this run. From here on, {'; and '.join(corrections)}. "
                 "Returns will not compare with earlier ones, so the best policy is scored again."
             )
-            self.score_best_again()
+            self.evaluator.score_best_again(self.loop)
         if not self.loop.source.restore(state["world"]):
             self.roster.forget_episodes()
 

@@ -1,6 +1,6 @@
 """Expresses a trace's ATen operations as kernel steps, or as calls to torch where there is none."""
 
-from rlctl.engine._lowering import (  # noqa: F401 (importing them fills the table)
+from rlctl.engine._lowering import (
     _convolution,
     _elementwise,
     _indexing,

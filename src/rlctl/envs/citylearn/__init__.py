@@ -2,5 +2,3 @@
 
 from rlctl.envs.citylearn._baselines import Outcome
 from rlctl.envs.citylearn._data_set import DataSet
-
-__all__ = ["DataSet", "Outcome"]

@@ -5,18 +5,3 @@ from rlctl.learning._state._kinds import BUFFERS
 from rlctl.learning._state._nodes import LAYOUT, MisfitError, is_tagged, require_keys, root_of
 from rlctl.learning._state._reads import Reads, span
 from rlctl.learning._state._weights import Part, held_by, networks_of
-
-__all__ = [
-    "BUFFERS",
-    "LAYOUT",
-    "Keeper",
-    "MisfitError",
-    "Part",
-    "Reads",
-    "held_by",
-    "is_tagged",
-    "networks_of",
-    "require_keys",
-    "root_of",
-    "span",
-]

@@ -54,13 +54,13 @@ class Keeper:
         restore = Restore(agent, self._built.objects, nodes, layout["notes"])
         lost = [path for path in lost if not restore.has_restored(path)] + restore.lost
         if afresh:
-            _warn(
+            warn(
                 f"The agent's __init__ made {', '.join(afresh)} otherwise, or not at all, when "
                 "the state was saved. That will start as __init__ leaves it now."
             )
         if lost:
             unless = ", unless its own load_state_dict sees to that" * self.is_overridden
-            _warn(
+            warn(
                 f"The saved state does not hold the agent's {', '.join(dict.fromkeys(lost))}, "
                 f"which will start as __init__ leaves it{unless}."
             )
@@ -86,7 +86,7 @@ class Keeper:
         self._told |= set(map(root_of, news))
         if news and not self.is_overridden:
             names = ", ".join(f"{path} ({what})" for path, what in news.items())
-            _warn(
+            warn(
                 f"A resumed run will not get back the agent's {names}. To have a thing saved, "
                 "make it in __init__, as an attribute with state_dict and load_state_dict."
             )
@@ -98,7 +98,3 @@ def _first_of_each(paths: Mapping[str, str]) -> list[str]:
     for path in paths:
         first.setdefault(path.partition("[")[0], path)
     return list(first.values())
-
-
-def _warn(message: str) -> None:
-    warn(message)
