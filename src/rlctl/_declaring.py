@@ -19,6 +19,7 @@ class AsBefore:
 
     value: Any
     kept_for: Sequence[str] = ()
+    release: int = 2  # that brought the change
 
 
 class Added(AsBefore):
@@ -73,12 +74,11 @@ def is_ours(kind: type) -> bool:
     return kind.__module__.startswith("rlctl.")
 
 
-def builds_on_our_agent(kind: type) -> bool:
-    """Whether an agent, or its Settings, derives from one of rlctl's algorithms.
-
-    None was public in the first release, so such a class has no "as before" to keep.
-    """
-    return any(base.__module__.startswith("rlctl.agents.") for base in kind.__mro__)
+def began_with(kind: type, change: AsBefore) -> bool:
+    """Whether an agent or its Settings derives from an algorithm that was private until then."""
+    return change.release <= 2 and any(
+        b.__module__.startswith("rlctl.agents.") for b in kind.__mro__
+    )
 
 
 def declarations(settings_class: type, name: str) -> list[tuple[type, Field[Any]]]:
@@ -115,9 +115,8 @@ def our_value(settings: Any, name: str) -> Any:
     rlctl goes on as before.
     """
     found = declarations(type(settings), name)
-    if all(is_ours(base) for base, _ in found) or builds_on_our_agent(type(settings)):
+    if all(is_ours(base) for base, _ in found):
         return getattr(settings, name)
-    rules = [
-        declared.metadata["rule"] for base, declared in found if is_ours(base) and declared.metadata
-    ]
-    return rules[0].as_before.value
+    ours = next(each for base, each in found if is_ours(base) and each.metadata)
+    before = ours.metadata["rule"].as_before
+    return getattr(settings, name) if began_with(type(settings), before) else before.value

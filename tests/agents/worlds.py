@@ -6,10 +6,11 @@ import torch
 from gymnasium import spaces
 
 import rlctl
+from rlctl.settings._catalogue import AGENTS
 
 DISCRETE = ["dqn", "expected-sarsa", "action-q"]
 CONTINUOUS = ["ddpg", "td3", "sac"]
-ALL = [*DISCRETE, "udrl", *CONTINUOUS]
+ALL = list(AGENTS)
 
 
 class Corridor(gym.Env):

@@ -142,3 +142,44 @@ def test_an_envpool_trains_and_resumes(agent, task, tmp_path):
 def test_an_envpool_that_steps_in_parts_is_refused():
     with pytest.raises(InputError, match="Leave its batch_size"):
         open_source(EnvRecipe(pool, {"batch_size": 2}), seed=0)
+
+
+class Strict(gymnasium.Env):
+    """One action is legal in each step, and episodes differ in length."""
+
+    observation_space = spaces.Discrete(9)
+
+    def __init__(self, actions):
+        sizes = actions.nvec if actions.shape else [actions.n]
+        self.action_space, self.choices = actions, [*np.ndindex(*sizes)]
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.left = self.np_random.integers(1, 8)
+        return self.seen()
+
+    def seen(self):
+        self.legal = self.np_random.integers(len(self.choices))
+        return self.left, {"action_mask": np.arange(len(self.choices)) == self.legal}
+
+    def step(self, action):
+        assert tuple(np.ravel(action - self.action_space.start)) == self.choices[self.legal]
+        self.left -= 1
+        obs, info = self.seen()
+        return obs, 1, self.left == 0, False, info
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("actions", [spaces.Discrete(5, start=2), spaces.MultiDiscrete([2, 3])])
+def test_a_part_that_evaluation_does_not_count_gets_legal_actions(mode, actions, tmp_path):
+    def strict():
+        return SyncVectorEnv([lambda: Strict(actions)] * 4, autoreset_mode=mode)
+
+    assert train(tmp_path, env=strict, eval_episodes=3).return_mean >= 1
+
+
+def test_a_time_limit_goes_to_the_function_that_builds_the_vector(tmp_path):
+    args = {"id": "CartPole-v1", "num_envs": 2, "max_episode_steps": 4}
+    assert train(tmp_path / "a", env="gymnasium:make_vec", env_args=args).return_mean == 4
+    with pytest.raises(InputError, match="no argument max_episode_steps"):
+        train(tmp_path / "b", env=Clocks, env_args={"max_episode_steps": 4})

@@ -15,17 +15,17 @@ TODAY = {"patience": 5, "memory": "long", "adam_eps": "auto"}
 @dataclass(frozen=True)
 class LaterRunSettings(RunSettings):
     __module__ = RunSettings.__module__
-    patience: int = setting(5, "Of the run", low=0, as_before=Added(0))
+    patience: int = setting(5, "Of the run", low=0, as_before=Added(0, release=3))
 
 
 @dataclass(frozen=True)
 class LaterSettings(DQNSettings):
     __module__ = DQNSettings.__module__
     memory: str = setting(
-        "long", "New", choices=("none", "long"), as_before=Added("none", ("agent", "network"))
+        "long", "New", choices=("none", "long"), as_before=Added("none", ("agent", "network"), 3)
     )
     adam_eps: float | str = setting(
-        "auto", "Released", above=0, choices=("auto",), as_before=Changed(1e-8, ("agent",))
+        "auto", "Released", above=0, choices=("auto",), as_before=Changed(1e-8, ("agent",), 3)
     )
 
 

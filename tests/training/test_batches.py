@@ -177,3 +177,13 @@ def test_an_agent_needs_a_way_to_choose():
 
     with pytest.raises(TypeError, match="Idle needs a method choose"):
         rlctl.make_agent(Idle, Walk().observation_space, Walk().action_space)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize("name", AGENTS)
+def test_a_listed_agent_needs_no_checks_between_calls_and_exports(name, tmp_path):
+    checked = type("Checked", (agent_class(name),), {})
+    ours, theirs = (short(name, num_envs=2) | {"agent": kind} for kind in (name, checked))
+    run, twin = rlctl.train(out=tmp_path / "a", **ours), rlctl.train(out=tmp_path / "b", **theirs)
+    assert rows(run.path) == rows(twin.path), "A recorded function changes between calls."
+    assert rlctl.export(run).is_file()

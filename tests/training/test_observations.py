@@ -15,8 +15,9 @@ from rlctl.runs._treatments import treatment_lines
 from rlctl.settings._config_text import read_config
 from rlctl.training._starting import started
 from tests.cli.in_process import SHORT, shell  # noqa: F401 (a fixture)
+from tests.release.user_code import Plain
 from tests.training.short_runs import assert_same, short, stopped, train
-from tests.training.toys import CoinFlipping, Dropping
+from tests.training.toys import Dropping
 
 pytestmark = pytest.mark.filterwarnings("error::rlctl.RlctlWarning")
 
@@ -121,9 +122,9 @@ def test_it_learns_natively_and_warns_only_of_a_wild_reading(kind, tmp_path):
         warnings.simplefilter("always", RlctlWarning)
         with started([short(**on(kind, **LEARNING))], tmp_path) as training:
             assert training.run().return_mean >= 19
+            for function in training.roster.engine.recorded:
+                assert (function.fallback_reason, list(function.torch_calls)) == (None, [])
     assert ["had a reading" in str(each.message) for each in told] == [True] * ("wild" in kind)
-    for function in training.roster.engine.recorded:
-        assert (function.fallback_reason, list(function.torch_calls)) == (None, [])
 
 
 @pytest.mark.parametrize("kind", ["codes", "wild first"])
@@ -153,9 +154,7 @@ def test_a_run_that_starts_from_a_plain_one_is_plain(tmp_path):
         assert summaries(run) == ["pixels, as they are, through convolutions"]
 
 
-@pytest.mark.parametrize(
-    "own", [{"agent": CoinFlipping}, {"agent": "action-q", "network": Dropping}]
-)
+@pytest.mark.parametrize("own", [{"agent": Plain}, {"agent": "action-q", "network": Dropping}])
 def test_the_users_code_gets_what_it_got_before(own, tmp_path):
     for place, (given, shape) in enumerate([({}, (5, 5, 6)), ({"observations": "auto"}, (150,))]):
         with started([short(**on("table"), **own, **given)], tmp_path / str(place)) as training:

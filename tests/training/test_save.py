@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from gymnasium.vector import SyncVectorEnv
 
 import rlctl
 from tests.agents.worlds import agent_for, drive
@@ -68,3 +69,14 @@ def test_only_an_agent_is_saved(tmp_path):
     with pytest.raises(rlctl.InputError, match=r"from rlctl\.make_agent, not Policy"):
         rlctl.save(driven().policy(), tmp_path / "run")
     assert not (tmp_path / "run").exists()
+
+
+def test_a_resumed_run_learns_though_the_loop_had_stopped_learning(tmp_path):
+    agent = driven()
+    agent.learning = False
+    assert rlctl.resume(rlctl.save(agent, tmp_path), env=Drift).updates > agent.updates
+
+
+def test_it_cannot_go_on_in_more_environments(tmp_path):
+    with pytest.raises(rlctl.InputError, match="has 1 environments, not 2"):
+        rlctl.resume(rlctl.save(driven(), tmp_path), env=lambda: SyncVectorEnv([Drift] * 2))

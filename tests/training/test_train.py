@@ -1,6 +1,7 @@
 import json
 import math
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -142,6 +143,7 @@ def test_auto_takes_a_gpu_only_for_large_work(hidden, device, monkeypatch):
 def test_automatic_checkpoints_take_under_a_twentieth_of_the_time(cost, monkeypatch):
     class Clock:
         step = now = saves = 0
+        source = SimpleNamespace(num_envs=1)
 
         def perf_counter(self):
             return self.now

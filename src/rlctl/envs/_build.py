@@ -133,16 +133,23 @@ def _from_factory(
     passes_mode = bool(render_mode) and accepts(factory, "render_mode")
     if passes_mode:
         args["render_mode"] = render_mode
-    try:
-        env = _accepted(factory(**fitted(factory, args, name)), name)
-    except TypeError as error:
-        _refuse_unknown_argument(error, args, name)
-        raise
+    env = _made_by(factory, name, args)
+    if limit and isinstance(env, VectorEnv):  # Only its maker can give each part a limit.
+        env.close()
+        env, limit = _made_by(factory, name, args | {_TIME_LIMIT: limit}), None
     if render_mode and not passes_mode and getattr(env, "render_mode", None) != render_mode:
         if render_mode not in getattr(env, "metadata", {}).get("render_modes", ()):
             raise InputError(f"{name} cannot be drawn: it takes no render_mode.")
         env.unwrapped.render_mode = render_mode
     return wrap(env, {"name": "TimeLimit", _TIME_LIMIT: limit}) if limit and limit > 0 else env
+
+
+def _made_by(factory: Callable[..., Any], name: str, args: dict[str, Any]) -> Any:
+    try:
+        return _accepted(factory(**fitted(factory, args, name)), name)
+    except TypeError as error:
+        _refuse_unknown_argument(error, args, name)
+        raise
 
 
 def _time_limit(args: dict[str, Any]) -> int | None:

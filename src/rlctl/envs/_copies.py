@@ -65,13 +65,13 @@ class Copies(Source):
 
     def _advance(self, rows: Sequence[int], actions: Any, by: Any, ended: list[int]) -> None:
         """`actions` has one for every row, even one that is not stepped. `by` reads and records."""
-        self._history.append(actions)
         self._time += 1
         pool = self.pool
         try:
             if self._takes_ints and type(actions) is np.ndarray:  # from a list, and so in range
-                actions = actions.tolist()
+                self._history.append(actions := actions.tolist())
             else:  # a checked copy, since an environment may clip its action in place
+                self._history.append(actions)
                 actions = [*map(by.read_action, actions)]
             if pool.send:
                 pool.send(rows, actions)

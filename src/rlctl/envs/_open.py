@@ -124,6 +124,6 @@ def _seats(env: Any, start: Any) -> dict[str, Seat]:
 def _check_own_vector(env: VectorEnv, num_envs: int, workers: bool) -> None:
     if workers or num_envs not in (1, env.num_envs):
         raise InputError(
-            f"The environment is already a vector of {env.num_envs}. Leave num_envs and workers "
-            "unset, or return a single environment."
+            f"The environment is already a vector of {env.num_envs}. Set num_envs=1 and "
+            "workers=false, or return a single environment."
         )

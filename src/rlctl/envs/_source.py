@@ -312,7 +312,7 @@ def episode_seed(seed: int, row: int, episode: int, evaluation: bool) -> int:
 
 def split_start(start: Any) -> tuple[Any, Mapping[Any, Any]]:
     if not (isinstance(start, tuple) and len(start) == 2 and isinstance(start[1], Mapping)):
-        raise BadValueError("reset() did not return (observation, info)")
+        raise BadValueError("reset() did not return (observation, info), where info is a dict")
     return start
 
 

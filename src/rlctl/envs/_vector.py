@@ -54,7 +54,7 @@ class Vector(Source):
         if isinstance(seat.action_space, Discrete):  # `_put` takes none that is out of range
             self._read_actions = np.copy
         self._set_obs = _values.setter(seat.observation_space, self._track.step.next_obs)
-        # A part that does not play gets its last action again, or else this legal one.
+        # A part that does not play gets its last action again, or else this one.
         self._actions = _values.stack(seat.action_space, [_any_of(seat.action_space)] * count)
         size = sum(array.nbytes for array in leaves(self._actions, np.ndarray))
         self._log_limit = max(min(LOG_LIMIT, LOG_BYTES // size), LOG_LIMIT // count)
@@ -79,6 +79,8 @@ class Vector(Source):
         try:
             if actions:
                 self._put(actions[""])
+            if self._evaluation and self._track.seat.masked:
+                self._keep_idle_parts_legal()
             self._advance()
         except BadValueError as error:
             raise self._failure(error) from None
@@ -91,6 +93,13 @@ class Vector(Source):
         arrays = (leaves(each, np.ndarray) for each in (self._actions, actions))
         for array, given in zip(*arrays, strict=True):
             array[self._live] = given
+
+    def _keep_idle_parts_legal(self) -> None:
+        space, flags = self._track.seat.action_space, self._track.step.mask[self._over]
+        sizes = np.ravel(getattr(space, "nvec", getattr(space, "n", 0)))
+        if hasattr(space, "start") and flags.shape[1] == sizes.prod():
+            choices = np.transpose(np.unravel_index(flags.argmax(axis=1), sizes))
+            self._actions[self._over] = choices.reshape(-1, *(space.shape or ())) + space.start
 
     def _advance(self) -> None:
         step, track, live = self._track.step, self._track, ~self._over
@@ -137,6 +146,8 @@ class Vector(Source):
         elif self._mode is AutoresetMode.DISABLED and ended.any():
             self._start = split_start(self.env.reset(options={"reset_mask": ended.copy()}))
         if self._evaluation:
+            if self._start and self._track.seat.masked:
+                self._write_masks(self._start[1], going_on=ended, only=ended)
             self._due, self._needs_restart = None, bool(self._over.all())
 
     def _begin_due(self) -> None:
@@ -144,7 +155,7 @@ class Vector(Source):
         if due is not None and len(rows := due.nonzero()[0]):
             if self._start:
                 obs, info = self._start
-                self._write(obs, info, going_on=due, only=due)
+                self._write(obs, info, going_on=due, only=self._over)
             self._open_episodes(rows)
             self._track.has_played[rows] = True
             self._track.arrivals += rows.tolist()

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from rlctl._declaring import Added, builds_on_our_agent
+from rlctl._declaring import Added, began_with, is_ours
 from rlctl._user_code import names_code
 from rlctl.settings._schema import Setting
 
@@ -49,7 +49,9 @@ def values_as_before(
         if not isinstance(before, Added) and values.get(name, setting.default) != setting.default:
             continue
         is_own = [
-            not builds_on_our_agent(kind) if place == "agent" else _is_users_code(values.get(place))
+            not (is_ours(kind) or began_with(kind, before))
+            if place == "agent"
+            else _is_users_code(values.get(place))
             for place in before.kept_for
         ]
         if name in predated or any(is_own):

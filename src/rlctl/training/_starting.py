@@ -130,6 +130,11 @@ def reopened(run: PathLike, changes: Mapping[str, Any], trust_code: bool) -> Ite
         state = read_checkpoint(folder.last) if has_checkpoint(folder.last) else {}
         if config.run.steps < state.get("step", 0) - source.num_envs + 1:
             raise InputError(f"The run is at step {state['step']:,} already. --steps is the total.")
+        had = len((state.get("world") or {}).get("episodes", ())) or config.run.num_envs
+        if state and source.num_envs > had:
+            raise InputError(
+                f"The run has {had} environments, not {source.num_envs}. Give as many."
+            )
         engine = _engine_to_resume_on(config, source, state.get("device"), changes)
         roster = build_roster(config, folder.seats, engine, source.num_envs)
         training = Trainer(config, folder, source, roster)

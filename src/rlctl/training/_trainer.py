@@ -134,6 +134,7 @@ class Trainer:
             warn(f"As before, a function runs in eager torch, because {reason}.")
         if state["world"] is None:  # It is from a user's loop, whose episodes cannot go on here.
             self.loop.source.steps = self.loop.step
+            self.roster.agents[""].learning = True
             return self.roster.forget_episodes()
         if corrections := corrections_since(state["world"], self.config.recipe):
             warn(
