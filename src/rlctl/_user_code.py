@@ -79,11 +79,11 @@ def name_of(code: Any) -> str:
     return absolute(f"{file}:{name}")
 
 
-def require_named(reference: Any, what: str) -> None:
+def require_named(reference: Any, what: str, how: str = "as file.py:Name, or pass it") -> None:
     if isinstance(reference, str) and reference.startswith(UNNAMED):
         raise InputError(
             f"This run's {what} came from {reference}, which cannot be imported again. "
-            f"Name the {what} as file.py:Name, or pass it again in Python."
+            f"Name the {what} {how} in Python."
         )
 
 

@@ -25,23 +25,13 @@ class Case:
 # Stated in full, so that a change to an agent's defaults does not change the work.
 _PLAIN = {"preset": False, "normalize_obs": False, "layer_norm": False, "lr_end_share": 1}
 _REPLAY = _PLAIN | {"n_step": 1, "gamma": 0.99, "buffer_size": 100_000, "lr": 1e-3}
-_REPLAY |= {
-    "reward_scale": 1,
-    "learning_starts": 1000,
-    "train_every": 1,
-    "updates": 1,
-    "batch_size": 64,
-}
+_REPLAY |= {"reward_scale": 1, "batch_size": 64}
+_REPLAY |= {"learning_starts": 1000, "train_every": 1, "updates": 1}
 _DQN = _REPLAY | {"double": False, "dueling": False, "huber_delta": 1, "max_grad_norm": 10}
 _DQN |= {"tau": 1, "target_every": 250, "epsilon_end": 0.04, "epsilon_repeat": 1}
-_SAC: dict[str, Any] = _REPLAY | {
-    "learning_starts": 100,
-    "tau": 0.005,
-    "temperature": 1,
-    "max_grad_norm": 0,
-}
+_SAC: dict[str, Any] = _REPLAY | {"learning_starts": 100, "tau": 0.005, "temperature": 1}
 _SAC |= {"target_entropy": -1, "entropy_bonus": "plain", "actor_every": 1, "warmup_repeat": 1}
-_SAC |= {"action_gain": 1, "actor_init": 1, "pessimism": 1}
+_SAC |= {"action_gain": 1, "actor_init": 1, "pessimism": 1, "max_grad_norm": 0}
 
 CASES = {
     "dqn-small": Case(

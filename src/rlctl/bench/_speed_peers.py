@@ -24,10 +24,7 @@ def train_peer(peer: str, case: Case, seed: int, device: str) -> dict[str, Any]:
         "learning_rate": ours["lr"],
         "train_freq": ours["train_every"] // copies,  # It counts steps of them all together.
         "gradient_steps": ours["updates"],
-        **{
-            key: ours[key]
-            for key in ("buffer_size", "learning_starts", "batch_size", "tau", "gamma")
-        },
+        **{k: ours[k] for k in ("buffer_size", "learning_starts", "batch_size", "tau", "gamma")},
     }
     if case.agent == "dqn":
         steps_between = ours["target_every"] * ours["train_every"] // ours["updates"]

@@ -95,9 +95,7 @@ class Player:
         """For a step that a source has checked already."""
         if self.module.masked and step.mask is not None:
             self._actions._with_listed_masks(step)  # which refuses what does not fit
-        self._runner.show(
-            step, {MASK_KEY: True} if step.mask is None and self.module.masked else None
-        )
+        self._runner.show(step, {MASK_KEY: True} if step.mask is None else None)
         return self._decide().copy()
 
     def _for_rows(self, width: int) -> "Player":

@@ -13,7 +13,7 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 from gymnasium.vector import VectorEnv
 
 from rlctl._errors import InputError, import_optional, pip_install
-from rlctl._user_code import UNNAMED, load_module, load_named, names_code
+from rlctl._user_code import load_module, load_named, names_code, require_named
 from rlctl.envs._arguments import accepts, fitted, parameters
 from rlctl.envs._atari import atari_layers
 from rlctl.envs._families import MinAtarFixes, route_mujoco_warnings, with_seeded_pool
@@ -45,11 +45,7 @@ def _layers(recipe: EnvRecipe, render_mode: str | None, evaluation: bool) -> _La
         return _from_factory(reference, recipe.name, args, render_mode), recipe.wrappers
     if recipe.data_set:
         return recipe.data_set.build(render_mode, evaluation), recipe.wrappers
-    if reference.startswith(UNNAMED):
-        raise InputError(
-            f"This run's environment came from {reference}, which cannot be imported again. "
-            "Name the environment with --env, or pass env= in Python."
-        )
+    require_named(reference, "environment", "with --env, or pass env=")
     if not names_code(reference):
         return _from_spec(find_spec(reference), recipe, render_mode, evaluation, installed=True)
 

@@ -70,8 +70,7 @@ def _home(spec: EnvSpec) -> str:
 
 
 def _register(package: str, env_id: str) -> None:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+    with warnings.catch_warnings(action="ignore"):
         import_optional(package, env_id, f'"rlctl[{_FAMILIES[package]}]"')
         if package == "minatar" and not any(i.startswith("MinAtar/") for i in gymnasium.registry):
             importlib.import_module("minatar.gym").register_envs()

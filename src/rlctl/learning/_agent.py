@@ -23,11 +23,12 @@ from rlctl.engine._figures import Figures
 from rlctl.engine._recorded import Result
 from rlctl.envs import Step
 from rlctl.learning import _state
-from rlctl.learning._observing import features_for, fitted_to, normalizer_for
+from rlctl.learning._observing import features_for, normalizer_for
 from rlctl.learning._one_by_one import OneByOne
 from rlctl.learning._settings import AgentSettings, ReplaySettings
 from rlctl.memories._transitions import MemorySpec, Transitions
 from rlctl.networks._network import Architecture, Conditioned, network
+from rlctl.networks._normalizer import GuardedNormalizer
 from rlctl.networks._treatments import Treatment
 
 
@@ -224,7 +225,8 @@ class Agent(OneByOne, ABC):
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Takes what `state_dict` or `weights` gave, and refuses what does not fit."""
-        state = fitted_to(self.normalizer, state)
+        if isinstance(self.normalizer, GuardedNormalizer) and "normalizer" in state:
+            state = state | {"normalizer": self.normalizer.fitted(state["normalizer"])}
         if _state.LAYOUT in state or "steps" in state or not state.keys() <= self.weights().keys():
             self._keeper.restore(self, state)
         else:

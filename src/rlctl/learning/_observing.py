@@ -27,10 +27,3 @@ def normalizer_for(settings: Any, features: Features) -> Normalizer | None:
     if not settings.normalize_obs:
         return None
     return GuardedNormalizer(features) if goes_by_content(settings) else Normalizer(features)
-
-
-def fitted_to(normalizer: Any, state: dict[str, Any]) -> dict[str, Any]:
-    """An agent's state, which one in a user's own loop may have saved with observations=plain."""
-    if not isinstance(normalizer, GuardedNormalizer) or "normalizer" not in state:
-        return state
-    return state | {"normalizer": normalizer.fitted(state["normalizer"])}

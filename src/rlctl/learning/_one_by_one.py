@@ -137,9 +137,9 @@ class _Rows:
 
     def check(self, obs: Any, name: str) -> None:
         """Refuses an observation that copying would stretch, or fail on."""
-        for path, wanted in (
-            () if getattr(obs, "shape", None) == self._plain_shape else self._shapes
-        ):
+        if getattr(obs, "shape", None) == self._plain_shape:
+            return
+        for path, wanted in self._shapes:
             try:
                 part = pick(obs, path)
                 found = () if type(part) is int else getattr(part, "shape", None) or np.shape(part)

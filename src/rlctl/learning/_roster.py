@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from rlctl._errors import RunError
 from rlctl.engine._engine import Engine
 from rlctl.envs import Seat, Step
 from rlctl.learning._agent import Agent, Clock, Task
@@ -70,6 +71,20 @@ class Roster:
         """The episodes under way are lost: the next observation starts a new one."""
         for agent in self.agents.values():
             agent.in_episode = [False] * len(agent.in_episode)
+
+    def require_finite(self, step: int) -> None:
+        """A loss shows a weight of NaN only at the next update, which may come after a save."""
+        for seat, agent in self.agents.items():
+            agent._reported_figures.check(agent.steps, wait=True)
+            for part in agent._keeper.weights.parts(agent):
+                is_network = isinstance(part.value, torch.nn.Module)
+                for name, weight in part.value.named_parameters(part.name) if is_network else ():
+                    if not weight.isfinite().all():
+                        whose = f"{seat}'s " if seat else ""
+                        raise RunError(
+                            f"At step {step:,}, {whose}{name} is not finite: learning has "
+                            "diverged. Try a lower lr."
+                        )
 
     def weights(self) -> dict[str, Any]:
         return {name: agent.weights() for name, agent in self.agents.items()}

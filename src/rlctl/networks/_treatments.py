@@ -64,12 +64,8 @@ def restored(space: Space[Any], stored: Sequence[Any]) -> tuple[Treatment, ...]:
     """From their JSON, which is empty for a run that goes by shape. A ValueError if they misfit."""
     treatments = tuple(Treatment(kind, int(low), int(high)) for kind, low, high in stored)
     for (_, leaf), (kind, low, high) in zip(leaf_spaces(space), treatments, strict=bool(stored)):
-        fits = {
-            "codes": 0 < high - low < _MOST_CODES,
-            "pixels": high > 0,
-            "numbers": True,
-            "screen": True,
-        }
+        fits = {"codes": 0 < high - low < _MOST_CODES, "pixels": high > 0}
+        fits |= {"numbers": True, "screen": True}
         if not (fits.get(kind) if isinstance(leaf, spaces.Box) else kind == _by_shape(leaf).kind):
             raise ValueError(f"{leaf} cannot be treated as {kind} from {low} to {high}")
     return treatments

@@ -134,9 +134,8 @@ def resolve(
             values[name] = derive(values) if derive else values[setting.rule.follows]
 
     def build(settings_class: type, values: Layer) -> Any:
-        return settings_class(
-            **{f.name: values[f.name] for f in dataclasses.fields(settings_class)}
-        )
+        names = [each.name for each in dataclasses.fields(settings_class)]
+        return settings_class(**{name: values[name] for name in names})
 
     run = build(RunSettings, values | _in_place_of_the_users(schema))
     return Config(kind, run, build(kind.Settings, values), preset_name, frozenset(chosen))

@@ -18,7 +18,6 @@ from rlctl.runs._weights import load_weights, refusing
 from rlctl.runs._weights_format_1 import lacks_policy
 from rlctl.runs._witness import actions_on
 from rlctl.settings._config import Config
-from rlctl.training._divergence import require_finite
 from rlctl.training._evaluate import fresh_seed
 from rlctl.training._loop import Loop, Tracker, next_multiple
 from rlctl.training._metrics import Metrics
@@ -61,10 +60,10 @@ class Evaluator(Tracker):
 
     def run(self, loop: Loop) -> None:
         def stop_if_asked() -> None:
-            if loop.requests.signal:
+            if loop.signal:
                 raise _StoppedError
 
-        require_finite(loop.roster, loop.step)
+        loop.roster.require_finite(loop.step)
         try:
             evaluation = self._play_to_choose(loop, stop_if_asked)
         except _StoppedError:

@@ -81,10 +81,8 @@ def evaluate(
             needs_env=True,
             needs_weights=policy is None,
         )
-        recipe, seats = (
-            trained.config.recipe_for(1 if mode else episodes or _EPISODES),
-            trained.folder.seats,
-        )
+        recipe = trained.config.recipe_for(1 if mode else episodes or _EPISODES)
+        seats = trained.folder.seats
         if policy is None:
             players, step = trained.players(sample), trained.step
         else:

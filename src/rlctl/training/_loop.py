@@ -4,11 +4,11 @@ import math
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from signal import SIGINT
 from typing import Any
 
 from rlctl.envs import Episode, Source
 from rlctl.learning._roster import Roster
-from rlctl.training._process import StopRequests
 
 
 class Tracker(ABC):
@@ -38,7 +38,7 @@ class Loop:
 
     def __init__(self, source: Source, roster: Roster, total: int) -> None:
         self.source, self.roster, self.total = source, roster, total
-        self.requests = StopRequests()
+        self.signal = 0  # the first that asked it to stop
         self.ended_early = False
         self._seconds = 0.0
         self._started: float | None = None
@@ -53,13 +53,19 @@ class Loop:
         running = 0 if self._started is None else time.perf_counter() - self._started
         return self._seconds + running
 
+    def take_signal(self, number: int) -> None:
+        """It stops between two steps. For an environment that hangs, a second Ctrl-C interrupts."""
+        if self.signal and number == SIGINT:
+            raise KeyboardInterrupt
+        self.signal = self.signal or number
+
     def resume_from(self, step: int, seconds: float) -> None:
         self.roster.clock.steps, self._seconds = step, seconds
 
     def run(self, trackers: Sequence[Tracker]) -> None:
         """Until the last step, or a request to stop. What is due at the last step is not run."""
         self._started, self._callbacks = time.perf_counter(), self.roster.callbacks()
-        while self.step < self.total and not (self.requests.signal or self.ended_early):
+        while self.step < self.total and not (self.signal or self.ended_early):
             due = min(trackers, key=lambda tracker: max(tracker.due, self.step))
             if due.due <= self.step:
                 due.run(self)
@@ -70,7 +76,7 @@ class Loop:
     def _advance(self, until: float, trackers: Sequence[Tracker]) -> None:
         source, clock, agents = self.source, self.roster.clock, self.roster.agents.values()
         act, keep = self._callbacks
-        while clock.steps < until and not self.requests.signal:
+        while clock.steps < until and not self.signal:
             actions = {}
             for seat, step in source.observe().items():  # a row for each environment
                 actions[seat] = act[seat](step)

@@ -15,7 +15,6 @@ from rlctl.runs._checkpoint import has_checkpoint, write_checkpoint
 from rlctl.runs._folder import RunFolder
 from rlctl.runs._weights import weights_apart
 from rlctl.settings._config_text import config_text
-from rlctl.training._divergence import require_finite
 from rlctl.training._loop import Loop, Tracker
 from rlctl.training._samples import Samples
 
@@ -28,7 +27,7 @@ _PARTS = (
 def state_of(roster: Roster, step: int, threads: int) -> dict[str, Any]:
     """All parts of `last`. Those that only rlctl's own loop has are empty."""
     engine = roster.engine
-    require_finite(roster, step)
+    roster.require_finite(step)
     streams = {"cpu": torch.get_rng_state()}
     if engine.device.type == "cuda":
         streams["cuda"] = torch.cuda.get_rng_state()
@@ -48,15 +47,16 @@ def save(agent: Agent, path: str | os.PathLike[str]) -> Path:
     made = getattr(agent, "_made_for_loop", None)
     if made is None:
         raise InputError(f"save takes an agent from rlctl.make_agent, not {type(agent).__name__}.")
-    folder, roster, text = RunFolder(path), Roster({"": agent}), config_text(made.config)
+    config, seats, saved_in = made
+    folder, roster, text = RunFolder(path), Roster({"": agent}), config_text(config)
     samples = Samples(roster)
     samples.take()
-    state = state_of(roster, agent.steps, made.config.run.threads) | {"samples": samples.kept}
+    state = state_of(roster, agent.steps, config.run.threads) | {"samples": samples.kept}
     with folder.locked():
-        if folder.path.resolve() not in made.saved_in or has_checkpoint(folder.best):
+        if folder.path.resolve() not in saved_in or has_checkpoint(folder.best):
             folder.require_free()
-        made.saved_in.add(folder.path.resolve())
-        folder.describe(made.seats)
+        saved_in.add(folder.path.resolve())
+        folder.describe(seats)
         write_checkpoint(folder.last, state)
         folder.write_config(text)
     return folder.path

@@ -65,12 +65,8 @@ class Reporter(Tracker):
             evaluator, engine = self._evaluator, loop.roster.engine
             recent = sum(self._recent) / len(self._recent) if self._recent else None
             evaluated = (evaluator.latest_step, evaluator.latest_return, evaluator.best_return)
-            where = (engine.in_use, engine.device.type)
-            self.listener(
-                Progress(
-                    loop.step, loop.total, loop.seconds, self._episodes, recent, *evaluated, *where
-                )
-            )
+            so_far = (loop.step, loop.total, loop.seconds, self._episodes, recent)
+            self.listener(Progress(*so_far, *evaluated, engine.in_use, engine.device.type))
 
     def state_dict(self) -> dict[str, Any]:
         return {"recent": list(self._recent), "episodes": self._episodes}

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from signal import SIGINT
 from typing import Any
 
 import torch
 
 from rlctl._errors import warn
-from rlctl._signals import excused
+from rlctl._signals import excused, handled, terminations
 from rlctl.envs import Source, corrections_since
 from rlctl.learning._roster import Roster
 from rlctl.runs._checkpoint import write_checkpoint
@@ -71,17 +72,17 @@ class Trainer:
         self._set_torch_streams()
         self._metrics.open(loop.step)
         try:
-            with loop.requests:
+            with handled([SIGINT, *terminations()], loop.take_signal):
                 saver = Saver(self.config.run.checkpoint_every, loop.step, self.save)
                 loop.run([*self._trackers.values(), saver])
-                if loop.requests.signal:
+                if loop.signal:
                     self.save()
                 else:
                     self._finish()
         finally:
             self._metrics.close()
-        if loop.requests.signal:
-            raise Interrupted(self.folder.path, loop.step, loop.requests.signal)
+        if loop.signal:
+            raise Interrupted(self.folder.path, loop.step, loop.signal)
 
     def _finish(self) -> None:
         """Saves before the closing evaluation, so that no fault in that can lose the policy."""
@@ -128,9 +129,7 @@ class Trainer:
             self.roster.engine.load_state_dict(state["recorded"])
         if self.is_finished:
             return
-        for reason in {function.fallback_reason for function in self.roster.engine.recorded} - {
-            None
-        }:
+        for reason in {each.fallback_reason for each in self.roster.engine.recorded} - {None}:
             warn(f"As before, a function runs in eager torch, because {reason}.")
         if state["world"] is None:  # It is from a user's loop, whose episodes cannot go on here.
             self.loop.source.steps = self.loop.step

@@ -87,9 +87,7 @@ def _with_runner(state: State, agent: Any) -> State:
     """Frames were `FrameStack`s, udrl's commands an attribute, and the figures `gauges`."""
     if "stacks" not in state.get("inputs", ()):
         return state
-    state = {
-        "_reported_figures" if name == "gauges" else name: node for name, node in state.items()
-    }
+    state = {"_reported_figures" if name == "gauges" else name: x for name, x in state.items()}
     carried: State = {}
     if stacks := state["inputs"]["stacks"]:
         carried["frames"] = [*map(np.stack, zip(*map(_frames_in, stacks), strict=True))]
