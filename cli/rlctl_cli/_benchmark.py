@@ -51,7 +51,11 @@ def speed(
     ] = None,
     contender: Annotated[
         list[str] | None,
-        option("NAME", "rlctl, eager, sb3 or sbx. Repeatable.", show_default="all installed"),
+        option(
+            "NAME",
+            "rlctl, eager, sb3, sb3-vector or sbx. Repeatable.",
+            show_default="all installed",
+        ),
     ] = None,
     repeats: Annotated[int, option("N", "Runs of each, interleaved.", min=1)] = 3,
     device: Annotated[str, option("cpu|cuda", "For rlctl and sb3.")] = "cpu",

@@ -73,7 +73,7 @@ def benchmark_speed(
     contenders = contenders or list(TITLES)
     packages = {c: PEER_PACKAGES[c] for c in contenders if c in PEER_PACKAGES}
     peers = peer_versions(packages, report.notes)
-    report.versions |= {TITLES[peer]: version for peer, version in peers.items()}
+    report.versions |= {TITLES[peer].partition(",")[0]: version for peer, version in peers.items()}
     present = [c for c in contenders if c in (OURS, EAGER, *peers)]
     chosen = _runnable(cases or list(CASES), citylearn, steps, report)
     for seed in range(repeats):

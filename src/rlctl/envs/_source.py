@@ -73,10 +73,11 @@ class Step:
         if len(rows) == len(self.rows):
             return self
         take = methodcaller("take", rows := np.asarray(rows), 0)
-        seen = (self.obs, self.next_obs, self.mask, self.next_mask)
-        obs, next_obs, mask, next_mask = (map_leaves(take, part, np.ndarray) for part in seen)
-        reward, ended, cut = take(self.reward), take(self.terminated), take(self.truncated)
-        return Step(rows, obs, reward, ended, cut, next_obs, mask, next_mask, self.first, self.last)
+        obs = map_leaves(take, self.obs, np.ndarray)
+        next_obs = map_leaves(take, self.next_obs, np.ndarray)
+        masks = (None, None) if self.mask is None else (take(self.mask), take(self.next_mask))
+        outcome = take(self.reward), take(self.terminated), take(self.truncated)
+        return Step(rows, obs, *outcome, next_obs, *masks, self.first, self.last)
 
 
 class Masks:

@@ -90,6 +90,8 @@ class Simulation:
         if self._shortcuts:
             for building in env.buildings:
                 _skip_idle_work(building)
+            if all(set(each.active_actions) <= {"electrical_storage"} for each in env.buildings):
+                env._runtime_service.parse_actions = _battery_actions
 
     def reset(self) -> None:
         self.env.episode_tracker.reset_episode_index()
@@ -157,6 +159,11 @@ def _window(calendar: Any, months: Any, span: Any) -> tuple[int, int]:
 
 def _are_whole(values: Any) -> bool:
     return isinstance(values, list | tuple) and {type(value) for value in values} == {int}
+
+
+def _battery_actions(actions: list[list[float]]) -> list[dict[str, float]]:
+    """Without CityLearn's check of their shapes, which rlctl has made already."""
+    return [{"electrical_storage_action": each[0]} if len(each) else {} for each in actions]
 
 
 def _skip_idle_work(building: Any) -> None:
