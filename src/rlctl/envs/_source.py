@@ -75,9 +75,10 @@ class Step:
         take = methodcaller("take", rows := np.asarray(rows), 0)
         obs = map_leaves(take, self.obs, np.ndarray)
         next_obs = map_leaves(take, self.next_obs, np.ndarray)
-        masks = (None, None) if self.mask is None else (take(self.mask), take(self.next_mask))
-        outcome = take(self.reward), take(self.terminated), take(self.truncated)
-        return Step(rows, obs, *outcome, next_obs, *masks, self.first, self.last)
+        mask = None if self.mask is None else take(self.mask)
+        next_mask = None if self.mask is None else take(self.next_mask)
+        reward, ended, cut = take(self.reward), take(self.terminated), take(self.truncated)
+        return Step(rows, obs, reward, ended, cut, next_obs, mask, next_mask, self.first, self.last)
 
 
 class Masks:
