@@ -94,21 +94,23 @@ py::object row_writer(py::array target, const py::function& read) {
   });
 }
 
-bool is_true(PyObject* value) {
-  const int truth = PyObject_IsTrue(value);
-  if (truth < 0) throw py::error_already_set();
-  return truth;
+bool is_flag(py::handle value, const py::function& read_flag, const char* name) {
+  if (PyBool_Check(value.ptr())) return value.ptr() == Py_True;
+  if (std::strcmp(Py_TYPE(value.ptr())->tp_name, "numpy.bool") == 0) return value.cast<bool>();
+  return read_flag(value, name).cast<bool>();
 }
 
 // Gives the function that is `Track.record` in Python: it writes what Gymnasium's `step` returned
-// into one row of the arrays, and says whether the episode has ended. `unpack` and `read_reward`
-// get what is not plain. `read_info` gets every info if `always`, and else one with a mask.
+// into one row of the arrays, and says whether the episode has ended. `unpack`, `read_reward` and
+// `read_flag` get what is not plain. `add_figures` gets an info that is a dict with items.
+// `read_info` gets every info if `always`, and else one that is no dict or has a mask.
 py::object outcome_recorder(const py::function& write_obs,
                             py::array_t<double, py::array::c_style> rewards,
                             py::array_t<bool, py::array::c_style> terminations,
                             py::array_t<bool, py::array::c_style> truncations,
                             py::array_t<double, py::array::c_style> totals,
                             const py::function& unpack, const py::function& read_reward,
+                            const py::function& read_flag, const py::function& add_figures,
                             const py::function& read_info, bool always) {
   const py::str mask_key("action_mask");
   const py::ssize_t rows =
@@ -135,11 +137,17 @@ py::object outcome_recorder(const py::function& write_obs,
     double reward = PyFloat_Check(item(1)) ? PyFloat_AS_DOUBLE(item(1)) : NAN;
     if (!(std::abs(reward) < 3e38)) reward = read_reward(py::handle(item(1))).cast<double>();
     total_of[row] += reward_of[row] = reward;
-    terminated[row] = is_true(item(2));
-    truncated[row] = is_true(item(3));
+    terminated[row] = is_flag(item(2), read_flag, "terminated");
+    truncated[row] = is_flag(item(3), read_flag, "truncated");
     const py::bool_ ended(terminated[row] || truncated[row]);
 
     PyObject* const info = item(4);
+    if (PyDict_Check(info) && PyDict_GET_SIZE(info)) {
+      PyObject* const given[] = {arguments[0], info};
+      PyObject* const added = PyObject_Vectorcall(add_figures.ptr(), given, 2, nullptr);
+      if (!added) throw py::error_already_set();
+      Py_DECREF(added);
+    }
     if (always || !PyDict_Check(info) || PyDict_GetItem(info, mask_key.ptr())) {
       read_info(row, py::handle(info), ended);
     }

@@ -11,13 +11,17 @@ if TYPE_CHECKING:
     from rlctl.experiments._figure import plot as plot
     from rlctl.experiments._sweep import sweep as sweep
     from rlctl.runs._building import make_agent as make_agent
+    from rlctl.runs._result import Run as Run
     from rlctl.training._evaluate import evaluate as evaluate
+    from rlctl.training._playing import Evaluation as Evaluation
     from rlctl.training._saved_run import save as save
     from rlctl.training._starting import resume as resume
     from rlctl.training._starting import train as train
 
 # Imported on first use, so that `rlctl --help` and `rlctl.buffers` do without torch.
 _HOMES = {
+    "Evaluation": "rlctl.training._playing",
+    "Run": "rlctl.runs._result",
     "evaluate": "rlctl.training._evaluate",
     "export": "rlctl.deploy._export",
     "load": "rlctl.deploy._loading",

@@ -136,6 +136,15 @@ def read_reward(value: Any, field: str) -> float:
     return float(value)
 
 
+def read_flag(value: Any, field: str) -> bool:
+    flags = _numbers(value, field)
+    if flags.size != 1:
+        raise BadValueError(f"{field} has shape {flags.shape}, and must be one true or false")
+    if flags.item() != flags.item():
+        raise BadValueError(f"{field} is NaN")
+    return bool(flags.item())
+
+
 def one_for_each(value: Any, count: int, field: str) -> NDArray[Any]:
     array = _numbers(value, field)
     if array.size != count:

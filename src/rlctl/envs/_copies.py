@@ -110,7 +110,8 @@ class Copies(Source):
     def _end(self, row: int) -> Episode:
         self._over[row] = True
         self._ended.append(row)
-        return Episode(float(self._track.totals[row]), self._time - self._began[row])
+        total, length = float(self._track.totals[row]), self._time - self._began[row]
+        return Episode(total, length, None, self._track.figures.of_episode(row))
 
     def abandon(self) -> list[Episode]:
         episodes = [self._end(row) for row in self._rows if not self._over[row]]

@@ -58,6 +58,8 @@ class _SeededPool(VectorWrapper):
                 "Leave its batch_size and max_num_players unset."
             )
         super().__init__(pool)
+        own = dict.fromkeys(("env_id", "players", "elapsed_step"), "off")
+        self.metadata = {**pool.metadata, "info": own}
 
     def reset(self, *, seed: Any = None, options: Any = None) -> Any:
         if seed is not None:

@@ -60,6 +60,7 @@ def _open(
         "seed": seed,
         "evaluation": evaluation,
         "delay_reward": recipe.delay_reward,
+        "figures": recipe.figures,
     }
     source: Source
     with ExitStack() as on_failure:

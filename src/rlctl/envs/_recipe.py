@@ -28,6 +28,7 @@ class EnvRecipe:
     wrappers: Sequence[Any] = ()
     delay_reward: bool = False
     untrusted: Untrusted = field(default=Untrusted(), repr=False, compare=False)
+    figures: Mapping[str, Any] = field(default_factory=dict)  # the setting `info`
 
     def __post_init__(self) -> None:
         if hasattr(self.env, "step") and not isinstance(self.env, type):

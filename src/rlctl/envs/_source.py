@@ -1,8 +1,9 @@
 """The step that passes through the loop, and what every source of steps shares."""
 
 import hashlib
+import reprlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sized
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
@@ -17,6 +18,7 @@ from rlctl import _core, _values
 from rlctl._errors import InputError, RunError, warn
 from rlctl._nested import leaves, map_leaves
 from rlctl._values import MASK_KEY, BadValueError
+from rlctl.envs._figures import Info, Ledger, chosen_kinds
 from rlctl.envs._global_random import global_random_state, set_global_random_state
 
 # 2 has the keys of 1. What it changes is how some Atari games are played: see _atari.py.
@@ -39,6 +41,7 @@ class Episode(NamedTuple):
     total: float
     length: int
     by_agent: dict[str, float] | None = None
+    info: Info | None = None
 
 
 @dataclass(slots=True, eq=False)
@@ -119,7 +122,7 @@ class Masks:
 class Track:
     """One seat in all of a source's environments. It checks what they give, and fills the step."""
 
-    def __init__(self, name: str, seat: Seat, num_envs: int) -> None:
+    def __init__(self, name: str, seat: Seat, num_envs: int, kinds: Mapping[str, str]) -> None:
         self.seat, whose, space = seat, f"{name}'s" if name else "the", seat.observation_space
         read_obs = _values.reader(space, f"{whose} observation")
         self.read_action = _values.reader(seat.action_space, f"{whose} action")
@@ -131,14 +134,20 @@ class Track:
         self.has_played = np.zeros(num_envs, bool)
         self.arrivals: list[int] = []
         arrays = (step.reward, step.terminated, step.truncated, self.totals)
-        readers = (five_values, partial(_values.read_reward, field=f"{whose} reward"))
-        # Of a row and what Gymnasium's `step` returns. True if that ends this agent's episode.
-        self.record = _core.outcome_recorder(
-            self.write_obs, *arrays, *readers, self.masks.read, seat.masked
+        self.figures = Ledger(num_envs, kinds)
+        readers = (
+            five_values,
+            partial(_values.read_reward, field=f"{whose} reward"),
+            partial(_read_flag, whose),
+            self.figures.add,
+            partial(_read_info, whose, self.figures, self.masks),
         )
+        # Of a row and what Gymnasium's `step` returns. True if that ends this agent's episode.
+        self.record = _core.outcome_recorder(self.write_obs, *arrays, *readers, seat.masked)
 
     def clear(self, rows: Any) -> None:
         self.totals[rows] = self._paid[rows] = self.has_played[rows] = 0
+        self.figures.clear(rows)
 
     def enter(self, row: int, obs: Any, info: Any) -> None:
         self.write_obs(row, obs)
@@ -175,6 +184,25 @@ class Track:
         return [digest.hexdigest() for digest in digests]
 
 
+def _read_flag(whose: str, value: Any, name: str) -> bool:
+    return value is not None and _values.read_flag(value, f"{whose} {name} flag")
+
+
+def _read_info(whose: str, figures: Ledger, masks: Masks, row: int, info: Any, ended: bool) -> None:
+    if not isinstance(info, dict):  # whose figures have been added already
+        figures.add(row, info := as_info(info, f"{whose} info"))
+    masks.read(row, info, ended)
+
+
+def as_info(info: Any, field: str) -> dict[Any, Any]:
+    """None, or an empty list, stands for an empty one."""
+    if isinstance(info, Mapping):
+        return dict(info)
+    if info is None or (isinstance(info, Sized) and not getattr(info, "size", len(info))):
+        return {}
+    raise BadValueError(f"{field} is {reprlib.repr(info)}, and must be a dict")
+
+
 class ReplayError(Exception):
     """Why an episode cannot be brought back."""
 
@@ -194,6 +222,7 @@ class Source(ABC):
         seed: int,
         evaluation: bool,
         delay_reward: bool,
+        figures: Mapping[str, Any],
         metadata: Mapping[str, Any],
     ) -> None:
         self.seats, self.num_envs = seats, num_envs
@@ -204,7 +233,10 @@ class Source(ABC):
         self.render_fps = float(metadata.get("render_fps") or 30)
         self.borrowed = ExitStack()
         self._seed, self._evaluation, self._delays = seed, evaluation, delay_reward
-        self._tracks = {n: Track(n, seat, num_envs) for n, seat in seats.items()}
+        kinds = chosen_kinds(metadata.get("info") or {}) | chosen_kinds(figures)
+        self._options = {"delay_reward": delay_reward, "figures": figures}
+        self._metadata = metadata
+        self._tracks = {n: Track(n, seat, num_envs, kinds) for n, seat in seats.items()}
         # Of each environment's latest episode.
         self._numbers, self._lengths = np.full(num_envs, -1), np.zeros(num_envs, np.int64)
         self._over = np.ones(num_envs, bool)
@@ -230,6 +262,11 @@ class Source(ABC):
     def play_at_most(self, episodes: int) -> int:
         """For evaluation: how many of so many episodes will now be played side by side."""
         return 1
+
+    @property
+    def figure_kinds(self) -> dict[str, str]:
+        """Whether each figure seen so far is an episode's last value, its mean or its sum."""
+        return {n: k for track in self._tracks.values() for n, k in track.figures.kinds.items()}
 
     def latest_observations(self) -> list[tuple[str, Any]]:
         return [(n, obs) for n, track in self._tracks.items() for obs in track.latest().values()]

@@ -8,7 +8,8 @@ from gymnasium import spaces
 from rlctl._errors import InputError
 from rlctl._values import MASK_KEY, BadValueError
 from rlctl.envs._copies import Copies
-from rlctl.envs._source import Episode, Seat, Step, has_mask, split_start
+from rlctl.envs._figures import mean_figures
+from rlctl.envs._source import Episode, Seat, Step, as_info, has_mask, split_start
 
 Arrivals = dict[str, tuple[Any, Any]]
 
@@ -61,7 +62,7 @@ class Team:
             terminated = terminations.get(agent, False) or not (truncated or agent in present)
             ended = terminated or truncated
             if ended and agent not in observations:
-                obs, info = self._last_obs[name], None
+                obs, info = self._last_obs[name], as_info(infos.get(agent), f"{name}'s info")
             else:
                 obs, info = self._view(agent, observations, infos)
             results[name] = (obs, rewards.get(agent, 0.0), terminated, truncated, info)
@@ -85,11 +86,13 @@ class Team:
             raise BadValueError(f"{name} is in env.agents, but not in env.possible_agents")
         if agent not in observations:
             raise BadValueError(f"{name} is in env.agents, but has no observation")
-        obs, holder = observations[agent], infos.get(agent)
+        obs, info = observations[agent], infos.get(agent)
+        if type(info) is not dict:
+            info = as_info(info, f"{name}'s info")
         if name in self._mask_in_obs:
-            obs, holder = obs["observation"], obs
+            obs, info = obs["observation"], info | {MASK_KEY: obs[MASK_KEY]}
         self._last_obs[name] = obs
-        return obs, {MASK_KEY: holder[MASK_KEY]} if has_mask(holder) else None
+        return obs, info
 
 
 class TeamCopies(Copies):
@@ -149,7 +152,9 @@ class TeamCopies(Copies):
 
     def _end(self, row: int) -> Episode:
         returns = {n: float(t.totals[row]) for n, t in self._tracks.items() if t.has_played[row]}
-        return Episode(sum(returns.values()) / len(returns), super()._end(row).length, returns)
+        info = mean_figures(track.figures.of_episode(row) for track in self._tracks.values())
+        total = sum(returns.values()) / len(returns)
+        return Episode(total, super()._end(row).length, returns, info or None)
 
     def _of_seat(self, log: list[Any], name: str) -> list[Any]:
         return [actions[name] for actions in log if name in actions]

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Mapping
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from rlctl.envs._source import (
     Seat,
     Source,
     Step,
+    as_info,
     episode_seed,
     five_values,
     has_mask,
@@ -108,6 +110,8 @@ class Vector(Source):
             self._history = self._history if len(self._history) <= self._log_limit else None
         outcome = five_values(self.env.step(self._read_actions(self._actions)))
         obs, reward, terminated, truncated, info = outcome
+        if type(info) is not dict:
+            info = as_info(info, "the info")
         for array, given, name in (
             (step.reward, reward, "reward"),
             (step.terminated, terminated, "terminated flag"),
@@ -125,6 +129,8 @@ class Vector(Source):
             if track.seat.masked:
                 self._write_masks(info.get("final_info", {}), ~ended, ended)
 
+        if info:
+            self._add_figures(info, live, ended)
         np.add(track.totals, step.reward, out=track.totals, where=live)
         self._lengths += live
         self.steps += int(np.count_nonzero(live))
@@ -133,9 +139,18 @@ class Vector(Source):
         self.finished += self._episodes(last)
         self._await_reset(ended, ~live, (obs, info))
 
+    def _add_figures(self, info: dict[Any, Any], live: Any, ended: Any) -> None:
+        if self._mode is AutoresetMode.SAME_STEP:  # There, an ended part's info is its reset's.
+            self._track.figures.add_rows(info.get("final_info", {}), live & ended)
+            live = live & ~ended
+        self._track.figures.add_rows(info, live)
+
     def _episodes(self, rows: Any) -> list[Episode]:
-        self._over[rows] = True
-        return [*map(Episode, self._track.totals[rows].tolist(), self._lengths[rows].tolist())]
+        track, self._over[rows] = self._track, True
+        columns: list[Any] = [track.totals[rows].tolist(), self._lengths[rows].tolist()]
+        if track.figures.kinds:
+            columns += [repeat(None), map(track.figures.of_episode, rows.tolist())]
+        return [*map(Episode, *columns)]
 
     def _await_reset(self, ended: Any, was_over: Any, shown: tuple[Any, Any]) -> None:
         """Notes which parts begin an episode at the next `observe`, and with what."""
@@ -189,7 +204,7 @@ class Vector(Source):
 
     def abandon(self) -> list[Episode]:
         self._needs_restart = True
-        return self._episodes(~self._over)
+        return self._episodes((~self._over).nonzero()[0])
 
     def render(self) -> Any:
         frames = self.env.render()

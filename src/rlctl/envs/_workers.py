@@ -16,6 +16,7 @@ from typing import Any
 import gymnasium
 from gymnasium.vector.utils import CloudpickleWrapper, clear_mpi_env_vars
 
+from rlctl import _core
 from rlctl._children import as_worker, cause_of_death, end
 from rlctl._errors import InputError, RunError
 from rlctl._faults import exit_error
@@ -192,9 +193,16 @@ def _result(env: Any, method: str, argument: Any) -> Any:
     if method == "render":
         return env.render()
     result = env.step(argument) if method == "step" else seeded_reset(env, argument)
-    # Only the mask is read from an info, and the rest may be large or impossible to send.
-    solo = isinstance(env, gymnasium.Env)
-    if solo and isinstance(result, tuple) and result and isinstance(result[-1], Mapping):
-        info = result[-1]
-        return *result[:-1], {MASK_KEY: info[MASK_KEY]} if MASK_KEY in info else {}
-    return result
+    if isinstance(env, gymnasium.Env):
+        return _sendable(result)
+    views = result if method == "step" else (result,)  # a team's, by name
+    sent = tuple({name: _sendable(each) for name, each in view.items()} for view in views)
+    return sent if method == "step" else sent[0]
+
+
+def _sendable(result: Any) -> Any:
+    """Only numbers and the mask are read from an info. The rest may be large, or not pickle."""
+    if not (isinstance(result, tuple) and result and isinstance(info := result[-1], Mapping)):
+        return result
+    mask = {MASK_KEY: info[MASK_KEY]} if MASK_KEY in info else {}
+    return *result[:-1], _core.numbers_in(dict(info)) | mask

@@ -17,8 +17,9 @@ from rlctl._user_code import absolute
 from rlctl._writing import write_atomically
 from rlctl.experiments._checks import first_difference
 from rlctl.experiments._dask_task import LostJobError, run_task
-from rlctl.experiments._job import RESULT_FILE, Event, Job
+from rlctl.experiments._job import Event, Job
 from rlctl.runs._folder import RunFolder
+from rlctl.runs._result import RESULT_FILE
 from rlctl.settings._config import resolve
 from rlctl.settings._config_text import config_text
 

@@ -1,20 +1,14 @@
 """A job: one run, described as data that any process or machine can carry out."""
 
-import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
-from rlctl._errors import InputError
 from rlctl._nested import map_leaves
-from rlctl._writing import write_atomically
 from rlctl.runs._result import Run
 
-FORMAT = 1
-RESULT_FILE = "result.json"
 LOG_FILE = "output.log"
-_KEPT = {name: kind for name, kind in Run.__annotations__.items() if name != "path"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,19 +69,3 @@ class Pool(Protocol):
     def events(self, timeout: float) -> list[Event]: ...
 
     def close(self) -> None: ...
-
-
-def write_result(run: Run) -> None:
-    stored = {"format": FORMAT} | {name: getattr(run, name) for name in _KEPT}
-    write_atomically(run.path / RESULT_FILE, json.dumps(stored, indent=1).encode())
-
-
-def read_result(folder: Path) -> Run | None:
-    """None where the job has yet to finish. A damaged file is made again from the checkpoints."""
-    try:
-        stored = json.loads((folder / RESULT_FILE).read_bytes())
-        if stored["format"] <= FORMAT:
-            return Run(folder, **{name: kind(stored[name]) for name, kind in _KEPT.items()})
-    except (OSError, ValueError, KeyError, TypeError, RecursionError):
-        return None
-    raise InputError(f"The run {folder} was written by a newer rlctl. Upgrade.")

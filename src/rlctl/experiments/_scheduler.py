@@ -6,8 +6,9 @@ from contextlib import closing
 from typing import Any
 
 from rlctl._errors import warn
-from rlctl.experiments._job import Job, Pool, Status, read_result
+from rlctl.experiments._job import Job, Pool, Status
 from rlctl.experiments._local import LocalPool
+from rlctl.runs._result import read_result
 
 _SECONDS_TO_WAIT = 0.25
 

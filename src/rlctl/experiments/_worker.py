@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from rlctl._children import as_worker
 from rlctl._errors import InputError, RlctlWarning, RunError
 from rlctl._signals import unwinding
-from rlctl.experiments._job import LOG_FILE, Job, write_result
+from rlctl.experiments._job import LOG_FILE, Job
 
 if TYPE_CHECKING:
     from rlctl.training._timers import Progress
@@ -66,8 +66,7 @@ def _train(job: Job, reporter: "_Reporter") -> None:
     else:
         opening = started([job.layer], job.folder)
     with opening as training:
-        run = training.run(progress=reporter.report)
-    write_result(run)
+        training.run(progress=reporter.report)
     sys.stdout.flush()
 
 

@@ -1,15 +1,27 @@
-"""What a finished run amounts to."""
+"""What a finished run amounts to, and result.json, which keeps that."""
 
-from dataclasses import dataclass
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
+
+from rlctl._errors import InputError
+from rlctl._writing import write_atomically, writing
+
+FORMAT = 1
+RESULT_FILE = "result.json"
+_FACTS = {"steps": int, "updates": int, "train_seconds": float, "engine": str, "device": str}
+_FACTS |= {"episodes": int, "best_step": int}
 
 
 @dataclass(frozen=True)
 class Run:
     """A finished run: its folder, what it took, and its score.
 
-    `return_mean` is that of the best checkpoint, on `episodes` episodes that did not choose it.
-    With final_episodes=0, or where all episodes are the same, it is the score that chose it.
+    `return_mean` and `info` are those of the best checkpoint, on `episodes` episodes that did not
+    choose it. With no such episodes they are the scores that chose it, and with no evaluation at
+    all those of the latest training episodes. `warnings` says how the run has not worked.
     """
 
     path: Path
@@ -21,6 +33,46 @@ class Run:
     return_mean: float
     episodes: int
     best_step: int
+    agent: str = ""
+    best_by: str = "return"
+    info: dict[str, float] = field(default_factory=dict, hash=False)
+    info_kinds: dict[str, str] = field(default_factory=dict, hash=False, repr=False)
+    warnings: list[str] = field(default_factory=list, hash=False)
 
     def __fspath__(self) -> str:
         return str(self.path)
+
+
+def merit(by: str, total: float, info: Mapping[str, float] | None) -> float:
+    """A return or a figure, as `best_by` names one, so that more is better. NaN if it is absent."""
+    name = by.removeprefix("-")
+    value = total if name == "return" else (info or {}).get(name, math.nan)
+    return value if name == by else -value
+
+
+def write_result(run: Run) -> None:
+    stored = {"format": FORMAT} | {name: x for name, x in vars(run).items() if name != "path"}
+    stored["return_mean"] = None if math.isnan(run.return_mean) else run.return_mean
+    with writing(run.path / RESULT_FILE):
+        write_atomically(run.path / RESULT_FILE, json.dumps(stored, indent=1).encode())
+
+
+def read_result(folder: Path) -> Run | None:
+    """None where the run has yet to finish. A damaged file is made again from the checkpoints."""
+    try:
+        stored = json.loads((folder / RESULT_FILE).read_bytes())
+        if stored["format"] <= FORMAT:
+            score = stored["return_mean"]
+            return Run(
+                folder,
+                **{name: kind(stored[name]) for name, kind in _FACTS.items()},
+                return_mean=math.nan if score is None else float(score),
+                agent=str(stored.get("agent", "")),
+                best_by=str(stored.get("best_by", "return")),
+                info={name: float(x) for name, x in stored.get("info", {}).items()},
+                info_kinds={name: str(x) for name, x in stored.get("info_kinds", {}).items()},
+                warnings=[*map(str, stored.get("warnings", ()))],
+            )
+    except (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError):
+        return None
+    raise InputError(f"The run {folder} was written by a newer rlctl. Upgrade.")

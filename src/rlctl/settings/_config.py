@@ -23,7 +23,7 @@ from rlctl.settings._as_before import (
 from rlctl.settings._catalogue import AGENTS, agent_class, algorithm_of, as_listed
 from rlctl.settings._many_envs import scaled_to_envs
 from rlctl.settings._presets import find_preset
-from rlctl.settings._run import RunSettings
+from rlctl.settings._run import GIVEN_SCHEDULES_EPISODES, RunSettings
 from rlctl.settings._schema import Setting, schema_of
 
 Layer = Mapping[str, Any]
@@ -66,13 +66,15 @@ class Config:
     @property
     def recipe(self) -> EnvRecipe:
         run = self.run
-        return EnvRecipe(run.env, run.env_args, run.wrappers, run.delay_reward, self.untrusted)
+        return EnvRecipe(
+            run.env, run.env_args, run.wrappers, run.delay_reward, self.untrusted, run.info
+        )
 
     def recipe_for(self, episodes: int) -> EnvRecipe:
         """For evaluation. A vector that is told its size needs no more parts than episodes."""
-        recipe, count = self.recipe, self.run.num_envs
-        fewer = {"num_envs": episodes} if recipe.args.get("num_envs") == count > episodes else {}
-        return dataclasses.replace(recipe, args={**recipe.args, **fewer})
+        args, count = merged(self.run.env_args, self.run.eval_env_args), self.run.num_envs
+        fewer = {"num_envs": episodes} if args.get("num_envs") == count > episodes else {}
+        return dataclasses.replace(self.recipe, args=args | fewer)
 
     @property
     def agent_name(self) -> str:
@@ -125,6 +127,8 @@ def resolve(
         values |= _for_other_units(schema, kind, values, predated)
     before = values_as_before(schema, kind, values, predated)
     values |= {name: value for name, value in before.items() if name not in chosen}
+    if chosen.get("eval_every") and values["eval_episodes"] == "auto":  # which would skip some
+        values["eval_episodes"] = chosen.get("eval_episodes", GIVEN_SCHEDULES_EPISODES)
     if not (predated or for_loop) and algorithm_of(kind):
         own = [*chosen, *(name for name in values if not is_ours(declared_by(kind, name)))]
         values |= scaled_to_envs(values, preset.get("steps", schema["steps"].default), own)

@@ -1,10 +1,22 @@
 """What to train on, for how long, where, and how often to evaluate and save."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from rlctl._declaring import setting, share_of_steps
+from rlctl._declaring import Added, Changed, setting, share_of_steps
+from rlctl._errors import InputError
 from rlctl.engine._engine import ENGINES
+from rlctl.envs._figures import chosen_kinds
+
+GIVEN_SCHEDULES_EPISODES = 10
+
+
+def _often_enough(settings: Mapping[str, Any]) -> int:
+    """A run that is to end early may have been given far more steps than it will take."""
+    ends_early = settings.get("stop_at") not in ("never", None) or settings.get("max_seconds")
+    tenth = share_of_steps(0.1)(settings)
+    return min(tenth, 5000) if ends_early and settings["eval_episodes"] == "auto" else tenth
 
 
 @dataclass(frozen=True)
@@ -18,8 +30,28 @@ class RunSettings:
     delay_reward: bool = setting(False, "Pay all of an episode's reward at its end")
     num_envs: int = setting(1, "Environments stepped side by side", low=1, high=2**16)
     workers: bool = setting(False, "Step each of them in a process of its own")
+    single_env: bool = setting(
+        False, "Never build a second instance: evaluate between episodes", as_before=Added(False)
+    )
+    train_between_episodes: bool = setting(
+        False, "Updates wait for an episode's end", as_before=Added(False)
+    )
+    info: dict[str, Any] = setting(
+        None,
+        "By a figure's name in info: last, mean or sum of an episode's steps, or off",
+        as_before=Added({}),
+    )
     preset: bool | str = setting(True, "true takes the environment's preset, false none; or a name")
     steps: int = setting(1, "Environment steps to train for", low=1)
+    max_seconds: float = setting(
+        0.0, "Or end after this much training; 0 is no limit", low=0, as_before=Added(0.0)
+    )
+    stop_at: float | str | None = setting(
+        "never",
+        "Or end once an evaluation reaches this, in what best_by names",
+        choices=("never",),
+        as_before=Added("never"),
+    )
     seed: int = setting(0, "One seed gives one result", low=0)
     device: str = setting(
         "auto", "Where to train; auto goes by the size of the work", choices=("auto", "cpu", "cuda")
@@ -27,11 +59,29 @@ class RunSettings:
     engine: str = setting("auto", "What runs the recorded steps", choices=ENGINES)
     threads: int = setting(1, "Threads for wide networks, ours and torch's", low=1, high=1024)
     eval_every: int = setting(
-        0, "Steps between evaluations; 0 is only at the end", low=0, derive=share_of_steps(0.1)
+        0, "Steps between evaluations; 0 is only at the end", low=0, derive=_often_enough
     )
-    eval_episodes: int = setting(10, "Episodes in each; the highest mean is kept as best", low=1)
-    final_episodes: int = setting(
-        20, "Fresh episodes that best is then scored on; 0 is none", low=0
+    eval_episodes: int | str = setting(
+        "auto",
+        "Episodes in each; auto plays what a tenth of the steps pays for; 0 is no evaluation",
+        low=0,
+        choices=("auto",),
+        as_before=Changed(10),
+    )
+    final_episodes: int | str = setting(
+        "auto",
+        "Fresh episodes that best is then scored on; auto is up to 20; 0 is none",
+        low=0,
+        choices=("auto",),
+        as_before=Changed(20),
+    )
+    best_by: str = setting(
+        "return",
+        "What best is kept by: return, or a figure in info; -name where less is better",
+        as_before=Added("return"),
+    )
+    eval_env_args: dict[str, Any] = setting(
+        None, "Merged over env_args for evaluation", as_before=Added({})
     )
     eval_max_steps: int = setting(10_000, "An evaluation episode is cut off at this length", low=1)
     checkpoint_every: int | str = setting(
@@ -42,3 +92,19 @@ class RunSettings:
     )
     log_every: int = setting(1000, "Steps between rows of training figures", low=1)
     tensorboard: bool = setting(False, "Also write the metrics for TensorBoard")
+
+    def __post_init__(self) -> None:
+        chosen_kinds(self.info)
+        if not self.best_by.removeprefix("-").strip():
+            raise InputError("best_by must be return, or the name of a figure in info.")
+        if self.single_env and self.eval_env_args:
+            raise InputError(
+                "eval_env_args needs a second instance of the environment, and single_env allows "
+                "none. Leave it out, and give those arguments to rlctl eval with --env-arg."
+            )
+        if not self.eval_episodes and (self.goal is not None or self.best_by != "return"):
+            raise InputError("stop_at and best_by go by evaluations. Leave out eval_episodes=0.")
+
+    @property
+    def goal(self) -> float | None:
+        return None if isinstance(self.stop_at, str) else self.stop_at

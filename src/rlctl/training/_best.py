@@ -90,7 +90,9 @@ class Evaluator(Tracker):
         """On episodes that did not choose it. The team is left with those weights."""
         run = self._config.run
         step = load_weights(roster, self._folder, "best")["step"]
-        return self._play(fresh_seed(run.seed), step, run.final_episodes)
+        return self._play(
+            fresh_seed(run.seed), step, 20 if run.final_episodes == "auto" else run.final_episodes
+        )
 
     def score_best_again(self, loop: Loop) -> None:
         """In a changed environment, whose scores cannot be set against those of the old one."""
@@ -106,7 +108,13 @@ class Evaluator(Tracker):
         self, loop: Loop, each_step: Callable[[], None] | None = None
     ) -> Evaluation:
         run = self._config.run
-        episodes = 1 if loop.source.deterministic else run.eval_episodes
+        episodes = (
+            1
+            if loop.source.deterministic
+            else 10
+            if run.eval_episodes == "auto"
+            else run.eval_episodes
+        )
         return self._play(run.seed, loop.step, episodes, each_step)
 
     def _play(

@@ -65,8 +65,10 @@ class Metrics(Tracker):
 
     def add_episodes(self, step: int, episodes: list[Episode]) -> None:
         rows = (
-            {"return": total, "length": length} | ({"agents": by_agent} if by_agent else {})
-            for total, length, by_agent in episodes
+            {"return": total, "length": length}
+            | ({"agents": by_agent} if by_agent else {})
+            | ({"info": info} if info else {})
+            for total, length, by_agent, info in episodes
         )
         self.write("episode", step, *rows)
 

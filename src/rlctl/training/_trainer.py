@@ -13,7 +13,7 @@ from rlctl.envs import Source, corrections_since
 from rlctl.learning._roster import Roster
 from rlctl.runs._checkpoint import write_checkpoint
 from rlctl.runs._folder import RunFolder
-from rlctl.runs._result import Run
+from rlctl.runs._result import Run, write_result
 from rlctl.runs._weights import refusing
 from rlctl.settings._config import Config
 from rlctl.training._best import Callback, Evaluator
@@ -64,7 +64,8 @@ class Trainer:
         with torch_state(self.config.run.seed, self.config.run.threads, device):
             if not self.is_finished:
                 self._train()
-            return self._result()
+            write_result(run := self._result())
+            return run
 
     def _train(self) -> None:
         loop = self.loop
