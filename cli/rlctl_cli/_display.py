@@ -11,6 +11,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Column, Table
 from rich.text import Text
 
+from rlctl_cli._figures import printable
 from rlctl_cli._output import duration, err, note, number
 
 if TYPE_CHECKING:
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 _WIDEST_CURVE, _BESIDE_THE_CURVE = 36, 44
 _SECONDS_BETWEEN_FRAMES, _SECONDS_BETWEEN_LINES = 0.15, 10
+_MOST_FIGURES = 4
 
 
 class _Panel:
@@ -62,6 +64,8 @@ class _Panel:
         if now.recent_return is not None:
             recent = f"{number(now.recent_return)} ({now.episodes:,} episodes)"
             table.add_row("Return", Text(self._curve(), "cyan"), recent)
+        for name, value in list(now.recent_info.items())[:_MOST_FIGURES]:
+            table.add_row("", Text(printable(name)), number(value))
         if now.evaluated_return is not None:
             latest = f"{number(now.evaluated_return)} at step {now.evaluated_step:,}"
             table.add_row("Evaluation", latest, f"best {number(now.best_return)}")
@@ -85,6 +89,8 @@ class _Lines:
         parts = [f"step {now.step:,} of {now.total:,}", duration(now.seconds)]
         if now.recent_return is not None:
             parts.append(f"recent return {number(now.recent_return)}")
+        figures = list(now.recent_info.items())[:_MOST_FIGURES]
+        parts += [f"{printable(name)} {number(value)}" for name, value in figures]
         if evaluated and now.evaluated_return is not None:
             parts.append(f"evaluation {number(now.evaluated_return)}")
         note(", ".join(parts))

@@ -10,6 +10,7 @@ from rich.text import Text
 
 from rlctl import InputError
 from rlctl_cli import _options as options
+from rlctl_cli._figures import print_comparisons, print_figures
 from rlctl_cli._options import option
 from rlctl_cli._output import (
     err,
@@ -38,12 +39,24 @@ _INDICATORS = {
     "ramping_average": "Ramping",
 }
 _DISCOMFORT = "discomfort_proportion"
+_OF_A_BASELINE = (
+    *("return_mean", "difference", "difference_interval", "verdict", "returns"),
+    *("info", "info_difference", "info_difference_interval"),
+)
 
 
 def evaluate(
     run: options.RunFolder,
     episodes: Annotated[int | None, option("N", "100 unless given, or 1 when watching.")] = None,
     seed: Annotated[int, option("S", "Chooses the episodes.")] = 0,
+    baseline: Annotated[
+        list[str] | None,
+        option(
+            "random|FILE.py:RULE",
+            "Also play this on the same episodes, and compare. Repeatable.",
+            offers=("random",),
+        ),
+    ] = None,
     checkpoint: options.Checkpoint = "best",
     sample: Annotated[
         bool, option("", "Draw actions from the policy's distribution.", "--sample")
@@ -58,13 +71,18 @@ def evaluate(
     as_json: options.Json = False,
     video: Annotated[str | None, _watching("FILE", "Record to a .gif or .mp4.")] = None,
     render: Annotated[bool, _watching("", "Show a window.", "--render")] = False,
+    plot: Annotated[
+        str | None,
+        _watching("FILE", "Draw an episode, or CityLearn's load, to a .png, .svg or .pdf."),
+    ] = None,
+    show: Annotated[
+        list[str] | None,
+        _watching("NAME", "What to draw: obs[0], action, reward, return or a figure. Repeatable."),
+    ] = None,
     desired_return: Annotated[float | None, _udrl("R", "The return to ask for.")] = None,
     horizon: Annotated[float | None, _udrl("H", "In so many steps.")] = None,
     baselines: Annotated[
-        bool | None, _district("", "Compare with no control and the best rule. Off with --json.")
-    ] = None,
-    plot: Annotated[
-        str | None, _district("FILE", "Draw a week of the load: .png, .svg or .pdf.")
+        bool | None, _district("", "Compare with no control and the best rules. Off with --json.")
     ] = None,
     week: Annotated[int | None, _district("N", "That of the highest peak unless given.")] = None,
 ) -> None:
@@ -88,7 +106,9 @@ def evaluate(
                 policy=policy,
                 video=video,
                 render=render,
-                baselines=not as_json if baselines is None else baselines,
+                baselines="all" if (not as_json if baselines is None else baselines) else False,
+                baseline=baseline,
+                show=show or (),
                 plot=plot,
                 week=week,
                 progress=progress,
@@ -103,8 +123,16 @@ def evaluate(
     if result.agents:
         returns = [[name, number(value)] for name, value in result.agents.items()]
         print_table(["Agent", "Return"], [*returns, ["Team (mean)", number(result.return_mean)]])
+    names = [name for name in result.info if name not in result.details.get("kpis", ())]
     if "kpis" in result.details:
         _print_indicators(result)
+    if "kpis" in result.details and not (baseline or names):
+        for other in result.baselines:
+            out.print(other.verdict)
+    elif result.baselines:
+        print_comparisons(result, names)
+    else:
+        print_figures(result, names)
 
 
 @contextmanager
@@ -119,12 +147,16 @@ def _status() -> Iterator[Callable[[str], None] | None]:
 def _as_json(result: "Evaluation") -> dict[str, Any]:
     names = ("episodes", "return_mean", "return_std", "return_interval", "returns", "lengths")
     fields = {name: getattr(result, name) for name in (*names, "cut_off", "step")}
+    fields |= {name: getattr(result, name) for name in ("deterministic", "info", "info_kinds")}
     if result.agents:
         fields["agents"] = result.agents
     if result.command:
         fields["desired_return"], fields["horizon"] = result.command
     if result.baselines:
-        fields["baselines"] = {outcome.name: outcome.kpis for outcome in result.baselines}
+        fields["baselines"] = {
+            other.name: other.kpis | {name: getattr(other, name) for name in _OF_A_BASELINE}
+            for other in result.baselines
+        }
     return fields | result.details
 
 
@@ -140,7 +172,10 @@ def _summarise(result: "Evaluation", more: dict[str, str | None]) -> None:
         rows["Spread"] = f"standard deviation {number(result.return_std)}, {extremes}"
         rows["Length"] = f"{length} on average"
     else:
-        rows["Return"] = Text.assemble(mean, f" in one episode of {length}")
+        count = f"each of {result.episodes:,} episodes" if result.episodes > 1 else "one episode"
+        rows["Return"] = Text.assemble(mean, f" in {count} of {length}")
+        if result.deterministic and "kpis" not in result.details:
+            rows["Interval"] = "none: the environment is deterministic, and every episode the same"
     if result.cut_off:
         rows["Cut off"] = f"{result.cut_off:,} of {result.episodes:,}, at eval_max_steps"
     print_fields(rows | more)
@@ -155,7 +190,9 @@ def _summarise(result: "Evaluation", more: dict[str, str | None]) -> None:
 
 def _print_indicators(result: "Evaluation") -> None:
     columns = {"Trained": result.details["kpis"]}
-    columns |= {o.name[0].upper() + o.name[1:]: o.kpis for o in result.baselines}
+    for other in result.baselines:
+        name = other.name.rpartition(":")[2]
+        columns[other.name if name in columns else name[0].upper() + name[1:]] = other.kpis
     shown = {key: label for key, label in _INDICATORS.items() if key in columns["Trained"]}
     note = "Each is a ratio to the district with no control. Lower is better."
     if any(kpis.get(_DISCOMFORT) for kpis in columns.values()):

@@ -16,6 +16,8 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
+from rlctl._errors import number as number
+
 out = Console(markup=False, highlight=False, emoji=False)
 err = Console(markup=False, highlight=False, emoji=False, stderr=True)
 note = partial(err.print, soft_wrap=True)
@@ -41,10 +43,6 @@ def _program() -> list[str]:
     if started.stem == "rlctl" and not (found and Path(found).parent.samefile(started.parent)):
         return [sys.argv[0]]
     return ["rlctl"]
-
-
-def number(value: float) -> str:
-    return f"{value:,.1f}" if abs(value) >= 10 else f"{value:.3g}"
 
 
 def duration(seconds: float) -> str:

@@ -20,7 +20,7 @@ def plot(
         str,
         option(
             "FIGURE",
-            "return, eval, length, or one such as loss.",
+            "return, eval, length, one such as loss, or one from info as NAME or eval.NAME.",
             offers=("return", "eval", "length"),
         ),
     ] = "return",

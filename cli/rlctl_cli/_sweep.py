@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from rlctl._errors import warn
 from rlctl_cli import _options as options
 from rlctl_cli._options import option
 from rlctl_cli._output import err, print_json, slow_imports, stdout_reserved
@@ -71,5 +72,7 @@ def sweep(
         print_json({"sweep": str(sweeping.folder.path), **results})
     else:
         summarise(sweeping, results)
+    if warning := sweeping.first_warning():
+        warn(warning)
     if results["failures"]:
         raise typer.Exit(1)

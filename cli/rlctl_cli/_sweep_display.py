@@ -13,7 +13,7 @@ from rich.text import Text
 
 from rlctl.experiments._job import LOG_FILE, Status
 from rlctl.experiments._labels import label, short_name, short_names, value_text
-from rlctl.experiments._ranking import Standing, rank
+from rlctl.experiments._ranking import Standing, rank, ranked_by
 from rlctl.experiments._sweep import Sweeping
 from rlctl.experiments._sweep_folder import BEST_FILE
 from rlctl_cli._failures import say
@@ -123,7 +123,8 @@ def _table(sweeping: Sweeping, standings: Sequence[Standing]) -> Table:
     space, several = sweeping.design.space, len(sweeping.design.envs) > 1
     names = [*space.ranges, *space.choices]
     figure = (lambda value: f"{value:z.2f}") if several else number
-    headings = ["Score" if several else "Return", "95% interval", "Runs"]
+    by = ranked_by(sweeping.candidates).removeprefix("-")
+    headings = ["Score" if several else "Return" if by == "return" else by, "95% interval", "Runs"]
     rows = []
     for standing in standings:
         score, ends = standing.score, standing.interval
@@ -143,7 +144,9 @@ def _table(sweeping: Sweeping, standings: Sequence[Standing]) -> Table:
     for name in names:
         table.add_column(Text(name), overflow="fold")
     for heading in headings:
-        table.add_column(heading, justify="left" if heading == "Runs" else "right", no_wrap=True)
+        table.add_column(
+            Text(heading), justify="left" if heading == "Runs" else "right", no_wrap=True
+        )
     for place, (standing, row) in enumerate(zip(standings, rows, strict=True)):
         style = _STYLES.get(standing.candidate.state, "" if place else "bold green")
         table.add_row(*map(Text, row), style=style)
@@ -170,6 +173,10 @@ def summarise(sweeping: Sweeping, results: dict[str, Any]) -> None:
         returns = {env: number(value) for env, value in standings[0].returns.items()}
         rows = [[name, returns.get(env, "")] for env, name in short_names(envs).items()]
         print_table(["Environment", "Return of the first row"], rows, padding=1)
+
+    if figures := standings[0].info:
+        rows = [[name, number(value)] for name, value in figures.items()]
+        print_table(["Figure", "Of the first row"], rows[:_MAX_ROWS], padding=1)
 
     lines = {"Results": str(path), "Plot": command("plot", path)}
     if results["best"] is not None and standings[0].candidate.point:

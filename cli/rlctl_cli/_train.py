@@ -1,5 +1,6 @@
 """`rlctl train`."""
 
+import math
 import os
 import signal
 from contextlib import AbstractContextManager
@@ -12,6 +13,7 @@ from rlctl import InputError
 from rlctl._errors import warn
 from rlctl._signals import Terminated
 from rlctl_cli import _options as options
+from rlctl_cli._figures import figure_lines
 from rlctl_cli._options import option
 from rlctl_cli._output import (
     command,
@@ -35,7 +37,8 @@ def train(
     agent: Annotated[
         str | None,
         options.agent_argument(
-            "dqn, expected-sarsa, action-q, udrl, ddpg, td3, sac, or file.py:Class."
+            "dqn, expected-sarsa, action-q, udrl, ddpg, td3, sac, or file.py:Class. "
+            "With none, rlctl picks one."
         ),
     ] = None,
     env: options.Env = None,
@@ -91,17 +94,29 @@ def _train(opening: AbstractContextManager["Trainer"], as_json: bool) -> None:
     """Apart from `train`, whose variables are never freed: see `slow_imports`."""
     with stdout_reserved(as_json), opening as training:
         run = _run(training)
-    if not run.updates:
-        warn("The run ended before its first update, so it learned nothing. Give more --steps.")
     if as_json:
-        fields = ("steps", "updates", "train_seconds", "engine", "device", "return_mean")
-        print_json({"run": str(run.path), **{name: getattr(run, name) for name in fields}})
+        names = (
+            "steps",
+            "updates",
+            "train_seconds",
+            "engine",
+            "device",
+            "agent",
+            "info",
+            "warnings",
+        )
+        score = None if math.isnan(run.return_mean) else run.return_mean
+        fields = {name: getattr(run, name) for name in names}
+        print_json({"run": str(run.path), "return_mean": score, **fields})
     else:
         _summarise(run, training)
+    for text in run.warnings:
+        warn(text)
 
 
 def _run(training: "Trainer") -> "Run":
     from rlctl.runs._treatments import treatment_lines
+    from rlctl.training._evaluator import UnknownFigureError
     from rlctl.training._trainer import Interrupted
     from rlctl_cli._display import display
 
@@ -117,6 +132,8 @@ def _run(training: "Trainer") -> "Run":
         Text.assemble((agent, "bold"), " on ", (env, "bold")),
         f"({engine.name} engine, {engine.device.type}, seed {config.run.seed}{preset}){start}",
     )
+    if training.why_this_agent:
+        note(f"rlctl chose {agent}, because {training.why_this_agent}.", style="dim")
     for line in treatment_lines(training.roster):
         note(line, style="dim")
     note(f"Writing to {training.folder.path}", style="dim")
@@ -134,7 +151,8 @@ def _run(training: "Trainer") -> "Run":
             signal.raise_signal(stop.signal)
         raise
     except (Exception, SystemExit) as error:
-        error.add_note(_way_back(training))
+        is_unknown = isinstance(error, UnknownFigureError)
+        error.add_note(_way_back(training) + " --set best_by=NAME" * is_unknown)
         raise
 
 
@@ -153,15 +171,19 @@ def _command_on(training: "Trainer", *words: str) -> str:
 
 
 def _summarise(run: "Run", training: "Trainer") -> None:
+    settings = training.config.run
     few = {0: "in evaluation", 1: "in one fresh episode"}
     basis = few.get(run.episodes, f"over {run.episodes} fresh episodes")
-    result = Text.assemble(
-        (number(run.return_mean), "bold green"),
-        f" {basis}, by the policy of step {run.best_step:,}",
-    )
+    basis += f", by the policy of step {run.best_step:,}"
+    if not settings.eval_episodes:
+        basis = "in the latest training episodes"
+    result = Text.assemble((number(run.return_mean), "bold green"), f" {basis}")
     work = f"{run.steps:,} steps and {run.updates:,} updates in {duration(run.train_seconds)}"
+    if run.steps < settings.steps:
+        work += ", ended by " + ("stop_at" if training.evaluator.is_content else "max_seconds")
     fields = {
-        "Return": result,
+        "Return": "unknown: no episode has ended" if math.isnan(run.return_mean) else result,
+        "Figures": figure_lines(run.info, run.info_kinds, run.best_by) or None,
         "Trained": f"{work} ({run.engine}, {run.device})",
         "Run": str(run.path),
         "Evaluate": _command_on(training, "eval"),

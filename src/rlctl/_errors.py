@@ -28,6 +28,10 @@ def warn(message: str) -> None:
     warnings.warn(message, RlctlWarning, stacklevel=3)
 
 
+def number(value: float) -> str:
+    return f"{value:,.1f}" if abs(value) >= 10 else f"{value:.3g}"
+
+
 def suggest(name: str, choices: Iterable[str]) -> str:
     """A sentence that offers the nearest of `choices`, or lists them where none is near."""
     by_lower_case = {choice.lower(): choice for choice in choices}

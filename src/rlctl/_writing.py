@@ -2,11 +2,12 @@
 
 import os
 import secrets
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
-from rlctl._errors import InputError, RunError
+from rlctl._errors import InputError, RunError, import_optional
 
 PathLike = str | os.PathLike[str]
 
@@ -54,6 +55,21 @@ def drafts_for(paths: Sequence[Path]) -> Iterator[list[Path]]:
         drafts = {_draft(target, cleanup): target for target in targets}
         with replacing(drafts):
             yield list(drafts)
+
+
+@contextmanager
+def picture_file(path: Path) -> Iterator[Callable[[Any], None]]:
+    """Refuses what it can at once, and gives the function that saves a Matplotlib figure."""
+    if path.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise InputError(f"A plot's name must end in .png, .svg or .pdf, unlike {path}.")
+    import_optional("matplotlib", "A plot as a picture", '"rlctl[plot]"')
+    with drafts_for([path]) as (draft,):
+
+        def save(figure: Any) -> None:
+            with writing(path):
+                figure.savefig(draft, format=path.suffix[1:].lower(), dpi=150)
+
+        yield save
 
 
 def _draft(target: Path, cleanup: ExitStack) -> Path:

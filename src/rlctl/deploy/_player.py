@@ -98,6 +98,9 @@ class Player:
         self._runner.show(step, {MASK_KEY: True} if step.mask is None else None)
         return self._decide().copy()
 
+    def _advance(self, step: Step) -> None:
+        self._runner.advance(step)
+
     def _for_rows(self, width: int) -> "Player":
         if width != self._runner.width and width not in self._wider:
             self._wider[width] = Player(self.module, self._engine, self._forward, width)

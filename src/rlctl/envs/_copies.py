@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium.spaces import Discrete
 
 from rlctl._values import BadValueError, stack, unstack
+from rlctl.envs._chance import has_not_drawn
 from rlctl.envs._global_random import seeded_reset
 from rlctl.envs._source import Episode, ReplayError, Seat, Source, Step, episode_seed, split_start
 from rlctl.envs._workers import WorkerPool
@@ -117,6 +118,21 @@ class Copies(Source):
         episodes = [self._end(row) for row in self._rows if not self._over[row]]
         self._ended, self._is_lost = [*self._rows], True
         return episodes
+
+    @property
+    def is_between_episodes(self) -> bool:
+        return len(self._ended) == self.num_envs
+
+    def ending(self) -> Any:
+        return tuple(track.fingerprints()[0] for track in self._tracks.values())
+
+    def has_not_drawn(self) -> bool:
+        seed = episode_seed(self._seed, 0, int(self._numbers[0]), self._evaluation)
+        return isinstance(self.pool, InProcess) and has_not_drawn(self.pool.envs[0], seed)
+
+    def lent(self, seed: int) -> Source:
+        options = self._lending(seed) | {"num_envs": 1, "metadata": self._metadata}
+        return type(self)(self.pool, self.seats, None, **options)
 
     def render(self) -> Any:
         return self.pool.render()

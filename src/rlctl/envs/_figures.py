@@ -25,7 +25,7 @@ Info = dict[str, float]
 
 def chosen_kinds(table: Any, prefix: str = "") -> dict[str, str]:
     """The setting `info`, checked, with a dotted name for what is nested."""
-    kinds = {}
+    kinds: dict[str, str] = {}
     for key, kind in table.items():
         if isinstance(kind, Mapping):
             kinds |= chosen_kinds(kind, f"{prefix}{key}.")
@@ -66,7 +66,9 @@ class Ledger:
                 continue  # Gymnasium's flags for the rows that have that key
             if not isinstance(values, dict | np.ndarray) or known.get(key) == _IGNORED:
                 continue
-            given = rows & flags if np.shape(flags := info.get(f"_{key}")) == rows.shape else rows
+            flags = info.get(f"_{key}", rows)
+            are_flags = isinstance(flags, np.ndarray) and flags.dtype == bool
+            given = rows & flags if are_flags and flags.shape == rows.shape else rows
             if isinstance(values, dict):
                 inner = known.get(key, None) or self._columns.assign(known, key, values)
                 if isinstance(inner, dict):
@@ -96,7 +98,7 @@ class Ledger:
     def latest(self, row: int) -> Iterator[tuple[str, float, float, float]]:
         """Each figure that the episode has had, with its last value, its sum and its count."""
         columns = zip(self.kinds, self._table[: len(self.kinds), :, row].tolist(), strict=True)
-        return ((name, *numbers) for name, numbers in columns if numbers[2])
+        return ((name, last, total, count) for name, (last, total, count) in columns if count)
 
     def of_episode(self, row: int) -> Info | None:
         if not self.kinds:

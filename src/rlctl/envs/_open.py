@@ -30,6 +30,7 @@ def open_source(
     workers: bool = False,
     evaluation: bool = False,
     render_mode: str | None = None,
+    single: bool = False,
 ) -> Source:
     """Build and reset the environments. Evaluation has one, in this process.
 
@@ -39,8 +40,18 @@ def open_source(
         num_envs, workers = 1, False
     with ExitStack() as borrowed:
         borrowed.enter_context(GlobalRandomKept())
-        source = _open(recipe, seed, num_envs, workers, evaluation, render_mode)
+        source = _open(recipe, seed, num_envs, workers, evaluation, render_mode, single)
         source.borrowed = borrowed.pop_all()
+    return source
+
+
+def borrow_source(owner: Source, seed: int) -> Source:
+    """For evaluation in the owner's own environment, whose episode this ends."""
+    with ExitStack() as borrowed:
+        borrowed.enter_context(GlobalRandomKept())
+        source = owner.lent(seed)
+        source.scenario, source.deterministic = owner.scenario, owner.deterministic
+        source.is_borrowed, source.borrowed = True, borrowed.pop_all()
     return source
 
 
@@ -51,6 +62,7 @@ def _open(
     workers: bool,
     evaluation: bool,
     render_mode: str | None,
+    single: bool,
 ) -> Source:
     if workers and num_envs > MAX_WORKERS:
         raise InputError(f"With workers, num_envs may be {MAX_WORKERS} at most, not {num_envs}.")
@@ -72,6 +84,8 @@ def _open(
                 source = Vector(env, **options)
                 on_failure.pop_all()
                 return source
+            if single and num_envs > 1:
+                raise InputError("single_env allows one instance. Leave out num_envs.")
             start = seeded_reset(env, episode_seed(seed, 0, 0, evaluation))
             seats = _seats(env, start)
         except BadValueError as error:
@@ -94,6 +108,7 @@ def _open(
             source = kind(InProcess(envs), seats, start, **options)
             source.scenario = scenario
         source.deterministic = repeats
+        source.mask_in_obs = env.mask_in_obs if isinstance(env, Team) else ()
         on_failure.pop_all()
     return source
 

@@ -3,7 +3,7 @@
 import hashlib
 import reprlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sized
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sized
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
@@ -234,8 +234,10 @@ class Source(ABC):
         self.borrowed = ExitStack()
         self._seed, self._evaluation, self._delays = seed, evaluation, delay_reward
         kinds = chosen_kinds(metadata.get("info") or {}) | chosen_kinds(figures)
-        self._options = {"delay_reward": delay_reward, "figures": figures}
-        self._metadata = metadata
+        self.declared_figures = {name for name, kind in kinds.items() if kind != "off"}
+        self.mask_in_obs: Collection[str] = ()  # seats whose mask was taken from the observation
+        self.is_borrowed = False  # whether its environment is another source's to close
+        self._metadata, self._figures = metadata, figures
         self._tracks = {n: Track(n, seat, num_envs, kinds) for n, seat in seats.items()}
         # Of each environment's latest episode.
         self._numbers, self._lengths = np.full(num_envs, -1), np.zeros(num_envs, np.int64)
@@ -267,6 +269,36 @@ class Source(ABC):
     def figure_kinds(self) -> dict[str, str]:
         """Whether each figure seen so far is an episode's last value, its mean or its sum."""
         return {n: k for track in self._tracks.values() for n, k in track.figures.kinds.items()}
+
+    def latest_figures(self, seat: str, row: int) -> Iterator[tuple[str, float, float, float]]:
+        return self._tracks[seat].figures.latest(row)
+
+    def episodes_begun(self, row: int) -> int:
+        return int(self._numbers[row]) + 1
+
+    @property
+    def is_one_instance(self) -> bool:
+        return self.num_envs == 1
+
+    @property
+    def is_between_episodes(self) -> bool:
+        return False
+
+    def ending(self) -> Any:
+        """Equal for two episodes that have just ended alike. None where that cannot be told."""
+        return None
+
+    def has_not_drawn(self) -> bool:
+        """Whether the latest episode is known to have left nothing to chance."""
+        return False
+
+    @abstractmethod
+    def lent(self, seed: int) -> "Source":
+        """A source for evaluation that plays in this one's only environment."""
+
+    def _lending(self, seed: int) -> dict[str, Any]:
+        shared = {"delay_reward": self._delays, "figures": self._figures}
+        return {"seed": seed, "evaluation": True, **shared}
 
     def latest_observations(self) -> list[tuple[str, Any]]:
         return [(n, obs) for n, track in self._tracks.items() for obs in track.latest().values()]
@@ -315,7 +347,8 @@ class Source(ABC):
 
     def __exit__(self, *_: object) -> None:
         with self.borrowed:
-            self.close()
+            if not self.is_borrowed:
+                self.close()
 
     @abstractmethod
     def _log(self) -> Any:

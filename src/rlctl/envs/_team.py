@@ -23,7 +23,7 @@ class Team:
         self._ids = {str(agent): agent for agent in env.possible_agents}
         if not self._ids or "" in self._ids or len(self._ids) != len(env.possible_agents):
             raise InputError("The environment's possible_agents must be distinct names.")
-        self._mask_in_obs = {
+        self.mask_in_obs = {
             name for name, agent in self._ids.items() if holds_mask(env.observation_space(agent))
         }
         self._last_obs: dict[str, Any] = {}
@@ -33,7 +33,7 @@ class Team:
         seats = {}
         for name, agent in self._ids.items():
             seen, actions = self.env.observation_space(agent), self.env.action_space(agent)
-            if name in self._mask_in_obs:
+            if name in self.mask_in_obs:
                 seats[name] = Seat(seen["observation"], actions, masked=True)
             else:
                 # An agent that joins later is taken to be like those that start.
@@ -89,7 +89,7 @@ class Team:
         obs, info = observations[agent], infos.get(agent)
         if type(info) is not dict:
             info = as_info(info, f"{name}'s info")
-        if name in self._mask_in_obs:
+        if name in self.mask_in_obs:
             obs, info = obs["observation"], info | {MASK_KEY: obs[MASK_KEY]}
         self._last_obs[name] = obs
         return obs, info

@@ -206,6 +206,13 @@ class Vector(Source):
         self._needs_restart = True
         return self._episodes((~self._over).nonzero()[0])
 
+    @property
+    def is_one_instance(self) -> bool:
+        return True
+
+    def lent(self, seed: int) -> Source:
+        return Vector(self.env, **self._lending(seed))
+
     def render(self) -> Any:
         frames = self.env.render()
         return None if frames is None else frames[0]

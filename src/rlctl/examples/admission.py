@@ -21,6 +21,8 @@ class Admission(gymnasium.Env):
     Reward: the fee if the job is taken, less the cost of delays until the next offer.
     """
 
+    metadata = {"info": {"days_waited": "sum"}}
+
     def __init__(self) -> None:
         self.observation_space = spaces.Box(0, np.inf, (2,), np.float32)
         self.action_space = spaces.Discrete(2)

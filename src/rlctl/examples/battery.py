@@ -24,6 +24,8 @@ class Battery(gymnasium.Env):
     Reward: minus the hour's bill in dollars.
     """
 
+    metadata = {"info": {"kwh_bought": "sum"}}
+
     def __init__(self) -> None:
         low, high = np.array([[0, 0, -np.inf, 0], [23, PEAK, np.inf, CAPACITY]], np.float32)
         self.observation_space = spaces.Box(low, high)

@@ -22,6 +22,9 @@ class Stock(gymnasium.Env):
     Reward: minus the day's cost in dollars.
     """
 
+    # How an episode's figures come from those of its days.
+    metadata = {"info": {"fill_rate": "last", "tonnes_lost": "sum", "tonnes_held": "mean"}}
+
     def __init__(self) -> None:
         self.observation_space = spaces.Box(0, np.inf, (LEAD_TIME,), np.float32)
         self.action_space = spaces.Box(0, LARGEST_ORDER, (1,), np.float32)
@@ -29,6 +32,7 @@ class Stock(gymnasium.Env):
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict]:
         super().reset(seed=seed)
         self.day = 0
+        self.asked = self.sold = 0.0
         self.in_store = 2 * MEAN_DEMAND
         self.on_the_way = [MEAN_DEMAND] * (LEAD_TIME - 1)
         return self.observation(), {}
@@ -42,8 +46,11 @@ class Stock(gymnasium.Env):
         self.on_the_way.append(min(max(float(action[0]), 0.0), LARGEST_ORDER))
         self.in_store = left + self.on_the_way.pop(0)
         self.day += 1
+        self.asked += demand
+        self.sold += demand - lost
+        info = {"fill_rate": self.sold / self.asked, "tonnes_lost": lost, "tonnes_held": left}
         # The business goes on after the last day, so the episode is truncated, not terminated.
-        return self.observation(), -cost, False, self.day == DAYS, {"tonnes_lost": lost}
+        return self.observation(), -cost, False, self.day == DAYS, info
 
     def draw_demand(self) -> float:
         """Its standard deviation is half of its mean."""

@@ -63,15 +63,16 @@ def read_panels(paths: Iterable[PathLike], x: str, y: str, points: int = 100) ->
     """One for each environment."""
     if x not in _X_AXES:
         raise InputError(f"x cannot be {x!r}. {suggest(x, _X_AXES)}")
-    event, figure, y_label = _Y_AXES.get(y, ("train", y, y))
+    y_label = _Y_AXES[y][2] if y in _Y_AXES else y
     groups: dict[str, dict[str, tuple[Values, list[tuple[Array, Array]]]]] = {}
     offered = dict.fromkeys(_Y_AXES)
     runs = find_runs(paths)
     for run, settings in zip(runs, read_values(runs), strict=True):
         values = dict(_flat(settings))
-        rows = read_rows(run, [event, "train", "eval"])
+        rows = read_rows(run, ["train", "eval", *["episode"] * (y != "eval")])
         offered |= {n: None for row in rows if row["event"] == "train" for n in _figures(row)}
-        series = _series(run, rows, event, figure, x)
+        offered |= {name: None for row in rows for name in row.get("info", ())}
+        series = _series(run, rows, *_source_of(y, rows), x)
         if len(series[0]):
             by_settings = groups.setdefault(str(values.pop("env", "")), {})
             by_settings.setdefault(repr(sorted(values.items())), (values, []))[1].append(series)
@@ -106,9 +107,23 @@ def _flat(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, An
             yield f"{prefix}{name}", value
 
 
+def _source_of(y: str, rows: Sequence[Mapping[str, Any]]) -> tuple[str, str]:
+    """The event and the figure. A name is the agent's before it is one from `info`."""
+    if y in _Y_AXES:
+        return _Y_AXES[y][:2]
+    if y.startswith("eval."):
+        return "eval", f"info.{y.removeprefix('eval.')}"
+    if any(y in _figures(row) for row in rows if row["event"] == "train"):
+        return "train", y
+    name = y.removeprefix("info.")
+    in_training = any(name in row.get("info", ()) for row in rows if row["event"] == "episode")
+    return "episode" if in_training else "eval", f"info.{name}"
+
+
 def _figures(row: Mapping[str, Any]) -> dict[str, Any]:
     """A team's training figure is the mean over its agents."""
     figures = {name: v for name, v in row.items() if name not in ("event", "step", "agents")}
+    figures |= {f"info.{name}": value for name, value in figures.pop("info", {}).items()}
     if row["event"] == "train":
         agents = row.get("agents", {}).values()
         for name in dict.fromkeys(name for agent in agents for name in agent):

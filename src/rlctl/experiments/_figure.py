@@ -4,17 +4,17 @@ import math
 import os
 import textwrap
 from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rlctl._errors import InputError, import_optional
-from rlctl._writing import PathLike, drafts_for, writing
+from rlctl._writing import PathLike, picture_file
 from rlctl.experiments._curves import Panel, read_panels, tick_text
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_FORMATS = ("png", "svg", "pdf")
 # Okabe and Ito's palette, which colour-blind readers can tell apart, with grey for its yellow.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
 _MAX_PANELS = 64
@@ -29,17 +29,15 @@ def plot(
 ) -> "Figure":
     """Learning curves of runs, or of folders of runs, with seeds gathered into one line and band.
 
-    `x` is "steps" or "seconds". `y` is "return", "eval", "length" or a training figure such as
-    "loss". The figure is also saved to `out`, a .png, .svg or .pdf file.
+    `x` is "steps" or "seconds". `y` is "return", "eval", "length", a training figure such as
+    "loss", or one from `info` as NAME or eval.NAME.
+    The figure is also saved to `out`, a .png, .svg or .pdf file.
     """
-    path = None if out is None else Path(out).expanduser()
-    if path and path.suffix[1:].lower() not in _FORMATS:
-        raise InputError(f"A plot's name must end in .png, .svg or .pdf, and {path} does not.")
     import_optional("matplotlib", "A plot as a picture", '"rlctl[plot]"')
-    figure = _draw(read_panels([runs] if isinstance(runs, str | os.PathLike) else runs, x, y))
-    if path:
-        with writing(path), drafts_for([path]) as (draft,):
-            figure.savefig(draft, format=path.suffix[1:].lower(), dpi=150)
+    with nullcontext() if out is None else picture_file(Path(out).expanduser()) as save:
+        figure = _draw(read_panels([runs] if isinstance(runs, str | os.PathLike) else runs, x, y))
+        if save:
+            save(figure)
     return figure
 
 

@@ -84,5 +84,5 @@ def settings_to_keep(layer: Layer, former: Mapping[str, Any]) -> dict[str, Any]:
 def _may_be_code(setting: Setting, value: Any) -> bool:
     """An environment may import any text that it gets, and no default or preset gives it any."""
     texts = list(leaves(value, str))
-    is_for_env = setting.name in ("env_args", "wrappers")
+    is_for_env = setting.name in ("env_args", "eval_env_args", "wrappers")
     return any(is_for_env or names_code(text) or looks_loadable(text) for text in texts)

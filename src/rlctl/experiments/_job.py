@@ -39,7 +39,7 @@ class Status:
     state: Literal["waiting", "running", "finished", "failed", "cancelled"] = "waiting"
     share_done: float = 0.0
     share_evaluated: float = 0.0
-    best_return: float | None = None
+    best_merit: float | None = None
     result: Run | None = None
     error: str = ""
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from rlctl._errors import InputError, suggest
 from rlctl._writing import PathLike
+from rlctl.runs._rows import rows_of
 from rlctl.settings._files import read_settings
 
 
@@ -63,20 +64,4 @@ def _values(run: Path) -> dict[str, Any]:
 
 
 def read_rows(run: Path, events: Sequence[str]) -> list[dict[str, Any]]:
-    """A run in progress may not have the file yet, or may be half way through its last line."""
-    file = run / "metrics.jsonl"
-    if not file.exists():
-        return []
-    rows, marks = [], [f'"{event}"'.encode() for event in events]
-    with file.open("rb") as lines:
-        for number, line in enumerate(lines, 1):
-            if not any(mark in line for mark in marks):
-                continue
-            try:
-                row = json.loads(line)
-                if row["event"] in events:
-                    rows.append(row | {"step": int(row["step"])})
-            except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
-                if line.endswith(b"\n"):
-                    raise InputError(f"{file} is damaged at line {number:,}.") from None
-    return rows
+    return list(rows_of(run, events))

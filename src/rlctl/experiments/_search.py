@@ -1,6 +1,7 @@
 """Trials: Optuna proposes settings, and those that fall far behind are stopped."""
 
 import functools
+import math
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,6 +13,7 @@ from rlctl.experiments._job import Status
 from rlctl.experiments._ranking import Candidate, rank
 from rlctl.experiments._records import read_rows
 from rlctl.experiments._space import Range, Space
+from rlctl.runs._result import merit
 
 _ATTEMPTS_AT_A_NEW_POINT = 200
 _PEERS_NEEDED = 4
@@ -75,7 +77,7 @@ class Search:
             seed=seed, n_startup_trials=self._random_trials, multivariate=True, constant_liar=True
         )
         study = optuna.create_study(direction="maximize", sampler=sampler)
-        scores = {standing.candidate: standing.score for standing in rank(earlier)}
+        scores = {standing.candidate: standing.merit for standing in rank(earlier)}
         for candidate in earlier:
             places = {
                 name: values.index(candidate.point[name])
@@ -83,9 +85,11 @@ class Search:
             }
             # Optuna ignores a failed trial, and steers away from a pruned one.
             state = {"finished": states.COMPLETE, "failed": states.PRUNED, "stopped": states.PRUNED}
+            is_blank = candidate.state == "finished" and scores[candidate] is None
+            reached = "failed" if is_blank else candidate.state
             trial = optuna.trial.create_trial(
-                state=state.get(candidate.state, states.RUNNING),
-                value=scores[candidate] if candidate.state == "finished" else None,
+                state=state.get(reached, states.RUNNING),
+                value=scores[candidate] if reached == "finished" else None,
                 params=candidate.point | places,
                 distributions=self._distributions,
             )
@@ -112,7 +116,7 @@ class Search:
 
     def _place(self, run: Status, peers: Sequence[Candidate]) -> float | None:
         share = 1.0 if run.result else run.share_evaluated
-        own = self._best_by(run, share) if run.result else run.best_return
+        own = self._best_by(run, share) if run.result else run.best_merit
         if own is None or share < _SHARE_OF_STEPS_NEEDED - 1e-3:
             return None
         rivals = [other for peer in peers for other in peer.runs if other.job.env == run.job.env]
@@ -120,14 +124,18 @@ class Search:
         return fmean((own > best) + (own == best) / 2 for best in bests) if bests else None
 
     def _best_by(self, run: Status, share: float) -> float | None:
-        evaluations = self._evaluations(run.job.folder)
+        evaluations = self._evaluations(
+            run.job.folder, run.result.best_by if run.result else "return"
+        )
         return max((value for at, value in evaluations if at <= share + 1e-3), default=None)
 
 
-def _evaluations(folder: Path) -> list[tuple[float, float]]:
-    """Of a finished run: the share of its steps, and the mean return."""
+def _evaluations(folder: Path, by: str) -> list[tuple[float, float]]:
+    """Of a finished run: the share of its steps, and the merit."""
     rows = read_rows(folder, ["eval"])
-    return [(row["step"] / rows[-1]["step"], row["return_mean"]) for row in rows]
+    merits = (merit(by, row["return_mean"], row.get("info")) for row in rows)
+    pairs = zip((row["step"] / rows[-1]["step"] for row in rows), merits, strict=True)
+    return [(share, value) for share, value in pairs if not math.isnan(value)]
 
 
 def _is_whole(ends: Range) -> bool:

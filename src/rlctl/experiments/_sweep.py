@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from rlctl._errors import warn
+from rlctl._errors import InputError, warn
 from rlctl._writing import PathLike
 from rlctl.experiments._checks import Checker, require_same_run
 from rlctl.experiments._design import Design, design, require_count
@@ -64,6 +64,8 @@ def sweep(
     if failures := results["failures"]:
         first = "{run}: {error}".format(**failures[0])
         warn(f"{len(failures)} of the runs failed. {first}")
+    if warning := sweeping.first_warning():
+        warn(warning)
     return Sweep(sweeping.folder.path, results["best"], results["ranking"], failures)
 
 
@@ -80,6 +82,10 @@ def opened(
     configs, checker = asked.configs(), Checker(runs_here=scheduler is None)
     for config in configs:
         checker.build(config)
+    if any(config.run.single_env for config in configs):
+        if workers not in (None, 1):
+            raise InputError("single_env allows one run at a time. Leave out --workers.")
+        workers = 1
     path = default_path(asked, configs) if out is None else Path(out).expanduser()
     # A sweep goes on with the defaults that it began with, or its runs would not compare.
     asked = replace(asked, defaults=SweepFolder(path, asked).defaults)
@@ -116,6 +122,15 @@ class Sweeping:
     @property
     def ended(self) -> list[Job]:
         return [run.job for each in self.candidates for run in each.runs if run.is_over]
+
+    def first_warning(self) -> str:
+        """Of the leading settings. That the others have not worked is what a sweep is to find."""
+        results = rank(self.candidates)[0].candidate.results
+        warned = [result for result in results if result.warnings]
+        if not warned:
+            return ""
+        count = f"{len(warned)} of the {len(results)} leading runs warned"
+        return f"{count}. {warned[0].path}: {warned[0].warnings[0]}"
 
     def begin(self, pool: Pool) -> None:
         self.scheduler = Scheduler(pool)

@@ -4,6 +4,7 @@ import csv
 import glob
 import io
 import json
+import math
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,7 +16,7 @@ from rlctl.experiments._design import Design, env_folder
 from rlctl.experiments._former import without_code
 from rlctl.experiments._job import Job
 from rlctl.experiments._labels import fingerprint, folder_name, safe_name, value_text
-from rlctl.experiments._ranking import Candidate, Standing
+from rlctl.experiments._ranking import Candidate, Standing, ranked_by
 from rlctl.experiments._space import with_point
 from rlctl.runs._folder import RunFolder
 from rlctl.settings._config import Config, resolve
@@ -145,6 +146,7 @@ class SweepFolder:
             "envs": design.envs,
             "seeds": list(design.seeds),
             "best": best,
+            "ranked_by": ranked_by([standing.candidate for standing in standings]),
             "ranking": [_entry(standing) for standing in standings],
             "failures": [{"run": str(r.job.folder), "error": r.error} for r in runs if r.error],
         }
@@ -163,8 +165,8 @@ class SweepFolder:
             head = {"rank": place, **entry["settings"]}
             figures = {name: entry[name] for name in ("score", "low", "high", "state")}
             returns = {env: entry["returns"].get(env) for env in self._design.envs}
-            rows.append(head | figures | returns)
-            runs += [head | run for run in entry["runs"]]
+            rows.append(_in_columns(head | figures | returns | {"info": entry["info"]}))
+            runs += [_in_columns(head | run) for run in entry["runs"]]
         self._write("results.csv", _csv(rows))
         self._write("runs.csv", _csv(runs))
 
@@ -184,14 +186,32 @@ def _entry(standing: Standing) -> dict[str, Any]:
             "env": run.job.env,
             "seed": run.job.seed,
             "state": "stopped" if run.state == "cancelled" else run.state,
-            "return_mean": run.result and run.result.return_mean,
+            "return_mean": _or_none(run.result.return_mean) if run.result else None,
             "train_seconds": run.result and run.result.train_seconds,
             "run": str(run.job.folder),
+            "info": run.result.info if run.result else {},
+            "warnings": run.result.warnings if run.result else [],
         }
         for run in candidate.runs
     ]
     figures = {"score": standing.score, "low": low, "high": high, "returns": standing.returns}
-    return {"settings": candidate.point, "state": candidate.state, **figures, "runs": runs}
+    return {
+        "settings": candidate.point,
+        "state": candidate.state,
+        **figures,
+        "info": standing.info,
+        "runs": runs,
+    }
+
+
+def _or_none(value: float) -> float | None:
+    return None if math.isnan(value) else value
+
+
+def _in_columns(row: dict[str, Any]) -> dict[str, Any]:
+    """With a column for each figure, after the others. The warnings are left to results.json."""
+    plain = {name: value for name, value in row.items() if name not in ("info", "warnings")}
+    return plain | {f"info.{name}": value for name, value in row["info"].items()}
 
 
 def _csv(rows: Sequence[dict[str, Any]]) -> str:
@@ -202,6 +222,7 @@ def _csv(rows: Sequence[dict[str, Any]]) -> str:
 
     text = io.StringIO()
     writer = csv.writer(text)
-    writer.writerow(map(cell, rows[0]))
-    writer.writerows([cell(row[name]) for name in rows[0]] for row in rows)
+    names = dict.fromkeys(name for row in rows for name in row)
+    writer.writerow(map(cell, names))
+    writer.writerows([cell(row.get(name)) for name in names] for row in rows)
     return text.getvalue()

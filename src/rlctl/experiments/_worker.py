@@ -89,7 +89,7 @@ class _Reporter:
         figures = {"share_done": min(now.step / now.total, 1)}
         if now.evaluated_return is not None:
             figures["share_evaluated"] = min(now.evaluated_step / now.total, 1)
-            figures["best_return"] = now.best_return
+            figures["best_merit"] = now.best_merit
         self.send("progress", figures)
 
     def forward_warnings(self) -> None:

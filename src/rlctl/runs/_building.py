@@ -1,6 +1,8 @@
 """From a config to agents on a device."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -106,5 +108,14 @@ def make_agent(
     seats = {"": Seat(observation_space, action_space, masked, treatments)}
     engine = Engine(config.run.engine, choose_device(config, seats))
     made = build_roster(config, seats, engine, config.run.num_envs, handed_out=True).agents[""]
-    made._made_for_loop = config, seats, set()  # type: ignore[attr-defined]
+    made._made_for_loop = _Making(config, seats, set())  # type: ignore[attr-defined]
     return made
+
+
+@dataclass(frozen=True)
+class _Making:
+    """What `make_agent` made an agent from, and the folders that `save` has given it."""
+
+    config: Config
+    seats: Mapping[str, Seat]
+    saved_in: set[Path]

@@ -16,7 +16,7 @@ from rlctl._errors import InputError
 from rlctl._writing import write_atomically, writing
 from rlctl.runs._encoding import Decoder, Encoder
 
-FORMAT = 2
+FORMAT = 3
 MANIFEST = "checkpoint.json"
 _DATA_FILE = re.compile(r"\d+\.safetensors|\d+-\d+\.buffer")
 _MALFORMED = (OSError, ValueError, KeyError, TypeError, EOFError, RuntimeError)

@@ -21,6 +21,7 @@ from rlctl.envs import Seat
 from rlctl.networks._treatments import restored
 from rlctl.runs._checkpoint import has_checkpoint
 from rlctl.runs._lock import locked
+from rlctl.runs._result import RESULT_FILE
 
 FORMAT = 1
 CHECKPOINTS = ("best", "last")
@@ -90,6 +91,10 @@ class RunFolder:
     @property
     def has_initial(self) -> bool:
         return bool(self._description.get("init_from"))
+
+    def forget_result(self) -> None:
+        with writing(self.path / RESULT_FILE):
+            (self.path / RESULT_FILE).unlink(missing_ok=True)
 
     def write_config(self, text: str) -> None:
         """This makes the folder a run, so it comes last."""

@@ -14,7 +14,7 @@ from rlctl.settings._catalogue import AGENTS, as_listed
 from rlctl.settings._config import Config, resolve
 from rlctl.settings._config_text import read_config
 
-_ABOUT_THE_ENV = ("env", "env_args", "wrappers")
+_ABOUT_THE_ENV = ("env", "env_args", "wrappers", "eval_env_args")
 
 
 def stored_config(
@@ -69,11 +69,14 @@ def code_of(config: Config, needs_env: bool, trains: bool) -> list[str]:
         rule, value = setting.rule, config.values[name]
         if rule.code and (trains or not rule.training_only):
             code += filter(names_code, leaves(value, str))
-    return code + (config.recipe.code if needs_env else [])
+    recipes = (config.recipe, config.recipe_for(1)) if needs_env else ()
+    return list(dict.fromkeys([*code, *(name for recipe in recipes for name in recipe.code)]))
 
 
 def _named_again(config: Config, changes: Mapping[str, Any]) -> list[Any]:
     named = [*leaves([config.values[n] for n in changes if n not in _ABOUT_THE_ENV], str)]
     named += [config.agent_name] * ("agent" in changes)
     env = changes.get("env") or (lambda: None)
-    return named + EnvRecipe(env, changes.get("env_args", {}), changes.get("wrappers", ())).code
+    for args in ("env_args", "eval_env_args"):
+        named += EnvRecipe(env, changes.get(args) or {}, changes.get("wrappers", ())).code
+    return named

@@ -1,8 +1,8 @@
-"""Evaluates a stored run."""
+"""Evaluates a stored run, alone or beside baselines."""
 
 import dataclasses
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from numbers import Integral, Real
 from pathlib import Path
@@ -12,22 +12,19 @@ import torch
 
 from rlctl._errors import InputError
 from rlctl._faults import faults_reported
-from rlctl._writing import PathLike
+from rlctl._nested import merged
+from rlctl._writing import PathLike, picture_file
 from rlctl.deploy._loading import open_trained
 from rlctl.deploy._player import Player
 from rlctl.deploy._policy_files import file_players
-from rlctl.envs import open_source
-from rlctl.runs._seats import require_same_seats
-from rlctl.training._playing import Evaluation, play
+from rlctl.training._baselines import named_baselines
+from rlctl.training._contest import Contest
+from rlctl.training._episode_plot import chosen_columns, episode_figure
+from rlctl.training._playing import Evaluation
 from rlctl.training._process import torch_state
-from rlctl.training._rendering import drawing, recording
+from rlctl.training._rendering import drawing
 
 _EPISODES = 100
-
-
-def fresh_seed(seed: int) -> int:
-    """Negative, and so never the seed of the evaluations that chose a run's best checkpoint."""
-    return -1 - seed
 
 
 @faults_reported()
@@ -43,33 +40,41 @@ def evaluate(
     policy: PathLike | None = None,
     video: PathLike | None = None,
     render: bool = False,
-    baselines: bool = False,
+    baselines: bool | str = False,
     plot: PathLike | None = None,
     week: int | None = None,
     progress: Callable[[str], None] | None = None,
     trust_code: bool = False,
+    baseline: Any = None,
+    show: str | Iterable[str] = (),
     **changes: Any,
 ) -> Evaluation:
-    """Play fresh episodes with a run's policy: 100, or one if watched or on CityLearn.
+    """Play fresh episodes with a run's policy: 100, or one if watched or if all are the same.
 
-    `policy` is an exported file to play in place of the checkpoint. `video` is a GIF or MP4 file
-    to record to, and `render` opens a window. On CityLearn, `baselines` adds no control and the
-    best rule, and `plot` is a file for one `week` of the district's load under each. `progress`
-    is told in a few words what is being played.
+    `baseline` is "random", a function from an observation to an action, or a list of those. Each
+    plays the same episodes. `plot` is a file for one episode of each, with the numbers that `show`
+    names. `policy` is an exported file to play in place of the checkpoint. `video` is a GIF or MP4
+    file to record to, and `render` opens a window. `progress` is told what is being played.
 
-    `changes` may give another `env`, `env_args`, `wrappers` or `eval_max_steps`, or name the
-    run's own code again, which `trust_code=True` also allows.
+    On CityLearn, `baselines=True` adds no control and CityLearn's best rule, and "all" the surplus
+    rule too. With no `show`, its plot is one `week` of the district's load under each.
+
+    `changes` may give another `env`, `env_args`, `wrappers`, `info` or `eval_max_steps`, or name
+    the run's own code again, which `trust_code=True` also allows.
     """
     _require_whole(0, seed=seed)
     _require_whole(1, episodes=episodes, week=week)
+    show = [show] if isinstance(show, str) else list(show)
     if policy is not None and (sample or checkpoint != "best"):
         raise InputError("An exported policy has its own weights, and never samples its actions.")
     if video is not None and render:
         raise InputError("Choose a video or a window: an environment draws to one at a time.")
-    if week is not None and plot is None:
-        raise InputError("A week is chosen for a plot. Name the plot's file too.")
-    tell = progress or (lambda _: None)
+    if plot is None and (week is not None or show):
+        chosen = "What to show is" if show else "A week is"
+        raise InputError(f"{chosen} chosen for a plot. Name the plot's file too.")
     mode = "human" if render else None if video is None else "rgb_array"
+    if isinstance(given := changes.get("env_args"), Mapping):  # They win over the run's own.
+        changes["eval_env_args"] = merged(given, changes.get("eval_env_args") or {})
 
     with ExitStack() as stack:
         stack.enter_context(torch_state(seed % 2**63, threads=1))
@@ -81,47 +86,37 @@ def evaluate(
             needs_env=True,
             needs_weights=policy is None,
         )
-        recipe = trained.config.recipe_for(1 if mode else episodes or _EPISODES)
-        seats = trained.folder.seats
+        count = episodes or (1 if mode else _EPISODES)
+        recipe, seats = trained.config.recipe_for(1 if mode else count), trained.folder.seats
         if policy is None:
             players, step = trained.players(sample), trained.step
         else:
             players, step = file_players(policy, trained.roster, seats)
         _give_command(players, desired_return, horizon)
+        others = named_baselines(baseline, recipe)
 
-        data, draw = recipe.data_set, None
-        if plot is not None:
-            if not data:
-                raise InputError(f"Only CityLearn has a load to plot, and this is {recipe.name}.")
-            draw = stack.enter_context(data.plot(_path(plot), week))
-        stack.enter_context(drawing(mode))
-        source = stack.enter_context(
-            open_source(recipe, seed=fresh_seed(seed), evaluation=True, render_mode=mode)
-        )
-        require_same_seats(seats, source.seats)
-        film = None if video is None else stack.enter_context(recording(_path(video), source))
-        others = data.baselines(tell) if data and (baselines or draw) else []
+        data, draw_load, draw = recipe.data_set, None, None
+        if week is not None and (show or not data):
+            raise InputError("A week is chosen only for the plot of a CityLearn district's load.")
+        if plot is not None and data and not show:
+            draw_load = stack.enter_context(data.plot(_path(plot), week))
+        elif plot is not None:
+            draw = stack.enter_context(picture_file(_path(plot)))
+        tell, traced = progress or (lambda _: None), chosen_columns(seats, show) if draw else None
+        limits = (count, episodes is None, trained.config.run.eval_max_steps)
+        contest = Contest(recipe, seats, players, seed, step, *limits, tell, bool(mode), traced)
 
-        count = episodes or (1 if mode or source.deterministic else _EPISODES)
-
-        def announce(played: int) -> None:
-            tell(f"Playing episode {min(played + 1, count):,} of {count:,}")
-
-        announce(0)
-        torch.default_generator.manual_seed(seed % 2**63)  # whatever building the networks drew
-        evaluation = play(
-            source,
-            players,
-            step=step,
-            episodes=count,
-            max_steps=trained.config.run.eval_max_steps,
-            each_step=film,
-            each_episode=announce,
-            watched=bool(mode),
-        )
+        with drawing(mode):
+            evaluation = contest.play_policy(mode, None if video is None else _path(video))
+        if data and (baselines or draw_load):
+            others = data.usual(tell, baselines == "all" and not recipe.wrappers) | others
+        results = contest.play_baselines(evaluation, others)
+        if draw_load:
+            draw_load(trained.config.agent_name, contest.policys_load, results)
         if draw:
-            draw(trained.config.agent_name, source.scenario, others)
-    return dataclasses.replace(evaluation, baselines=others)
+            title = f"One episode of {Path(recipe.name).name.rpartition(':')[2]}"
+            draw(episode_figure(contest.traces, title, bool(show)))
+    return dataclasses.replace(evaluation, baselines=results)
 
 
 def _path(given: PathLike) -> Path:

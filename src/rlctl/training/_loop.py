@@ -36,8 +36,10 @@ def next_multiple(step: int, every: int) -> float:
 class Loop:
     """Passes steps between a source and the agents of a roster, and runs trackers when due."""
 
-    def __init__(self, source: Source, roster: Roster, total: int) -> None:
+    def __init__(self, source: Source, roster: Roster, total: int, waits: bool = False) -> None:
+        """If it `waits`, updates are made only when an episode has ended."""
         self.source, self.roster, self.total = source, roster, total
+        self.waits = waits
         self.signal = 0  # the first that asked it to stop
         self.ended_early = False
         self._seconds = 0.0
@@ -83,8 +85,9 @@ class Loop:
             for seat, step in source.step(actions).items():
                 keep[seat](step)
             clock.steps = source.steps
-            for agent in agents:
-                agent.update()
+            if not self.waits or source.finished:
+                for agent in agents:
+                    agent.update()
             if source.finished:
                 for tracker in trackers:
                     tracker.add_episodes(clock.steps, source.finished)

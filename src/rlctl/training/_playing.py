@@ -1,16 +1,26 @@
 """Plays whole episodes with fixed policies, and sums them up."""
 
-import math
 import statistics
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import torch
 
 from rlctl._errors import warn
-from rlctl.deploy._player import Command, Player
-from rlctl.envs import Episode, Outcome, Source
+from rlctl.deploy._player import Command
+from rlctl.envs import Episode, Source, Step
+from rlctl.envs._figures import Info, mean_figures
+from rlctl.training._intervals import Interval, mean_interval
+
+if TYPE_CHECKING:
+    from rlctl.training._baselines import Baseline
+
+# Told of each step: its rows by seat, with what came of them, and the actions.
+Watcher = Callable[[Mapping[str, Step], Mapping[str, Any]], None]
+# Equal episodes that show an environment to be deterministic: if it is not seen to draw, and if so.
+_ENOUGH_REPEATS, _MANY_REPEATS = 5, 10
 
 
 @dataclass(frozen=True)
@@ -27,7 +37,11 @@ class Evaluation:
     agents: dict[str, float] | None = None
     command: Command | None = None  # the desired return and horizon that udrl was given
     details: dict[str, Any] = field(default_factory=dict)  # the environment's own, as `kpis`
-    baselines: list[Outcome] = field(default_factory=list, repr=False)
+    baselines: list["Baseline"] = field(default_factory=list, repr=False)
+    infos: list[Info] = field(default_factory=list, repr=False)  # each episode's figures
+    info_kinds: dict[str, str] = field(default_factory=dict, repr=False)  # last, mean or sum
+    deterministic: bool = False  # whether every episode was the same
+    steps_taken: int = field(default=0, repr=False)  # with those of repeats that are not listed
 
     @property
     def episodes(self) -> int:
@@ -42,62 +56,103 @@ class Evaluation:
         return statistics.pstdev(self.returns)
 
     @property
-    def return_interval(self) -> tuple[float, float] | None:
-        """Student's 95% confidence interval of the mean return. One episode gives none."""
-        if self.episodes < 2:
-            return None
-        error = statistics.stdev(self.returns) / math.sqrt(self.episodes)
-        margin = _student_bound(0.95, self.episodes - 1) * error
-        return self.return_mean - margin, self.return_mean + margin
+    def return_interval(self) -> Interval | None:
+        """Student's 95% interval of the mean. One episode gives none, however often it repeats."""
+        return None if self.deterministic else mean_interval(self.returns)
 
     @property
     def length_mean(self) -> float:
         return statistics.fmean(self.lengths)
 
+    @property
+    def info(self) -> Info:
+        """Each figure's mean over the episodes that had it."""
+        return mean_figures(self.infos)
 
-def _student_bound(coverage: float, freedom: int) -> float:
-    """With t = sqrt(freedom) tan(angle), the angle has the density cos^(freedom - 1)."""
-    angles = np.linspace(0, min(math.pi / 2, 10 / math.sqrt(freedom)), 4096)
-    density = np.cos(angles) ** (freedom - 1)
-    mass = np.cumsum(density) - (density + density[0]) / 2
-    return math.sqrt(freedom) * math.tan(np.interp(coverage * mass[-1], mass, angles))
+
+def fresh_seed(seed: int) -> int:
+    """Negative, and so never the seed of the evaluations that chose a run's best checkpoint."""
+    return -1 - seed
 
 
 def play(
     source: Source,
-    players: Mapping[str, Player],
+    players: Mapping[str, Any],
     *,
     step: int,
     episodes: int,
     max_steps: int,
-    each_step: Callable[[], None] | None = None,
-    each_episode: Callable[[int], None] | None = None,
-    watched: bool = False,
+    watchers: Sequence[Watcher] = (),
+    is_enough: Callable[[list[Episode]], bool | None] | None = None,
+    skips_repeats: bool = False,
+    one_by_one: bool = False,
+    draws: bool = False,
+    is_quiet: bool = False,
 ) -> Evaluation:
-    """A vector environment plays episodes side by side, unless they are `watched`."""
+    """Up to `episodes`, or until `is_enough` says so of those played. A vector's go side by side.
+
+    With `skips_repeats`, episodes that are all the same count as one, and few of them are played.
+    `draws` says that the players leave something to chance, with a stream of their own.
+    """
     played: list[Episode] = []
-    cut_off, finished, width = 0, source.finished, source.play_at_most(1 if watched else episodes)
+    endings: set[Any] = set()
+    cut_off, finished = 0, source.finished
+    width = source.play_at_most(1 if one_by_one else episodes)
     actors = {name: player._for_rows(width) for name, player in players.items()}
+    details: dict[str, Any] = {}
+    stream = torch.get_rng_state()
+
+    def always_repeats(least: int) -> bool:
+        if len(endings) > 1 or len(played) < least or draws or source.ending() is None:
+            return False
+        return source.has_not_drawn() and torch.equal(stream, torch.get_rng_state())
+
     while len(played) < episodes:
         count = source.play_at_most(min(episodes - len(played), width))
         for _ in range(max_steps):
             actions = {name: actors[name]._act_on_rows(s) for name, s in source.observe().items()}
-            for name, outcome in source.step(actions).items():
-                actors[name]._runner.advance(outcome)
-            if each_step:
-                each_step()
+            outcomes = source.step(actions)
+            for name, outcome in outcomes.items():
+                actors[name]._advance(outcome)
+            for watch in watchers:
+                watch(outcomes, actions)
             if len(finished) == count:
                 break
         cut_off += count - len(finished)
-        played += finished + source.abandon()
+        if finished and source.scenario:
+            details = source.scenario.report()
+            finished[0] = finished[0]._replace(info=(finished[0].info or {}) | details["kpis"])
+        new = finished + source.abandon()
+        played += new
         finished.clear()
-        if each_episode:
-            each_episode(len(played))
-    if cut_off:
+        if len(endings) < 2:
+            endings.add((source.ending(), repr(new)))
+        if is_enough and is_enough(played):
+            break
+        if skips_repeats and always_repeats(_ENOUGH_REPEATS):
+            break
+    is_proven = always_repeats(2)
+    is_likely = len(endings) == 1 and len(played) >= _MANY_REPEATS and source.ending() is not None
+    is_steady = torch.equal(stream, torch.get_rng_state())
+    if skips_repeats and is_proven:
+        played, cut_off = played[:1], min(cut_off, 1)
+    if cut_off and not is_quiet:
         warn(
             f"Evaluation stopped episodes at {max_steps:,} steps. eval_max_steps sets that. If the "
             "environment has no time limit, --env-arg max_episode_steps=N gives it one."
         )
+    kinds = source.figure_kinds | dict.fromkeys(details.get("kpis", ()), "last")
+    return replace(
+        _summed_up(step, played, players),
+        cut_off=cut_off,
+        details={} if cut_off else details,
+        info_kinds=dict(sorted(kinds.items())),
+        deterministic=is_proven or is_likely or (source.deterministic and not draws and is_steady),
+        steps_taken=source.steps,
+    )
+
+
+def _summed_up(step: int, played: list[Episode], players: Mapping[str, Any]) -> Evaluation:
     shares = [episode.by_agent for episode in played if episode.by_agent]
     names = [name for name in players if any(name in share for share in shares)]
     commands = [command for player in players.values() if (command := player.command)]
@@ -105,8 +160,7 @@ def play(
         step,
         [episode.total for episode in played],
         [episode.length for episode in played],
-        cut_off,
-        {n: statistics.fmean(s[n] for s in shares if n in s) for n in names} or None,
-        tuple(np.mean(commands, axis=0).tolist()) if commands else None,
-        {} if cut_off or not source.scenario else source.scenario.report(),
+        agents={n: statistics.fmean(s[n] for s in shares if n in s) for n in names} or None,
+        command=tuple(np.mean(commands, axis=0).tolist()) if commands else None,
+        infos=[episode.info or {} for episode in played],
     )

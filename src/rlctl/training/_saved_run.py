@@ -47,7 +47,7 @@ def save(agent: Agent, path: str | os.PathLike[str]) -> Path:
     made = getattr(agent, "_made_for_loop", None)
     if made is None:
         raise InputError(f"save takes an agent from rlctl.make_agent, not {type(agent).__name__}.")
-    config, seats, saved_in = made
+    config, seats, saved_in = made.config, made.seats, made.saved_in
     folder, roster, text = RunFolder(path), Roster({"": agent}), config_text(config)
     samples = Samples(roster)
     samples.take()
@@ -67,6 +67,9 @@ def checked(state: dict[str, Any], loop: Loop, trackers: Mapping[str, Tracker]) 
     if state["format"] == 1:
         state = state | {"weights": {}}
     require_keys(state, _PARTS)
+    if state["format"] < 3 and "evaluator" in (state["trackers"] or ()):
+        evaluator = state["trackers"]["evaluator"]  # which skipped none, and counted no steps
+        evaluator |= {"passed": max(evaluator["step"], 0), "spent": 0, "lengths": []}
     if state["world"] is None:  # from `save`
         state = state | {"trackers": {name: each.state_dict() for name, each in trackers.items()}}
     else:

@@ -3,7 +3,7 @@
 import dataclasses
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
@@ -16,6 +16,7 @@ from rlctl.envs import Source, open_source
 from rlctl.learning._agent import Agent
 from rlctl.runs._building import DEVICE_OF, build_roster, choose_device
 from rlctl.runs._checkpoint import has_checkpoint, read_checkpoint, write_checkpoint
+from rlctl.runs._choosing import choose_agent
 from rlctl.runs._folder import RunFolder
 from rlctl.runs._inheriting import inherited_settings
 from rlctl.runs._opening import stored_config
@@ -26,7 +27,8 @@ from rlctl.runs._weights import load_initial_weights, load_weights
 from rlctl.settings._config import Config, resolve
 from rlctl.settings._config_text import config_text, read_config
 from rlctl.settings._files import read_settings
-from rlctl.training._best import Callback
+from rlctl.settings._run import RunSettings
+from rlctl.training._evaluator import Callback
 from rlctl.training._metrics import tensorboard_writer_class
 from rlctl.training._process import torch_state
 from rlctl.training._trainer import Trainer
@@ -35,8 +37,18 @@ from rlctl.training._trainer import Trainer
 _CHANGEABLE = (
     *("steps", "device", "engine", "threads", "workers", "tensorboard"),
     *("checkpoint_every", "eval_every", "eval_max_steps", "final_episodes"),
+    *("single_env", "max_seconds", "stop_at", "best_by", "info"),
 )
-_DECIDE_A_SCORE = ("env", "env_args", "wrappers", "eval_max_steps")
+_AS_BEFORE = {"eval_env_args": {}, "best_by": "return", "info": {}}
+_DECIDE_A_SCORE = (
+    "env",
+    "env_args",
+    "wrappers",
+    "eval_max_steps",
+    "eval_env_args",
+    "best_by",
+    "info",
+)
 
 
 def train(
@@ -51,14 +63,15 @@ def train(
 ) -> Run:
     """Train `agent` on `env` (a name, or a function that builds one), in the folder `out`.
 
-    `settings` win over the file `config`, which wins over the preset. `init_from` is a run whose
-    best weights to start from. `callback` gets each evaluation, and ends the run by returning True.
+    With no `agent`, one is chosen by the spaces. `settings` win over the file `config`, which wins
+    over the preset. `init_from` is a run whose best weights to start from. `callback` gets each
+    evaluation, and ends the run by returning True.
     Ctrl-C saves the run before it raises KeyboardInterrupt.
     """
     named = {key: value for key, value in {"agent": agent, "env": env}.items() if value is not None}
     layers = [read_config(config) if config else {}, settings | named]
     with started(layers, out, init_from) as training:
-        return training.run(callback)
+        return _warned(training.run(callback))
 
 
 def resume(
@@ -77,7 +90,7 @@ def resume(
     with reopened(
         run, changes | ({} if steps is None else {"steps": steps}), trust_code
     ) as training:
-        return training.run(callback)
+        return _warned(training.run(callback))
 
 
 @contextmanager
@@ -85,15 +98,21 @@ def started(
     layers: Sequence[Mapping[str, Any]], out: PathLike | None, init_from: PathLike | None = None
 ) -> Iterator[Trainer]:
     """Everything that can be refused is refused before the folder is made."""
-    config = resolve(layers)
-    if not config.run.env:
-        raise InputError("Name an environment, as in --env CartPole-v1.")
-    if out is not None:
-        RunFolder(out).require_free()
-    if config.run.tensorboard:
-        tensorboard_writer_class()
-    origin = None if init_from is None else RunFolder(init_from)
-    with _open_source(config) as source:
+    with ExitStack() as opened:
+        source, why = None, ""
+        if not any(layer.get("agent") for layer in layers):
+            bare = _without_an_agent(layers)
+            _require_start(bare, out)
+            source = opened.enter_context(_open_source(bare))
+            name, why = choose_agent(source.seats)
+            layers = [*layers, {"agent": name}]
+        config = resolve(layers)
+        _require_start(config, out)
+        origin = None if init_from is None else RunFolder(init_from)
+        if source is None or config.recipe != bare.recipe:  # A preset may build it otherwise.
+            opened.close()
+            source = opened.enter_context(_open_source(config))
+        _require_held_out(config, source)
         if source.num_envs != config.run.num_envs:  # a vector environment, which says so only now
             layers = [*layers, {"num_envs": source.num_envs}]
             config = resolve(layers)
@@ -113,7 +132,42 @@ def started(
             if origin:
                 write_checkpoint(folder.initial, {"agents": roster.weights()})
             folder.write_config(text)
-            yield Trainer(config, folder, source, roster)
+            training = Trainer(config, folder, source, roster)
+            training.why_this_agent = why
+            yield training
+
+
+def _without_an_agent(layers: Sequence[Mapping[str, Any]]) -> Config:
+    """Enough of a config to build the environment."""
+    names = {each.name for each in dataclasses.fields(RunSettings)} - {"preset"}
+    shared = [{name: x for name, x in layer.items() if name in names} for layer in layers]
+    return resolve([*shared, {"agent": "dqn", "preset": False}])
+
+
+def _require_start(config: Config, out: PathLike | None) -> None:
+    if not config.run.env:
+        raise InputError("Name an environment, as in --env CartPole-v1.")
+    if out is not None:
+        RunFolder(out).require_free()
+    if config.run.tensorboard:
+        tensorboard_writer_class()
+
+
+def _require_held_out(config: Config, source: Source) -> None:
+    """Tries eval_env_args now, rather than at the first evaluation."""
+    run = config.run
+    if run.eval_env_args and run.eval_episodes:
+        with (
+            torch_state(run.seed, run.threads),
+            open_source(config.recipe_for(1), seed=run.seed, evaluation=True) as other,
+        ):
+            require_same_seats(source.seats, other.seats)
+
+
+def _warned(run: Run) -> Run:
+    for text in run.warnings:
+        warn(text)
+    return run
 
 
 @contextmanager
@@ -145,6 +199,9 @@ def reopened(run: PathLike, changes: Mapping[str, Any], trust_code: bool) -> Ite
         del state
         if changes:
             text = config_text(config)
+            if "eval_env_args" in changes:
+                _require_held_out(config, source)
+            folder.forget_result()
             if _scores_differ(folder, text):
                 training.evaluator.score_best_again(training.loop)
             folder.write_config(text)
@@ -163,7 +220,7 @@ def _released(engine: Engine) -> Iterator[None]:
 
 def _scores_differ(folder: RunFolder, new_config: str) -> bool:
     old, new = read_settings(folder.config_file), tomllib.loads(new_config)
-    return any(old.get(name) != new[name] for name in _DECIDE_A_SCORE)
+    return any(old.get(name, _AS_BEFORE.get(name)) != new[name] for name in _DECIDE_A_SCORE)
 
 
 @contextmanager
@@ -173,7 +230,11 @@ def _open_source(config: Config) -> Iterator[Source]:
         faults_reported(),
         torch_state(run.seed, run.threads),
         open_source(
-            config.recipe, seed=run.seed, num_envs=run.num_envs, workers=run.workers
+            config.recipe,
+            seed=run.seed,
+            num_envs=run.num_envs,
+            workers=run.workers,
+            single=run.single_env,
         ) as source,
     ):
         yield source

@@ -1,13 +1,15 @@
-"""Trackers that go by the clock: progress reports and checkpoints."""
+"""Trackers that go by the clock: progress reports, checkpoints and the time limit."""
 
+import math
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from rlctl.envs import Episode
-from rlctl.training._best import Evaluator
+from rlctl.envs._figures import Info, mean_figures
+from rlctl.training._evaluator import Evaluator
 from rlctl.training._loop import Loop, Tracker, next_multiple
 
 _GLANCE_SECONDS = 0.1
@@ -44,6 +46,12 @@ class Progress:
     best_return: float
     engine: str
     device: str
+    best_merit: float  # in what `best_by` names, so that more is better
+    recent_infos: Sequence[Info | None]
+
+    @property
+    def recent_info(self) -> Info:
+        return mean_figures(self.recent_infos)
 
 
 class Reporter(Tracker):
@@ -53,10 +61,12 @@ class Reporter(Tracker):
         self.listener: Callable[[Progress], None] | None = None
         self._evaluator, self._glances = evaluator, _Glances()
         self._recent: deque[float] = deque(maxlen=20)
+        self._infos: deque[Info | None] = deque(maxlen=20)
         self._episodes = 0
 
     def add_episodes(self, step: int, episodes: list[Episode]) -> None:
         self._recent.extend([episode.total for episode in episodes])
+        self._infos.extend([episode.info for episode in episodes])
         self._episodes += len(episodes)
 
     def run(self, loop: Loop) -> None:
@@ -64,9 +74,12 @@ class Reporter(Tracker):
         if self.listener:
             evaluator, engine = self._evaluator, loop.roster.engine
             recent = sum(self._recent) / len(self._recent) if self._recent else None
-            evaluated = (evaluator.latest_step, evaluator.latest_return, evaluator.best_return)
+            evaluated = (evaluator.latest_step, evaluator.latest_return, evaluator.best.return_mean)
             so_far = (loop.step, loop.total, loop.seconds, self._episodes, recent)
-            self.listener(Progress(*so_far, *evaluated, engine.in_use, engine.device.type))
+            figures = (evaluator.best.merit, tuple(self._infos))
+            self.listener(
+                Progress(*so_far, *evaluated, engine.in_use, engine.device.type, *figures)
+            )
 
     def state_dict(self) -> dict[str, Any]:
         return {"recent": list(self._recent), "episodes": self._episodes}
@@ -97,4 +110,16 @@ class Saver(Tracker):
             # The next save is paid for in advance, so that the share holds wherever the run ends.
             affordable = self._began + _TIME_FOR_EACH_SAVE * (self._spent + cost)
             self._save_at = max(start + _LEAST_SECONDS_BETWEEN_SAVES, affordable)
+        self.due = self._glances.next(loop)
+
+
+class Deadline(Tracker):
+    """Ends the run after so many seconds from now. With 0 it never does."""
+
+    def __init__(self, seconds: float) -> None:
+        self._end, self._glances = time.perf_counter() + seconds, _Glances()
+        self.due = 0 if seconds else math.inf
+
+    def run(self, loop: Loop) -> None:
+        loop.ended_early |= time.perf_counter() >= self._end
         self.due = self._glances.next(loop)

@@ -1,5 +1,6 @@
 """A run while it trains: the loop with its trackers, its checkpoint, and how it ends."""
 
+import math
 from collections.abc import Callable
 from pathlib import Path
 from signal import SIGINT
@@ -13,16 +14,20 @@ from rlctl.envs import Source, corrections_since
 from rlctl.learning._roster import Roster
 from rlctl.runs._checkpoint import write_checkpoint
 from rlctl.runs._folder import RunFolder
-from rlctl.runs._result import Run, write_result
-from rlctl.runs._weights import refusing
+from rlctl.runs._result import Run, read_result, write_result
+from rlctl.runs._weights import load_weights, refusing
 from rlctl.settings._config import Config
-from rlctl.training._best import Callback, Evaluator
+from rlctl.training._evaluator import Callback, Evaluator, UnknownFigureError
+from rlctl.training._health import Health
+from rlctl.training._history import History
 from rlctl.training._loop import Loop, Tracker
 from rlctl.training._metrics import Metrics
+from rlctl.training._playing import Evaluation
 from rlctl.training._process import torch_state
 from rlctl.training._samples import Samples
 from rlctl.training._saved_run import checked, state_of
-from rlctl.training._timers import Progress, Reporter, Saver
+from rlctl.training._scoring import Score, score_policy, set_against_random
+from rlctl.training._timers import Deadline, Progress, Reporter, Saver
 
 
 class Interrupted(KeyboardInterrupt):
@@ -38,11 +43,13 @@ class Trainer:
 
     def __init__(self, config: Config, folder: RunFolder, source: Source, roster: Roster) -> None:
         self.config, self.folder, self.roster = config, folder, roster
-        self.loop = Loop(source, roster, config.run.steps)
+        self.loop = Loop(source, roster, config.run.steps, config.run.train_between_episodes)
         self.saved_step = 0
+        self.why_this_agent = ""  # where rlctl has chosen it
+        self._score: Score | None = None
         self._metrics = Metrics(folder.metrics_file, config.run.log_every, config.run.tensorboard)
         self._samples = Samples(roster)
-        self.evaluator = Evaluator(config, folder, roster, self._metrics, self._samples)
+        self.evaluator = Evaluator(config, folder, self.loop, self._metrics, self._samples)
         self._reporter = Reporter(self.evaluator)
         self._trackers: dict[str, Tracker] = {
             "samples": self._samples,
@@ -64,6 +71,8 @@ class Trainer:
         with torch_state(self.config.run.seed, self.config.run.threads, device):
             if not self.is_finished:
                 self._train()
+            elif stored := read_result(self.folder.path):
+                return stored
             write_result(run := self._result())
             return run
 
@@ -72,14 +81,21 @@ class Trainer:
         self.roster.warn_of_unsaved()
         self._set_torch_streams()
         self._metrics.open(loop.step)
+        self.folder.forget_result()
+        if not self.config.run.eval_episodes:
+            self.evaluator.best.forget()
         try:
             with handled([SIGINT, *terminations()], loop.take_signal):
                 saver = Saver(self.config.run.checkpoint_every, loop.step, self.save)
-                loop.run([*self._trackers.values(), saver])
+                deadline = Deadline(self.config.run.max_seconds)
+                loop.run([*self._trackers.values(), saver, deadline])
                 if loop.signal:
                     self.save()
                 else:
                     self._finish()
+        except UnknownFigureError:
+            self.save()
+            raise
         finally:
             self._metrics.close()
         if loop.signal:
@@ -87,23 +103,67 @@ class Trainer:
 
     def _finish(self) -> None:
         """Saves before the closing evaluation, so that no fault in that can lose the policy."""
+        loop, evaluator = self.loop, self.evaluator
+        for agent in self.roster.agents.values() if loop.waits else ():
+            agent.update()
         for tracker in (self._samples, self._metrics):
-            if tracker.due <= self.loop.step:
-                tracker.run(self.loop)
+            if tracker.due <= loop.step:
+                tracker.run(loop)
         self.save()
         self.roster.engine.audit()
-        if self.evaluator.latest_step < self.loop.step:
-            self.evaluator.run(self.loop)
+        if evaluator.latest_step < loop.step:
+            self._close()
             self.save(same_buffers=True)
-        self._reporter.run(self.loop)
+        self._reporter.run(loop)
+
+    def _close(self) -> None:
+        run, loop, evaluator = self.config.run, self.loop, self.evaluator
+
+        def score(**options: Any) -> Evaluation:
+            self._score = score_policy(run, evaluator, loop, step=loop.step, **options)
+            return self._score.evaluation
+
+        if not run.eval_episodes:
+            history = History.of(self.folder.path)
+            returns = history.latest_returns or [math.nan]
+            evaluator.note(loop, Evaluation(loop.step, returns, [], infos=[history.latest_info]))
+            evaluator.latest_return = None
+        elif run.eval_episodes == "auto" and run.final_episodes and not evaluator.best.evaluation:
+            evaluator.evaluate(loop, score)  # With nothing to choose from, one score serves.
+        else:
+            evaluator.close(loop)
 
     def _result(self) -> Run:
-        loop, engine, evaluator = self.loop, self.roster.engine, self.evaluator
-        facts = (loop.step, self.roster.updates, loop.seconds, engine.in_use, engine.device.type)
-        if not self.config.run.final_episodes or loop.source.deterministic:
-            return Run(self.folder.path, *facts, evaluator.best_return, 0, evaluator.best_step)
-        best = evaluator.score_best(self.roster)
-        return Run(self.folder.path, *facts, best.return_mean, best.episodes, best.step)
+        config, loop, evaluator, score = self.config, self.loop, self.evaluator, self._score
+        run, engine, best = config.run, self.roster.engine, evaluator.best
+        updates = self.roster.updates
+        facts = (loop.step, updates, loop.seconds, engine.in_use, engine.device.type)
+        if run.eval_episodes and run.final_episodes and not (score or loop.source.deterministic):
+            step = load_weights(self.roster, self.folder, "best")["step"]
+            score = score_policy(run, evaluator, loop, step=step)
+        if score and updates:
+            set_against_random(score, run, evaluator, loop)
+        shown = score.evaluation if score else best.evaluation
+        assert shown is not None
+        returns = [each for each in shown.returns if not math.isnan(each)]
+        ending = (evaluator.is_content, self.folder.has_initial)
+        health = Health(
+            config, loop.step, updates, History.of(self.folder.path), returns, score, *ending
+        )
+        episodes = shown.episodes if score and not loop.source.deterministic else 0
+        kinds = loop.source.figure_kinds | shown.info_kinds
+        return Run(
+            self.folder.path,
+            *facts,
+            shown.return_mean,
+            episodes,
+            best.step,
+            config.agent_name,
+            run.best_by,
+            shown.info,
+            {name: kinds[name] for name in shown.info if name in kinds},
+            health.warnings(),
+        )
 
     @excused()
     def save(self, same_buffers: bool = False) -> None:

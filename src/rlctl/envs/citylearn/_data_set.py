@@ -14,12 +14,12 @@ from rlctl._errors import InputError, import_optional
 from rlctl._nested import leaves
 from rlctl._writing import drafts_for
 from rlctl.envs._global_random import GlobalRandomKept, seed_global_random
-from rlctl.envs.citylearn._baselines import RULES, Outcome, play_baselines
+from rlctl.envs.citylearn._baselines import NO_CONTROL, RULES, Outcome, play_baselines, surplus
 from rlctl.envs.citylearn._district import District, open_district
 from rlctl.envs.citylearn._load_plot import Draw, load_plot
 from rlctl.envs.citylearn._schema import read_schema, schema_code
 
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,6 +39,25 @@ class DataSet:
 
     def plot(self, file: Path, week: int | None) -> AbstractContextManager[Draw]:
         return load_plot(file, self.path, self.args, week)
+
+    @property
+    def rules(self) -> dict[str, Callable[[Any], Any] | None]:
+        """Its baselines by name. Those with no function of an observation have an `outcome`."""
+        return dict.fromkeys((NO_CONTROL, *RULES)) | {"surplus": surplus}
+
+    def usual(self, tell: Callable[[str], None], with_surplus: bool) -> dict[str, Any]:
+        """No control, CityLearn's cheapest rule, and with only batteries, the surplus rule."""
+        names = [outcome.name for outcome in self.baselines(tell)]
+        actions = read_schema(self.path)["actions"]
+        active = [name for name, action in actions.items() if action["active"]]
+        names += ["surplus"] * (with_surplus and active == ["electrical_storage"])
+        return {name: self.rules[name] for name in names}
+
+    def outcome(self, name: str, tell: Callable[[str], None]) -> Outcome:
+        for outcomes in (lambda: self.baselines(tell), lambda: self.play_baselines([name])):
+            if found := [outcome for outcome in outcomes() if outcome.name == name]:
+                return found[0]
+        raise InputError(f"{name} has no schedule for one of this district's actions.")
 
     def play_baselines(self, rules: Sequence[str] = RULES) -> list[Outcome]:
         with GlobalRandomKept():
@@ -75,5 +94,6 @@ class DataSet:
         return digest.hexdigest()[:32]
 
 
-def _outcome(name: str, kpis: dict[str, float], load: list[float]) -> Outcome:
-    return Outcome(name, {key: float(x) for key, x in kpis.items()}, [float(x) for x in load])
+def _outcome(name: str, kpis: dict[str, float], load: Any, total: float, repeats: bool) -> Outcome:
+    figures = {key: float(x) for key, x in kpis.items()}
+    return Outcome(name, figures, [*map(float, load)], float(total), bool(repeats))

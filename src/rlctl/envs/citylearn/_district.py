@@ -93,6 +93,9 @@ class District:
         """The district's own figures for the episode that has just ended."""
         return {"kpis": self.simulation.kpis()}
 
+    def load(self) -> list[float]:
+        return self.simulation.load()
+
     def close(self) -> None:
         self.simulation.env.close()
 

@@ -3,20 +3,18 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from rlctl._errors import InputError, import_optional
-from rlctl._writing import drafts_for
-from rlctl.envs.citylearn._baselines import Outcome
-from rlctl.envs.citylearn._district import District, open_district
+from rlctl._errors import InputError
+from rlctl._writing import picture_file
+from rlctl.envs.citylearn._district import open_district
 from rlctl.envs.citylearn._schema import read_schema
 
-_SUFFIXES = (".png", ".svg", ".pdf")
-
-Draw = Callable[[str, District, Sequence[Outcome]], None]
+Draw = Callable[[str, Sequence[float], Sequence[Any]], None]
 
 
 @contextmanager
@@ -24,22 +22,14 @@ def load_plot(
     path: Path, folder: Path, args: Mapping[str, Any], week: int | None
 ) -> Iterator[Draw]:
     """Refuses what it can before any episode is played, and gives the function that draws."""
-    if path.suffix.lower() not in _SUFFIXES:
-        raise InputError(f"A plot's name must end in .png, .svg or .pdf, unlike {path}.")
-    import_optional("matplotlib", "A plot", '"rlctl[plot]"')
     hours = (read_schema(folder).get("seconds_per_time_step") or 3600) / 3600
-    if week:
-        district = open_district(folder, args)
-        ((first, last),) = district.simulation.env.episode_time_steps
-        district.close()
-        _week_of(last - first, week, hours)
-    with drafts_for([path]) as (draft,):
-
-        def draw(agent: str, played: District, baselines: Sequence[Outcome]) -> None:
-            load = played.simulation.load()
-            load_figure(agent, load, baselines, week, hours).savefig(draft, dpi=150)
-
-        yield draw
+    with picture_file(path) as save:
+        if week:
+            district = open_district(folder, args)
+            ((first, last),) = district.simulation.env.episode_time_steps
+            district.close()
+            _week_of(last - first, week, hours)
+        yield lambda agent, load, others: save(load_figure(agent, load, others, week, hours))
 
 
 def _steps_a_week(hours: float) -> int:
@@ -56,7 +46,7 @@ def _week_of(length: int, week: int, hours: float) -> tuple[int, int, int]:
 
 
 def load_figure(
-    agent: str, load: Sequence[float], baselines: Sequence[Outcome], week: int | None, hours: float
+    agent: str, load: Sequence[float], baselines: Sequence[Any], week: int | None, hours: float
 ) -> Any:
     """Without a `week`, the one in which the load with no control peaks. A step is `hours` long."""
     from matplotlib.figure import Figure
@@ -67,10 +57,9 @@ def load_figure(
 
     figure = Figure(figsize=(11, 4.2), layout="constrained")
     axes = figure.subplots()
-    styles: list[dict[str, Any]] = [
-        {"color": "#d5d8dc", "fill": True, "baseline": 0},
-        {"color": "#e08a1e", "linewidth": 1.1, "baseline": None},
-    ][: len(baselines)]
+    styles: list[dict[str, Any]] = [{"color": "#d5d8dc", "fill": True, "baseline": 0}]
+    for _, colour in zip(baselines[1:], cycle(("#e08a1e", "#009E73", "#CC79A7", "#555555"))):
+        styles.append({"color": colour, "linewidth": 1.1, "baseline": None})
     styles.append({"color": "#1560a8", "linewidth": 1.7, "baseline": None})
     curves = [*((outcome.name, outcome.load) for outcome in baselines), (agent, load)]
     drawn = [

@@ -1,0 +1,178 @@
+"""The ways in which a run can fail to work, each with the one thing to try."""
+
+import math
+from dataclasses import dataclass
+from itertools import pairwise
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from rlctl._errors import number
+from rlctl.settings._config import Config
+from rlctl.training._history import History
+from rlctl.training._intervals import is_above, mean_interval
+from rlctl.training._scoring import Score
+
+_STUCK = 0.98  # of the steps
+_BEYOND_REACH = 10  # times what any policy could earn
+_RISING, _FALLEN = 0.25, 0.5  # of all that a run has gained
+
+
+@dataclass(frozen=True)
+class Health:
+    """What is known of a run at its end. Each check gives a warning, or nothing."""
+
+    config: Config
+    steps: int
+    updates: int
+    history: History
+    returns: list[float]  # of the best policy
+    score: Score | None
+    is_content: bool  # whether the user's own goal ended it
+    began_trained: bool
+
+    def warnings(self) -> list[str]:
+        if not self.updates:
+            return [self._no_update()]
+        found = [self._diverging(), self._flat_reward(), poor := self._no_better_than_random()]
+        found += [self._collapsed(), self._stuck(is_poor=bool(poor))]
+        if not (any(found) or self.is_content):
+            found.append(self._still_improving())
+        return [text for text in found if text]
+
+    def _setting(self, name: str, default: Any = 0) -> Any:
+        setting = self.config.schema.get(name)
+        return self.config.values[name] if setting and setting.is_ours else default
+
+    def _longer(self, times: int, least: int = 0) -> str:
+        wanted = max(times * self.steps, least)
+        if self.steps < self.config.run.steps and self.config.run.max_seconds:
+            seconds = self.config.run.max_seconds * wanted / max(self.steps, 1)
+            return f"--set max_seconds={math.ceil(seconds)}"
+        return f"--steps {wanted}"
+
+    def _lower_rate(self) -> str:
+        return f"--set lr={self._setting('lr') / 4:.2g}"
+
+    def _no_update(self) -> str:
+        waits = self._setting("learning_starts") + self._setting("train_every")
+        if self._setting("wait_until_full"):
+            waits = max(waits, self._setting("buffer_size"))
+        length = self.history.lengths.mean() if self.history.lengths.size else self.steps
+        waits = int(waits or self._setting("warmup_episodes") * length)
+        return (
+            "The run ended before its first update, so it learned nothing. "
+            f"Train for longer, with {self._longer(2, 2 * waits)}."
+        )
+
+    def _flat_reward(self) -> str:
+        others = self.score.random_returns if self.score else []
+        returns = np.hstack([self.history.returns, self.returns, others])
+        if len(returns) < 3 or np.ptp(returns) > 1e-9 * np.abs(returns).max():
+            return ""
+        advice = "Make the reward depend on the actions, and pay for progress if success is rare."
+        if 0 < self._setting("epsilon_repeat") < 20:
+            advice = "If success is rare, explore further with --set epsilon_repeat=50."
+        return f"The reward never varied: every episode returned {number(returns[0])}. {advice}"
+
+    def _first_returns(self) -> list[float]:
+        """Those from before the first update, or at least the first two."""
+        count = len(self.history.between(0, self._setting("learning_starts")))
+        count = max(count, self._setting("warmup_episodes"), 2)
+        is_alike = not (self.began_trained or self.config.run.eval_env_args)
+        return (
+            self.history.returns[: min(count, len(self.history.returns) // 2)].tolist() * is_alike
+        )
+
+    def _no_better_than_random(self) -> str:
+        leads, played = (self.score.leads, self.score.random_returns) if self.score else ([], [])
+        interval = mean_interval(leads)
+        theirs = played + self._first_returns()
+        if not (theirs and self.returns) or (interval and interval[0] > 0):
+            return ""
+        # With few pairs, the episodes that training began with have their say too.
+        is_ahead = fmean(leads) > 0 if leads else fmean(self.returns) > fmean(theirs)
+        is_too_few = len(theirs) + len(self.returns) < 4
+        if is_ahead and len(leads) < 10 and (is_too_few or is_above(self.returns, theirs)):
+            return ""
+        ours = fmean(played) + fmean(leads) if leads else fmean(self.returns)
+        state = "is not clearly better" if is_ahead else "is no better"
+        return (
+            f"The policy {state} than random actions: it returns {number(ours)}, and they return "
+            f"{number(fmean(played or theirs))}. Train for longer, with {self._longer(4)}."
+        )
+
+    def _tenths(self) -> list[Any]:
+        edges = np.linspace(0, self.steps, 11)
+        return [self.history.between(start, end) for start, end in pairwise(edges)]
+
+    def _collapsed(self) -> str:
+        parts = [part for part in self._tenths() if len(part)]
+        first = self._first_returns()
+        if len(parts) < 4 or not first:
+            return ""
+        start, latest = fmean(first), np.hstack(parts[-2:]) if len(parts[-1]) < 5 else parts[-1]
+        peak = max(parts[:-1], key=np.mean)
+        has_fallen = peak.mean() - latest.mean() > _FALLEN * (peak.mean() - start)
+        if not (has_fallen and is_above(peak, first, 0.998) and is_above(peak, latest, 0.998)):
+            return ""
+        return (
+            f"Learning collapsed after its best: training returns fell from {number(peak.mean())} "
+            f"to {number(latest.mean())}. Learn more gently, with {self._lower_rate()}."
+        )
+
+    def _still_improving(self) -> str:
+        parts, first = self._tenths(), self._first_returns() or self.history.returns[:2].tolist()
+        before, latest = np.hstack(parts[6:8]), np.hstack(parts[8:])
+        is_at_top = len(self.returns) > 1 and min(self.returns) >= self.history.returns.max(
+            initial=-math.inf
+        )
+        if is_at_top or not is_above(latest, before, 0.99):
+            return ""
+        if latest.mean() - before.mean() < _RISING * (latest.mean() - fmean(first)):
+            return ""
+        return (
+            f"The policy was still improving: training returns rose from {number(before.mean())} "
+            f"to {number(latest.mean())} in the last fifth of the run. Train for longer, with "
+            f"{self._longer(2)}."
+        )
+
+    def _stuck(self, is_poor: bool) -> str:
+        for seat, shares in self.score.at_bounds.items() if self.score else ():
+            ends, columns = (shares >= _STUCK).nonzero()
+            if len(columns) and 2 * len(columns) >= shares.shape[1]:
+                name = f"{seat}'s action" if seat else "The action"
+                name += f"[{columns[0]}]" * (shares.shape[1] > 1)
+                advice = "If a better one lies beyond it, widen the environment's action_space."
+                if is_poor:
+                    advice = f"Learn more gently, with {self._lower_rate()}."
+                end, share = ("lower", "upper")[ends[0]], shares[ends[0], columns[0]]
+                return f"{name} is stuck at its {end} bound, in {share:.0%} of the steps. {advice}"
+        return ""
+
+    def _diverging(self) -> str:
+        history, gamma = self.history, self._setting("gamma", 1)
+        advice = f"Learn more gently, with {self._lower_rate()}."
+        if gamma > 0.999:
+            advice = "Discount the future, with --set gamma=0.99."
+        if _has_grown(history.values, 1.5) and history.returns.size:
+            horizon = min(1 / max(1 - gamma, 1e-9), 1000)
+            reach = np.abs(history.returns * np.maximum(horizon / history.lengths, 1)).max()
+            scale = self._setting("reward_scale", "auto")
+            if history.values[-1] > _BEYOND_REACH * reach * (1 if scale == "auto" else scale) > 0:
+                return (
+                    f"The learned values are diverging: they have reached "
+                    f"{history.values[-1]:.3g}, far beyond what the rewards allow. {advice}"
+                )
+        elif not history.values.size and _has_grown(history.losses, 1000):
+            return (
+                f"The learned values are diverging: the loss has grown to "
+                f"{history.losses[-1]:.3g}. {advice}"
+            )
+        return ""
+
+
+def _has_grown(sizes: Any, times: float) -> bool:
+    """Whether the last is so many times the largest of the first half."""
+    return len(sizes) > 1 and bool(sizes[-1] > times * sizes[: len(sizes) // 2].max())
