@@ -17,8 +17,11 @@ def instruction_set(request, monkeypatch):
     return request.param
 
 
-@pytest.fixture(autouse=True)
-def _short_runs_need_not_learn(request, monkeypatch):
-    """Most tests train for a hundred steps, and take any other warning for an error."""
-    if not request.node.get_closest_marker("judged"):
-        monkeypatch.setattr(Health, "warnings", lambda _: [])
+# Most tests train for a hundred steps, and take any warning for an error.
+_WARNINGS, Health.warnings = Health.warnings, lambda _: []
+
+
+@pytest.fixture
+def judged(monkeypatch):
+    """A run that has not worked says so, as it does for users."""
+    monkeypatch.setattr(Health, "warnings", _WARNINGS)

@@ -81,8 +81,10 @@ def test_a_district_is_set_beside_its_baselines(shell, tmp_path, monkeypatch):
     assert "baselines" not in result
     assert not (tmp_path / "cache").exists()
     out = shell("rlctl eval run").out
-    _, rule = json.loads(shell("rlctl eval run --json --baselines").out)["baselines"].values()
-    costs = (result["kpis"]["cost_total"], 1, rule["cost_total"])
+    _, rule, surplus = json.loads(shell("rlctl eval run --json --baselines").out)[
+        "baselines"
+    ].values()
+    costs = (result["kpis"]["cost_total"], 1, rule["cost_total"], surplus["cost_total"])
     assert row(out, "Cost") == [f"{cost:.3f}" for cost in costs]
     for label, value in (*result["agents"].items(), ("Team (mean)", result["return_mean"])):
         assert float(row(out, label)[0]) == pytest.approx(value, abs=0.06)

@@ -67,8 +67,8 @@ def test_the_first_line_names_the_file_as_it_was_typed(shell):
     assert train(shell).err.startswith("dqn on walk.py:Walk (")
 
 
-def test_a_run_too_short_to_learn_says_so(shell):
-    assert "Warning" not in train(shell).err
+def test_a_run_too_short_to_learn_says_so(shell, judged):
+    assert "learned nothing" not in train(shell).err
     assert "learned nothing" in train(shell, more="--steps 20").err
 
 

@@ -51,6 +51,7 @@ def test_json_is_alone_on_standard_output(shell, mine):
     result = json.loads(out)
     assert status == 0 and "from Python" in err and "from C" in err
     assert result.pop("train_seconds") > 0 and result.pop("return_mean") > 0
+    assert [result.pop(name) for name in ("agent", "info", "warnings")] == ["dqn", {}, []]
     assert result == {"run": "run", "steps": 60, "updates": 4, "engine": "native", "device": "cpu"}
 
 
@@ -100,7 +101,6 @@ def test_the_refusal_of_code_gives_the_command_that_allows_it(shell, mine):
         ("dqn --env Pendulum-v1", "dqn needs discrete actions, and Pendulum-v1 has Box"),
         ("sac --env CartPole-v1", "dqn"),
         ("dqn", "Name an environment"),
-        ("--env CartPole-v1", "Name an agent"),
         ("dqn --env CartPole-v1 --steps 50,000", "--steps: "),
         ("dqn --env CartPole-v1 --device gpu", "device cannot be 'gpu'"),
         ("dqn --env CartPole-v1 --env-arg gravity=1", "no argument gravity"),

@@ -115,7 +115,7 @@ def test_evaluation_builds_no_more_parts_than_it_plays(tmp_path):
         return gymnasium.make_vec("CartPole-v1", num_envs)
 
     train(tmp_path, env=make, env_args={"num_envs": 8}, eval_every=0, final_episodes=3)
-    assert sizes == [8, 2, 3]
+    assert sizes == [8, 2, 3, 3]  # to train, to choose, to score, and for random actions
 
 
 def pool(**more):

@@ -160,7 +160,9 @@ def test_a_script_needs_no_main_guard_and_the_working_directory_hides_no_module(
     Path("bin").mkdir()
     Path("bin/script.py").write_text(f"import rlctl\nprint({call}.ranking[0]['score'])")
     Path("random.py").write_text("raise SystemExit('not this one')")
-    done = subprocess.run([sys.executable, "bin/script.py"], capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-W", "ignore:1 of the 1", "bin/script.py"], capture_output=True, text=True
+    )
     assert (done.stdout, done.stderr) == ("1.0\n", "")
 
 

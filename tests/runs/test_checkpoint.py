@@ -104,6 +104,6 @@ def test_a_damaged_file_is_refused(name, damage, folder):
 
 
 def test_a_newer_format_asks_for_an_upgrade(folder):
-    (folder / "checkpoint.json").write_text(json.dumps({"format": 3}))
+    (folder / "checkpoint.json").write_text(json.dumps({"format": 99}))
     with pytest.raises(InputError, match="newer rlctl"):
         read_checkpoint(folder)

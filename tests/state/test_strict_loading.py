@@ -128,8 +128,12 @@ class Fragile(Walk):
     def __init__(self):
         super().__init__()
         Fragile.built += 1
-        if Fragile.built > 1 and Fragile.fault:
+        self.is_second = Fragile.built > 1
+
+    def step(self, action):
+        if self.is_second and Fragile.fault:
             Fragile.fault()
+        return super().step(action)
 
 
 def test_an_error_in_the_closing_evaluation_loses_nothing(tmp_path, monkeypatch):

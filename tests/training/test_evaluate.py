@@ -159,7 +159,7 @@ def test_a_file_that_is_not_this_runs_policy_is_refused(runs, tmp_path):
         ({"video": "v.gif", "env_args": {"fault": "none"}}, "returned NoneType"),
         ({"video": "v.gif"}, r"pip install \"rlctl\[video\]\""),
         ({"video": "v.mp4"}, r"pip install \"rlctl\[video\]\""),
-        ({"plot": "p.png"}, "Only CityLearn"),
+        ({"plot": "load.png", "week": 1}, "only for the plot of a CityLearn"),
         ({"week": 2}, "for a plot"),
     ],
 )

@@ -112,7 +112,8 @@ class Copies(Source):
         self._over[row] = True
         self._ended.append(row)
         total, length = float(self._track.totals[row]), self._time - self._began[row]
-        return Episode(total, length, None, self._track.figures.of_episode(row))
+        figures = self._track.figures
+        return Episode(total, length, None, figures.of_episode(row) if figures.kinds else None)
 
     def abandon(self) -> list[Episode]:
         episodes = [self._end(row) for row in self._rows if not self._over[row]]

@@ -92,8 +92,7 @@ class Ledger:
             count += given
 
     def clear(self, rows: Any) -> None:
-        if self.kinds:
-            self._table[: len(self.kinds), :, rows] = 0
+        self._table[: len(self.kinds), :, rows] = 0
 
     def latest(self, row: int) -> Iterator[tuple[str, float, float, float]]:
         """Each figure that the episode has had, with its last value, its sum and its count."""
@@ -101,8 +100,6 @@ class Ledger:
         return ((name, last, total, count) for name, (last, total, count) in columns if count)
 
     def of_episode(self, row: int) -> Info | None:
-        if not self.kinds:
-            return None
         figures = {}
         for name, last, total, count in sorted(self.latest(row)):
             kind = self.kinds[name]

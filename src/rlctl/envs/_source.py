@@ -147,7 +147,8 @@ class Track:
 
     def clear(self, rows: Any) -> None:
         self.totals[rows] = self._paid[rows] = self.has_played[rows] = 0
-        self.figures.clear(rows)
+        if self.figures.kinds:
+            self.figures.clear(rows)
 
     def enter(self, row: int, obs: Any, info: Any) -> None:
         self.write_obs(row, obs)

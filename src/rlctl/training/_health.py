@@ -156,8 +156,9 @@ class Health:
         advice = f"Learn more gently, with {self._lower_rate()}."
         if gamma > 0.999:
             advice = "Discount the future, with --set gamma=0.99."
-        if _has_grown(history.values, 1.5) and history.returns.size:
-            horizon = min(1 / max(1 - gamma, 1e-9), 1000)
+        # A network's first values may be large too, where the rewards are tiny. Those shrink.
+        if history.values.size and history.values[-1] >= history.values[0] and history.returns.size:
+            horizon = 1 / (1 - gamma) if gamma < 1 else 1
             reach = np.abs(history.returns * np.maximum(horizon / history.lengths, 1)).max()
             scale = self._setting("reward_scale", "auto")
             if history.values[-1] > _BEYOND_REACH * reach * (1 if scale == "auto" else scale) > 0:
@@ -165,7 +166,7 @@ class Health:
                     f"The learned values are diverging: they have reached "
                     f"{history.values[-1]:.3g}, far beyond what the rewards allow. {advice}"
                 )
-        elif not history.values.size and _has_grown(history.losses, 1000):
+        elif not history.values.size and _has_grown(history.losses):
             return (
                 f"The learned values are diverging: the loss has grown to "
                 f"{history.losses[-1]:.3g}. {advice}"
@@ -173,6 +174,6 @@ class Health:
         return ""
 
 
-def _has_grown(sizes: Any, times: float) -> bool:
-    """Whether the last is so many times the largest of the first half."""
-    return len(sizes) > 1 and bool(sizes[-1] > times * sizes[: len(sizes) // 2].max())
+def _has_grown(losses: Any) -> bool:
+    """To a thousand times the largest of the run's first third."""
+    return len(losses) > 2 and bool(losses[-1] > 1000 * losses[: len(losses) // 3].max() > 0)

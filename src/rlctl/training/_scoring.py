@@ -20,7 +20,7 @@ _USUAL_EPISODES = 20
 _POLICYS_SHARE = 0.6  # of the steps that are left; random actions get the rest
 _FEWEST_TO_TELL = 5
 _MORE_ROUNDS = 4
-_NEAR = 0.01  # of an action's range
+_NEAR = 0.025  # of an action's range
 
 
 class Bounds:

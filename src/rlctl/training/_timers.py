@@ -46,8 +46,8 @@ class Progress:
     best_return: float
     engine: str
     device: str
-    best_merit: float  # in what `best_by` names, so that more is better
-    recent_infos: Sequence[Info | None]
+    best_merit: float = -math.inf  # in what `best_by` names, so that more is better
+    recent_infos: Sequence[Info | None] = ()
 
     @property
     def recent_info(self) -> Info:
