@@ -5,7 +5,18 @@ from typing import Annotated
 
 import typer
 
-from rlctl_cli import _benchmark, _config, _eval, _export, _list, _plot, _sweep, _train
+from rlctl_cli import (
+    _benchmark,
+    _check,
+    _compare,
+    _config,
+    _eval,
+    _export,
+    _list,
+    _plot,
+    _sweep,
+    _train,
+)
 from rlctl_cli._command import Command, Group
 from rlctl_cli._failures import reported
 from rlctl_cli._streams import outlasting_streams
@@ -17,10 +28,12 @@ app = typer.Typer(
     context_settings={"help_option_names": ["--help", "-h"]},
 )
 _command = partial(app.command, cls=Command, no_args_is_help=True)
+_command("check")(_check.check)
 _command("train")(_train.train)
 _command("eval")(_eval.evaluate)
 _command("export")(_export.export)
 _command("sweep")(_sweep.sweep)
+_command("compare")(_compare.compare)
 _command("plot")(_plot.plot)
 _command("config")(_config.config)
 _command("list", no_args_is_help=False)(_list.list_agents)

@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Any
 from rlctl._errors import InputError, RlctlWarning, RunError
 
 if TYPE_CHECKING:
+    from rlctl.checking._check import check as check
     from rlctl.deploy._export import export as export
     from rlctl.deploy._loading import load as load
+    from rlctl.experiments._compare import compare as compare
     from rlctl.experiments._figure import plot as plot
     from rlctl.experiments._sweep import sweep as sweep
     from rlctl.runs._building import make_agent as make_agent
@@ -22,6 +24,8 @@ if TYPE_CHECKING:
 _HOMES = {
     "Evaluation": "rlctl.training._playing",
     "Run": "rlctl.runs._result",
+    "check": "rlctl.checking._check",
+    "compare": "rlctl.experiments._compare",
     "evaluate": "rlctl.training._evaluate",
     "export": "rlctl.deploy._export",
     "load": "rlctl.deploy._loading",

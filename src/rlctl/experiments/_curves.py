@@ -1,7 +1,7 @@
 """Learning curves: runs grouped by their settings, each group a line with a band."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,15 +11,14 @@ from numpy.typing import NDArray
 
 from rlctl._errors import InputError, suggest, warn
 from rlctl._writing import PathLike
-from rlctl.experiments._labels import label, short_name, short_names
+from rlctl.experiments._groups import Values, group_key, group_labels, telling_values
+from rlctl.experiments._labels import short_names
 from rlctl.experiments._records import find_runs, read_rows, read_values
 from rlctl.experiments._statistics import interquartile_mean, interval
 
 Array = NDArray[np.float64]
-Values = dict[str, Any]
 
 MAX_CURVES = 8
-_MAX_NAMES_IN_A_LABEL = 4
 _SAMPLES_FOR_A_POINT = 4
 _SHARE_HELD = 0.1
 _X_AXES = ("steps", "seconds")
@@ -28,8 +27,6 @@ _Y_AXES = {
     "eval": ("eval", "return_mean", "evaluation return"),
     "length": ("episode", "length", "episode length"),
 }
-# Runs that differ only in these are repeats of one experiment.
-_INCIDENTAL = ("seed", "preset", "checkpoint_every", "log_every", "tensorboard", "final_episodes")
 
 
 @dataclass
@@ -68,13 +65,13 @@ def read_panels(paths: Iterable[PathLike], x: str, y: str, points: int = 100) ->
     offered = dict.fromkeys(_Y_AXES)
     runs = find_runs(paths)
     for run, settings in zip(runs, read_values(runs), strict=True):
-        values = dict(_flat(settings))
+        values = telling_values(settings)
         rows = read_rows(run, [event, "train", "eval"])
         offered |= {n: None for row in rows if row["event"] == "train" for n in _figures(row)}
         series = _series(run, rows, event, figure, x)
         if len(series[0]):
             by_settings = groups.setdefault(str(values.pop("env", "")), {})
-            by_settings.setdefault(repr(sorted(values.items())), (values, []))[1].append(series)
+            by_settings.setdefault(group_key(values), (values, []))[1].append(series)
     if not groups and y not in offered and len(offered) > len(_Y_AXES):
         raise InputError(f"These runs have no figure {y}. {suggest(y, offered)}")
     if not groups:
@@ -96,14 +93,6 @@ def tick_text(value: float) -> str:
         if size <= abs(value) < 1e12:
             return f"{value / size:.5g}{suffix}"
     return f"{value + 0.0:.5g}"
-
-
-def _flat(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for name, value in values.items():
-        if isinstance(value, Mapping):
-            yield from _flat(value, f"{prefix}{name}.")
-        elif prefix or name not in _INCIDENTAL:
-            yield f"{prefix}{name}", value
 
 
 def _figures(row: Mapping[str, Any]) -> dict[str, Any]:
@@ -132,7 +121,7 @@ def _series(
 
 
 def _curves(groups: list[tuple[Values, list[tuple[Array, Array]]]], points: int) -> list[Curve]:
-    labels = _labels([values for values, _ in groups])
+    labels = group_labels([values for values, _ in groups])
     curves = [_curve(name, runs, points) for name, (_, runs) in zip(labels, groups, strict=True)]
     curves.sort(key=lambda curve: -curve.y[-math.ceil(len(curve.y) / 10) :].mean())
     if len(curves) > MAX_CURVES:
@@ -170,34 +159,3 @@ def _smoothed(x: Array, y: Array, points: int) -> tuple[Array, Array]:
     sizes = np.bincount(bins)
     means = [np.bincount(bins, each)[sizes > 0] / sizes[sizes > 0] for each in (x, y)]
     return means[0], means[1]
-
-
-def _labels(groups: list[Values]) -> list[str]:
-    """The agent, where it is needed, and the settings that tell its groups apart."""
-    agents = [short_name(str(values.get("agent", ""))) for values in groups]
-    telling = {
-        agent: _telling_names([v for v, a in zip(groups, agents, strict=True) if a == agent])
-        for agent in set(agents)
-    }
-    labels = []
-    for agent, values in zip(agents, groups, strict=True):
-        settings = label({name: values[name] for name in telling[agent] if name in values})
-        labels.append(f"{agent} {settings}".strip() if len(telling) > 1 else settings or agent)
-    return labels
-
-
-def _telling_names(groups: list[Values]) -> list[str]:
-    """Not those that merely follow another, as `actor_lr` does `lr`, and schedules do `steps`."""
-    chosen: list[str] = []
-    columns: list[list[str]] = []
-    for name in dict.fromkeys(name for values in groups for name in values):
-        column = [repr(values.get(name)) for values in groups]
-        kinds = len(set(zip(*columns, strict=True))) or 1
-        if len(set(zip(*columns, column, strict=True))) == kinds:
-            is_schedule = "steps" in chosen and name.endswith(("_steps", "eval_every"))
-            is_derived = column in columns or is_schedule
-            if is_derived or len(set(column)) == 1 or len(chosen) >= _MAX_NAMES_IN_A_LABEL:
-                continue
-        chosen.append(name)
-        columns.append(column)
-    return chosen

@@ -1,0 +1,1 @@
+"""Tries an environment before training, and says what is wrong with it. Private."""
