@@ -18,7 +18,7 @@ TOYS = "tests.checking.toys"
 def short_surveys(monkeypatch):
     """Steps end a survey, and not the clock, so that a busy machine finds the same."""
     toys.WORLD.clear()
-    limits = {"ENOUGH_STEPS": 150, "MOST_STEPS": 1000, "MOST_WITH_NO_END": 1000}
+    limits = {"ENOUGH_STEPS": 150, "MOST_WITH_NO_END": 1000}
     for name, value in (limits | {"OPENING_STEPS": 30}).items():
         monkeypatch.setattr(_survey, f"_{name}", value)
     monkeypatch.setattr(_survey, "SECONDS", 60)
@@ -200,7 +200,7 @@ def test_a_file_that_does_not_parse(shell):
 def test_it_refuses_what_training_does(env, agent, tmp_path):
     report = rlctl.check(env, agent=agent)
     with pytest.raises((rlctl.InputError, rlctl.RunError)) as refusal:
-        rlctl.train(agent, env, out=tmp_path / "run", steps=20)
+        rlctl.train(agent, env, out=tmp_path / "run", steps=20, eval_every=0)
     assert not report.can_train and str(refusal.value) in report.problems[0].text
 
 
@@ -208,7 +208,7 @@ def test_it_refuses_what_training_does(env, agent, tmp_path):
     "words",
     [
         "--json",
-        "--env Cartpol-v1",
+        "--env CartPole-v9",
         "--env nowhere.py:Env",
         "--env CartPole-v1 --env-arg colour=red",
         "--env CartPole-v1 --set learning_rate=1",
@@ -230,6 +230,7 @@ def test_bad_input(words, shell):
 )
 def test_problems_that_let_training_start(env, kind, words, monkeypatch):
     monkeypatch.setattr(_judging, "_STEPS_TO_BE_SURE", 100)
+    monkeypatch.setattr(_survey, "_MOST_STEPS", 200)
     report = rlctl.check(env)
     assert report.can_train and kinds(report.problems) == [kind]
     assert words in report.problems[0].text

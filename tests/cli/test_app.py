@@ -13,7 +13,7 @@ import pytest
 from tests.cli.in_process import shell  # noqa: F401
 
 COMMANDS = ["", "train", "eval", "export", "sweep", "plot", "config", "list", "benchmark"]
-COMMANDS += ["benchmark buffers", "benchmark speed", "benchmark scores"]
+COMMANDS += ["check", "compare", "benchmark buffers", "benchmark speed", "benchmark scores"]
 
 
 @pytest.mark.skipif(not list(metadata.distributions(name="rlctl")), reason="needs an install")

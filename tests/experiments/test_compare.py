@@ -196,5 +196,5 @@ def test_the_releases_runs_compare_without_torch_or_their_code(tmp_path):
     unpack(RELEASE / "stored.tar.xz", tmp_path)
     line = [sys.executable, "-X", "importtime", "-m", "rlctl_cli", "compare", "runs"]
     done = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True, check=True)
-    assert "optimistic" in done.stdout
+    assert "user_code:Drift" in done.stdout and "Unfinished" in done.stdout
     assert not re.search(r" (torch|gymnasium|user_code)\n", done.stderr)

@@ -1,7 +1,7 @@
 """Runs a second instance beside the first, as evaluation does during training."""
 
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from rlctl.checking._driver import Driver
 from rlctl.checking._failures import FAILURES, described, patience
@@ -13,6 +13,14 @@ LEAST_PATIENCE = 5.0
 _ADVICE = "With single_env=true, rlctl builds only one, and evaluates between its episodes."
 
 
+class _Clash(NamedTuple):
+    """How two instances got in each other's way."""
+
+    verdict: str
+    text: str
+    error: str
+
+
 def try_second_instance(
     replays: Replays, recipe: EnvRecipe, listed: Any, seed: int, expected_seconds: float
 ) -> tuple[str, Finding | None]:
@@ -20,24 +28,25 @@ def try_second_instance(
     # One that waits for a port or a lock would wait for ever.
     seconds = LEAST_PATIENCE + 3 * expected_seconds
     outcome = _attempt(replays, recipe, listed, seed, seconds)
-    if outcome and not replays.repeats and not outcome[2]:  # Chance seldom strikes twice.
-        outcome = _attempt(replays, recipe, listed, seed, seconds)
+    # A rare event with no seed looks like a disturbance, but seldom comes twice.
+    if outcome and not outcome.error and not _attempt(replays, recipe, listed, seed, seconds):
+        return "none seen", None
     if outcome is None:
         return "independent" if replays.repeats else "none seen", None
-    verdict, what, error = outcome
-    text = "\n".join(filter(None, [what, error, _ADVICE]))
-    return verdict, Finding("instances", text, fix={"single_env": True})
+    text = "\n".join(filter(None, [outcome.text, outcome.error, _ADVICE]))
+    return outcome.verdict, Finding("instances", text, fix={"single_env": True})
 
 
 def _attempt(
     replays: Replays, recipe: EnvRecipe, listed: Any, seed: int, seconds: float
-) -> tuple[str, str, str] | None:
+) -> _Clash | None:
     # Training keeps `random` and `np.random` apart for the two, so drawing from them is no fault.
     try:
         with GlobalRandomKept(), patience(seconds):
             source = open_source(recipe, seed=seed, evaluation=True)
     except FAILURES as error:
-        return "only one", "A second instance cannot be built beside the first.", described(error)
+        what = "A second instance cannot be built beside the first."
+        return _Clash("only one", what, described(error))
     second = _Second(source, listed, closes_at=max(2 * len(replays.opening) // 3, 2))
     failure, departure = "", None
     try:
@@ -51,9 +60,9 @@ def _attempt(
     if not failure and departure is None:
         return None
     if by_closing:
-        return "closed together", "Closing one instance breaks another that is in use.", failure
+        return _Clash("closed together", "Closing one instance breaks another in use.", failure)
     what = "Instances share one simulator: stepping one changes what the other does."
-    return "shared", "Two instances cannot be used side by side." if failure else what, failure
+    return _Clash("shared", "Two instances cannot run side by side." if failure else what, failure)
 
 
 class _Second:

@@ -67,7 +67,7 @@ class Probes:
                     f"one does not.{_COST} {_CARRIED}"
                 )
             case False:
-                text += f"{_COST} {_UNSEEDED} A real machine cannot help it."
+                text += f"{_COST} {_UNSEEDED} If it is a real machine, leave it so."
             case None:
                 text += f"{_COST} {_UNSEEDED} Or state carries over a reset. {_CARRIED}"
         self._report.add_problem(Finding("seeding", text))

@@ -8,6 +8,7 @@ from rlctl._layout import WIDTH, Line, as_text, number, paragraph, table, time_t
 from rlctl.experiments._labels import short_names
 
 _MOST_ROWS, _MOST_COLUMNS = 20, 5
+_LEGEND = "IQM: the mean of the middle half of seeds. With few, its interval is too narrow."
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,8 @@ def comparison_lines(comparison: Comparison, width: int) -> Iterator[Line]:
         yield from table(_ranking(contest), width, left=2)
         if (more := len(contest.groups) - _MOST_ROWS) > 0:
             yield Line(lead=f"and {more:,} more, which --json lists")
+        if not place:
+            yield from (Line(lead=line.text) for line in paragraph(_LEGEND, width))
         if len(figures := _figures(contest)) > 1:
             yield Line()
             yield from table(figures, width)

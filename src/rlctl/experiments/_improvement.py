@@ -2,7 +2,7 @@
 
 That probability is Mann and Whitney's U as a share, so their test goes with it. The test is exact
 for any scores and any number of seeds. A bootstrap is not: with three seeds each, it calls equal
-settings different more than one time in ten.
+settings different at least one time in ten.
 """
 
 import functools

@@ -16,7 +16,7 @@ _BASES = {
 
 def verdict(groups: Sequence[Group], pairs: Sequence[Pair], needed: int, is_fair: bool) -> str:
     if not pairs:
-        return "These runs have the same settings, so there is nothing to set them against."
+        return "There is only one group here. Name runs with other settings to compare it with."
     first, sentences = groups[0].name, []
 
     def others(outcome: str) -> str:
@@ -61,8 +61,8 @@ def remarks(members: dict[str, list[Score]], by: str) -> Iterator[str]:
     """Notes on the runs of each group, by the group's name."""
     for basis, meaning in _BASES.items():
         counts = {n: sum(s.basis == basis for s in scores) for n, scores in members.items()}
-        if found := [f"{counted(count, 'run')} of {n}" for n, count in counts.items() if count]:
-            yield f"{meaning}: {listed(found)}."
+        if names := [name for name, count in counts.items() if count]:
+            yield f"{meaning}: {counted(sum(counts.values()), 'run')} of {listed(names, most=8)}."
     scores = [score for each in members.values() for score in each]
     figures = sorted({name for score in scores for name in score.info} - {by.removeprefix("-")})
     if mixed := [name for name in figures if len(_kinds(scores, name)) > 1]:
