@@ -29,6 +29,7 @@ def paragraph(text: str, width: int, lead: str = "", style: str = "dim") -> Iter
 
 def table(rows: Sequence[Sequence[str]], width: int, left: int = 1) -> Iterator[Line]:
     """The first row is the header. `left` columns hold text, and the last of them is folded."""
+    rows = [[cell if cell.isprintable() else repr(cell) for cell in row] for row in rows]
     sizes = [max(map(len, column)) for column in zip(*rows, strict=True)]
     spare = width - sum(sizes) - 2 * (len(sizes) - 1)
     fold = left - 1

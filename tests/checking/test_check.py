@@ -133,6 +133,11 @@ def test_single_env_builds_one_instance(env):
     assert toys.WORLD["built"] == 1 and report.can_train and report.instances is None
 
 
+def test_single_env_with_several_copies_is_refused():
+    report = rlctl.check(toys.Walk, single_env=True, num_envs=2)
+    assert toys.WORLD["built"] == 1 and "Leave out num_envs" in report.problems[0].text
+
+
 def test_held_out_arguments_are_tried():
     assert rlctl.check(toys.Walk, eval_env_args={"length": 5}).can_train
     assert "no argument size" in str(rlctl.check(toys.Walk, eval_env_args={"size": 5}))

@@ -65,9 +65,11 @@ def _before_choosing(given: Settings) -> Config:
 
 
 def _examine(report: Check, config: Config, given: Settings) -> None:
-    began = perf_counter()
+    began, run = perf_counter(), config.run
+    # One copy shows the most. With single_env, more are refused before they are built.
+    count = run.num_envs if run.single_env else 1
     try:
-        source = open_source(config.recipe, seed=config.run.seed)
+        source = open_source(config.recipe, seed=run.seed, num_envs=count, single=run.single_env)
     except FAILURES as error:
         if is_bad_input(error):
             raise
