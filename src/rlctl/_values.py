@@ -2,8 +2,10 @@
 
 import functools
 import math
+import numbers
 import reprlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -129,6 +131,8 @@ def read_reward(value: Any, field: str) -> float:
         if value.size != 1:
             raise BadValueError(f"{field} has shape {value.shape}, and must be one number")
         value = value.item()
+    if type(value) is int and value.bit_length() > 1000:  # which no float holds
+        raise BadValueError(f"{field} is too large to learn from")
     if not math.isfinite(value):
         raise BadValueError(f"{field} is {_fault(value)}")
     if abs(float(value)) >= LARGEST_REWARD:
@@ -159,6 +163,8 @@ def read_mask(value: Any, size: int | None, field: str) -> NDArray[np.bool_]:
         parts = [_numbers(part, field).astype(bool) for part in value]
         value = functools.reduce(np.logical_and.outer, parts).ravel()
     mask = _numbers(value, field)
+    if mask.ndim > 1 and _is_in_order(mask.shape, (mask.size,)):
+        mask = mask.reshape(-1)
     if mask.ndim != 1 or size not in (None, len(mask)):
         wanted = "one flag for each action" if size is None else f"shape {(size,)}"
         raise BadValueError(f"{field} has shape {mask.shape}, and must have {wanted}")
@@ -206,7 +212,8 @@ def _dict_reader(space: spaces.Dict, field: str, rows: tuple[int, ...]) -> Reade
     parts = [(key, reader(part, f"{field}[{key!r}]", rows)) for key, part in space.spaces.items()]
 
     def read(value: Any) -> dict[str, Any]:
-        if type(value) is not dict and not isinstance(value, Mapping):
+        # A pandas row or table has keys too, though it is no Mapping.
+        if type(value) is not dict and not hasattr(value, "keys"):
             raise BadValueError(f"{field} is {reprlib.repr(value)}, and its space is a Dict")
         try:
             return {key: read_part(value[key]) for key, read_part in parts}
@@ -233,7 +240,9 @@ def _tuple_reader(space: spaces.Tuple, field: str, rows: tuple[int, ...]) -> Rea
 def _converted(value: Any, shape: tuple[int, ...], dtype: np.dtype, field: str) -> NDArray[Any]:
     given = _numbers(value, field)
     if given.shape != shape:
-        raise BadValueError(f"{field} has shape {given.shape}, and its space has shape {shape}")
+        if not _is_in_order(given.shape, shape):
+            raise BadValueError(f"{field} has shape {given.shape}, and its space has shape {shape}")
+        given = given.reshape(shape)
     if given.dtype == dtype and _core.all_finite(array := given.copy()):  # only its layout differs
         return array
     if not _core.all_finite(given):
@@ -245,14 +254,58 @@ def _converted(value: Any, shape: tuple[int, ...], dtype: np.dtype, field: str) 
     return array
 
 
+def _is_in_order(given: tuple[int, ...], wanted: tuple[int, ...]) -> bool:
+    """Whether two shapes differ only by axes of length 1, so that no number changes its place."""
+    return [n for n in given if n != 1] == [n for n in wanted if n != 1]
+
+
 def _numbers(value: Any, field: str) -> NDArray[Any]:
     try:
         array = np.asarray(value)
         if array.dtype.kind in "biuf":
             return array
-    except (ValueError, TypeError):
+    except (ValueError, TypeError, RuntimeError):  # The last is torch's, for a gradient.
         pass
-    raise BadValueError(f"{field} is {reprlib.repr(value)}, where numbers are expected")
+    try:
+        return np.array(_plain(value))
+    except _NoNumberError as error:
+        (item,) = error.args
+        said = "is" if item is value else "holds"
+        raise BadValueError(
+            f"{field} {said} {reprlib.repr(item)}, where numbers are expected"
+        ) from None
+    except OverflowError:
+        raise BadValueError(f"{field} holds a number that is too large") from None
+    except (ValueError, TypeError, RuntimeError):  # rows of several lengths, say
+        raise BadValueError(
+            f"{field} is {reprlib.repr(value)}, where numbers are expected"
+        ) from None
+
+
+class _NoNumberError(Exception):
+    """Carries the first item of a value that is no number."""
+
+
+def _plain(value: Any) -> Any:
+    """Python's own numbers, in lists that are nested as `value` is. Text is never parsed."""
+    if isinstance(value, bool | np.bool_):
+        return bool(value)
+    if isinstance(value, numbers.Real | Decimal) and not isinstance(value, np.timedelta64):
+        real: Any = value
+        # Whole numbers stay exact beyond 2**53, where floats do not.
+        is_whole = math.isfinite(real) and abs(real) < 2**63 and real == int(real)
+        return int(real) if is_whole else float(real)
+    if isinstance(value, list | tuple):
+        return [*map(_plain, value)]
+    if hasattr(value, "detach") and hasattr(value, "cpu"):  # a tensor
+        tensor = value.detach().cpu()
+        if not tensor.is_complex():
+            return (tensor.double() if tensor.is_floating_point() else tensor).numpy()
+    elif hasattr(value, "__array__") and not isinstance(value, np.generic):
+        array = np.asarray(value)
+        if array.dtype.kind in "biufO":
+            return _plain(array.tolist())
+    raise _NoNumberError(value)
 
 
 def _fault(value: Any) -> str:

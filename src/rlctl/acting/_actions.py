@@ -15,9 +15,10 @@ from torch import Tensor, nn
 from rlctl import _core
 from rlctl._declaring import setting
 from rlctl._errors import InputError, warn
+from rlctl.acting._action_advice import ways_out
+from rlctl.acting._grids import MOST_ACTIONS, grid_axes, is_bounded
 from rlctl.envs import Step
 
-MOST_ACTIONS = 4096
 NONE_LEGAL = "action_mask allows no action of those that the agent chooses among."
 
 
@@ -32,10 +33,12 @@ class ActionListSettings:
 
 
 class UnsuitableActionsError(InputError):
-    """An action space that the agent cannot use. Its parts let a caller name both."""
+    """An action space that the agent cannot use. Its parts let a caller advise for a whole run."""
 
-    def __init__(self, needs: str, space: Space[Any], advice: str) -> None:
-        self.needs, self.space, self.advice = needs, _describe(space), advice
+    def __init__(self, needs: str, space: Space[Any], lists: bool, remark: str = "") -> None:
+        """`lists` is whether the agent chooses from a list."""
+        self.needs, self.space, self.lists = needs, _describe(space) + remark, lists
+        advice = ways_out([space], lists)
         super().__init__(f"This agent needs {needs}, and the actions are {self.space}.\n{advice}")
 
 
@@ -48,15 +51,9 @@ def _describe(space: Space[Any]) -> str:
     return f"Box({low}, {high}, {space.shape})"
 
 
-def _require_bounds(space: spaces.Box) -> None:
-    # Some environments write "no bound" as the largest float.
-    if not space.is_bounded() or max(-float(space.low.min()), float(space.high.max())) > 1e30:
-        raise UnsuitableActionsError(
-            "bounded actions",
-            space,
-            "Give the environment's action_space a finite low and high, as Box(-1, 1, shape). "
-            "If Gymnasium's ClipAction took them away, leave it out: rlctl keeps within them.",
-        )
+def _require_bounds(space: Space[Any], lists: bool) -> None:
+    if not is_bounded(space):
+        raise UnsuitableActionsError("bounded actions", space, lists)
 
 
 def select(values: Tensor, action: Tensor) -> Tensor:
@@ -79,7 +76,8 @@ class ActionList(nn.Module):
 
     def __init__(self, space: Space[Any], actions: Sequence[Any] = (), bins: int = 0) -> None:
         super().__init__()
-        values = _given(space, actions) if len(actions) else _all_of(space, bins)
+        is_listed = len(actions) and space.shape is not None  # A Dict or Tuple has no shape.
+        values = _given(space, actions) if is_listed else _all_of(space, bins)
         self.count = len(values)
         self.space = spaces.Discrete(self.count)
         self.values = values
@@ -169,39 +167,22 @@ def _given(space: Any, actions: Sequence[Any]) -> NDArray[Any]:
 def _all_of(space: Any, bins: int) -> NDArray[Any]:
     if isinstance(space, spaces.Discrete):
         return np.arange(space.n, dtype=space.dtype) + space.start
-    if isinstance(space, spaces.MultiDiscrete):
-        low, high = space.start, space.start + space.nvec - 1
-    elif isinstance(space, spaces.MultiBinary):
-        low, high = np.zeros(space.shape), np.ones(space.shape)
-    elif isinstance(space, spaces.Box) and (bins or space.dtype.kind != "f"):
-        _require_bounds(space)
-        low, high = space.low, space.high
-    else:
-        advice = (
-            "Try sac, td3 or ddpg; or choose among a grid of actions, with action-q or with "
-            "--set action_bins=5."
-            if isinstance(space, spaces.Box)
-            else "Flatten them to one Discrete, MultiDiscrete or Box space with a wrapper."
-        )
-        raise UnsuitableActionsError("discrete actions", space, advice)
+    _require_bounds(space, lists=True)
+    if (ranges := grid_axes(space, bins)) is None:
+        raise UnsuitableActionsError("discrete actions", space, lists=True)
     if bins == 1:
         raise InputError("action_bins must be at least 2, for the two ends of the range.")
-    whole = space.dtype.kind != "f"
-    ranges = [(float(a), float(b)) for a, b in zip(low.flat, high.flat, strict=True)]
-    counts = [min(int(b - a) + 1, bins or 2**63) if whole else bins for a, b in ranges]
-    if (size := math.prod(counts)) > MOST_ACTIONS:
+    if (size := math.prod(count for *_, count in ranges)) > MOST_ACTIONS:
         written = f"{size:,}" if size < 10**18 else f"about 1e{int(math.log10(size))}"
-        raise InputError(
-            f"A grid over {_describe(space)} has {written} actions, and the limit is "
-            f"{MOST_ACTIONS:,}. Lower action_bins, list the actions, or try sac."
-        )
+        remark = f". Its grid has {written} actions, and the limit is {MOST_ACTIONS:,}"
+        raise UnsuitableActionsError("fewer actions", space, True, remark)
     if isinstance(space, spaces.MultiDiscrete) and size < math.prod(map(int, space.nvec.flat)):
         warn(
             f"action_bins={bins} leaves out some choices of {space}. action_bins=0 keeps them all."
         )
-    axes = [np.linspace(a, b, count) for (a, b), count in zip(ranges, counts, strict=True)]
+    axes = [np.linspace(*each) for each in ranges]
     grid = np.array(list(itertools.product(*axes))).reshape(size, *space.shape)
-    return (grid.round() if whole else grid).astype(space.dtype)
+    return (grid if space.dtype.kind == "f" else grid.round()).astype(space.dtype)
 
 
 class ActionRange(nn.Module):
@@ -212,9 +193,8 @@ class ActionRange(nn.Module):
     def __init__(self, space: Space[Any]) -> None:
         super().__init__()
         if not isinstance(space, spaces.Box):
-            advice = "Try dqn, expected-sarsa, action-q or udrl."
-            raise UnsuitableActionsError("continuous actions", space, advice)
-        _require_bounds(space)
+            raise UnsuitableActionsError("continuous actions", space, lists=False)
+        _require_bounds(space, lists=False)
         self.size = math.prod(space.shape)
         self.space = spaces.Box(-1, 1, (self.size,), np.float32)
         self._shape, self._dtype = space.shape, np.dtype(space.dtype)

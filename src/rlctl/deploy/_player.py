@@ -1,6 +1,6 @@
 """A policy that takes one observation at a time."""
 
-from collections.abc import Callable, Iterator, Mapping, Sized
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from torch import Tensor
@@ -11,6 +11,7 @@ from rlctl.acting._policy import Policy
 from rlctl.acting._runner import COMMAND, Runner
 from rlctl.engine._engine import Engine
 from rlctl.envs import Step
+from rlctl.envs._observed_masks import carries_mask
 from rlctl.envs._team import holds_mask
 
 Command = tuple[float, float]
@@ -36,6 +37,7 @@ class Player:
         state = module._initial_state(width)
         self._runner = Runner(module.features, mask_size, state, width, engine.device)
         self._step = Step.zeros(space, [0], mask_size)
+        self._sees_mask = module.masked and carries_mask(space, self._actions._env_space)
         self._write_obs = row_writer(space, self._step.obs, reader(space, "the observation"))
         arguments = [self._runner.tensors[name] for name in ("obs", *module.inputs)]
         call = forward or module
@@ -60,6 +62,7 @@ class Player:
     def act(self, obs: Any, action_mask: Any = None, command: Command | None = None) -> Any:
         """The action for one observation, as the environment takes it.
 
+        Without `action_mask`, a mask that is a part of the observation is honoured.
         `command` is the desired return and horizon from here on. Without one, the run's own is
         used, and only its horizon counts down.
         """
@@ -69,9 +72,11 @@ class Player:
         if action_mask is not None and not self.module.masked:
             raise InputError("This policy was trained without action masks, and takes none.")
         try:
+            self._write_obs(0, obs)
+            if action_mask is None and self._sees_mask:
+                action_mask = obs[MASK_KEY]
             if self.module.masked:
                 step.mask[0] = True if action_mask is None else self._checked(action_mask)
-            self._write_obs(0, obs)
         except BadValueError as error:
             raise InputError(f"Cannot act: {error}.") from None
         given = None if command is None else dict(zip(COMMAND, command, strict=True))
@@ -84,8 +89,8 @@ class Player:
 
     def _checked(self, mask: Any) -> Any:
         actions = self._actions
-        is_of_list = isinstance(mask, Sized) and len(mask) == actions.count
-        size = actions.count if is_of_list else actions.mask_size
+        mask = read_mask(mask, None, MASK_KEY)
+        size = actions.count if len(mask) == actions.count else actions.mask_size
         mask = actions._spread(actions._listed(read_mask(mask, size, MASK_KEY)))
         if not mask.any():
             raise BadValueError(f"{MASK_KEY} allows no action")

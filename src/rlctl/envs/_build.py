@@ -17,11 +17,14 @@ from rlctl._user_code import load_module, load_named, names_code, require_named
 from rlctl.envs._arguments import accepts, fitted, parameters
 from rlctl.envs._atari import atari_layers
 from rlctl.envs._families import MinAtarFixes, route_mujoco_warnings, with_seeded_pool
+from rlctl.envs._observed_masks import with_mask_in_info
+from rlctl.envs._old_interface import seed_refusal, with_old_results_explained, with_resets_fitted
 from rlctl.envs._pettingzoo import TeamSpec
 from rlctl.envs._recipe import EnvRecipe
 from rlctl.envs._registry import extra_for, family_of, find_spec, is_registered
 from rlctl.envs._team import Team
-from rlctl.envs._wrappers import split_wrapper, wrap
+from rlctl.envs._team_wrappers import TeamTimeLimit
+from rlctl.envs._wrappers import require_fixed_size, split_wrapper, wrap
 
 _TIME_LIMIT = "max_episode_steps"
 
@@ -36,7 +39,11 @@ def build(recipe: EnvRecipe, render_mode: str | None = None, evaluation: bool = 
     env, wrappers = _layers(recipe, render_mode, evaluation)
     for entry in wrappers:
         env = _accepted(wrap(env, entry), f"The wrapper {split_wrapper(entry)[0]}")
-    return env if isinstance(env, gymnasium.Env | VectorEnv) else Team(env)
+    require_fixed_size(env, recipe.wrappers)
+    if not isinstance(env, gymnasium.Env | VectorEnv):
+        return Team(env)
+    env = with_old_results_explained(env)
+    return with_mask_in_info(env) if recipe.mask_in_obs else env
 
 
 def _layers(recipe: EnvRecipe, render_mode: str | None, evaluation: bool) -> _Layers:
@@ -96,7 +103,8 @@ def _make(spec: EnvSpec, args: dict[str, Any], installed: bool) -> Any:
             raise InputError(f"{spec.id} cannot be drawn: it takes no render_mode.")
         # The source checks every value and resets in order, for less than these wrappers cost.
         bare = dataclasses.replace(spec, order_enforce=False, disable_env_checker=True)
-        return gymnasium.make(bare, limit, **fitted(creator, spec.kwargs | args, spec.id))
+        env = gymnasium.make(bare, limit, **fitted(creator, spec.kwargs | args, spec.id))
+        return with_resets_fitted(env, spec.id)
     except InputError:
         raise
     except (ImportError, gymnasium.error.DependencyNotInstalled) as error:
@@ -137,7 +145,11 @@ def _from_factory(
         if render_mode not in getattr(env, "metadata", {}).get("render_modes", ()):
             raise InputError(f"{name} cannot be drawn: it takes no render_mode.")
         env.unwrapped.render_mode = render_mode
-    return wrap(env, {"name": "TimeLimit", _TIME_LIMIT: limit}) if limit and limit > 0 else env
+    if not limit or limit < 0:
+        return env
+    if isinstance(env, gymnasium.Env):
+        return wrap(env, {"name": "TimeLimit", _TIME_LIMIT: limit})
+    return TeamTimeLimit(env, limit)
 
 
 def _made_by(factory: Callable[..., Any], name: str, args: dict[str, Any]) -> Any:
@@ -168,7 +180,7 @@ def _refuse_unknown_argument(error: Exception, args: dict[str, Any], owner: str)
 
 def _accepted(env: Any, maker: str) -> Any:
     if isinstance(env, VectorEnv):
-        return with_seeded_pool(env)
+        return with_resets_fitted(with_seeded_pool(env), maker)
     if isinstance(env, gymnasium.Env):
         for space in ("observation_space", "action_space"):
             if not isinstance(getattr(env, space, None), gymnasium.Space):
@@ -177,17 +189,18 @@ def _accepted(env: Any, maker: str) -> Any:
                     "in __init__, to one of gymnasium.spaces such as Discrete or Box."
                 )
         if not accepts(env.reset, "seed"):
-            raise InputError(
-                f"The reset() of {maker} takes no seed. Begin it with:\n"
-                "  def reset(self, *, seed=None, options=None):\n"
-                "      super().reset(seed=seed)"
-            )
-        return env
+            raise seed_refusal(maker)
+        return with_resets_fitted(env, maker)
     if not hasattr(env, "possible_agents"):
         hint = " Derive it from gymnasium.Env." if hasattr(type(env), "step") else ""
         raise InputError(
             f"{maker} returned {type(env).__name__}, which is neither a gymnasium.Env nor a "
             f"PettingZoo parallel environment with possible_agents.{hint}"
+        )
+    if not accepts(env.reset, "seed"):
+        raise InputError(
+            f"The reset() of {maker} takes no seed. Begin it with:\n"
+            "  def reset(self, seed=None, options=None):"
         )
     if not hasattr(env, "agent_iter"):
         return env

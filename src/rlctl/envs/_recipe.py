@@ -29,6 +29,7 @@ class EnvRecipe:
     delay_reward: bool = False
     untrusted: Untrusted = field(default=Untrusted(), repr=False, compare=False)
     figures: Mapping[str, Any] = field(default_factory=dict)  # the setting `info`
+    mask_in_obs: bool = True
 
     def __post_init__(self) -> None:
         if hasattr(self.env, "step") and not isinstance(self.env, type):

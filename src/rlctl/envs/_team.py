@@ -6,7 +6,7 @@ from typing import Any
 from gymnasium import spaces
 
 from rlctl._errors import InputError
-from rlctl._values import MASK_KEY, BadValueError
+from rlctl._values import MASK_KEY, BadValueError, read_flag
 from rlctl.envs._copies import Copies
 from rlctl.envs._figures import mean_figures
 from rlctl.envs._source import Episode, Seat, Step, as_info, has_mask, split_start
@@ -58,8 +58,9 @@ class Team:
         results = {}
         for name in actions:
             agent = self._ids[name]
-            truncated = truncations.get(agent, False)
-            terminated = terminations.get(agent, False) or not (truncated or agent in present)
+            truncated = _flag(truncations.get(agent), name, "truncated")
+            terminated = _flag(terminations.get(agent), name, "terminated")
+            terminated = terminated or not (truncated or agent in present)
             ended = terminated or truncated
             if ended and agent not in observations:
                 obs, info = self._last_obs[name], as_info(infos.get(agent), f"{name}'s info")
@@ -158,6 +159,12 @@ class TeamCopies(Copies):
 
     def _of_seat(self, log: list[Any], name: str) -> list[Any]:
         return [actions[name] for actions in log if name in actions]
+
+
+def _flag(value: Any, name: str, which: str) -> bool:
+    if value is None or type(value) is bool:
+        return bool(value)
+    return read_flag(value, f"{name}'s {which} flag")
 
 
 def holds_mask(parts: Any) -> bool:

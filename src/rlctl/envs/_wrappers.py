@@ -1,13 +1,22 @@
 """Wrappers that the user names in the settings."""
 
-from collections.abc import Mapping
+import json
+import shlex
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import gymnasium
+from gymnasium import spaces
 
 from rlctl._errors import InputError, suggest
 from rlctl._user_code import load_named, names_code, require_named
+from rlctl._values import leaf_spaces, name_of_part
 from rlctl.envs._arguments import fitted
+from rlctl.envs._reshaping import drop_unsized, flatten_action, is_sized, observation_spaces
+
+# Gymnasium has none like these, and its own take no teams.
+DROP_UNSIZED, FLATTEN_ACTION = "DropUnsizedObservation", "FlattenAction"
+_OURS = {DROP_UNSIZED: drop_unsized, FLATTEN_ACTION: flatten_action}
 
 _REFUSED = {
     "Autoreset": "rlctl resets environments itself",
@@ -37,7 +46,7 @@ def wrap(env: Any, entry: Any) -> Any:
             raise InputError(f"{owner} is neither a class nor a function.")
         return own(env, **fitted(own, arguments, owner, skip=1))
 
-    builtin = _gymnasium_wrapper(wrapper, env)
+    builtin = _OURS.get(wrapper) or _gymnasium_wrapper(wrapper, env)
     arguments = fitted(builtin, arguments, owner, skip=1)
     try:
         return builtin(env, **arguments)
@@ -58,8 +67,43 @@ def _gymnasium_wrapper(name: str, env: Any) -> Any:
     # Only listed classes: a name from a run folder must not reach any other attribute.
     names = [each for each in module.__all__ if each[0].isupper() and each not in _REFUSED]
     if name not in names:
-        raise InputError(f"Gymnasium has no wrapper {name}. {suggest(name, names)}")
+        raise InputError(f"Gymnasium has no wrapper {name}. {suggest(name, [*names, *_OURS])}")
     try:
         return getattr(module, name)
     except (ImportError, gymnasium.error.DependencyNotInstalled) as error:
         raise InputError(f"The wrapper {name} cannot be imported: {error}") from error
+
+
+def flag_to_add(wrappers: Sequence[Any], entry: Any) -> str:
+    """The flag that sets these wrappers and one more, for a shell. Empty if code has no name."""
+    entries = [*wrappers, entry]
+    if entries == [entry] and isinstance(entry, str):
+        return f"--set wrappers={entry}"
+    try:
+        text = json.dumps(entries, ensure_ascii=False, separators=(",", ":"))
+    except TypeError:
+        return ""
+    return f"--set {shlex.quote(f'wrappers={text}')}"
+
+
+def require_fixed_size(env: Any, wrappers: Sequence[Any]) -> None:
+    """Refuses observations of which only some parts can be learned from, with how to keep those."""
+    wholes = observation_spaces(env)
+    parts = [leaf_spaces(whole) for whole in wholes]
+    unsized = {path: leaf for each in parts for path, leaf in each if not is_sized(leaf)}
+    if not unsized or not all(any(is_sized(leaf) for _, leaf in each) for each in parts):
+        return
+    entry: Any = DROP_UNSIZED
+    is_plain = isinstance(env, gymnasium.Env) and isinstance(wholes[0], spaces.Dict)
+    if is_plain and all(len(path) == 1 for path in unsized):
+        kept = [key for key in wholes[0].spaces if (key,) not in unsized]
+        if all(isinstance(key, str) for key in kept):
+            entry = {"name": "FilterObservation", "filter_keys": kept}
+    named = ", ".join(f"{name_of_part(p)} ({type(leaf).__name__})" for p, leaf in unsized.items())
+    flag = flag_to_add(wrappers, entry)
+    raise InputError(
+        f"The observation has parts with no fixed size: {named}. If the policy does not need "
+        f"them, drop them. In Python, add {entry!r} to wrappers."
+        + f" On the command line:\n  {flag}"
+        * bool(flag)
+    )

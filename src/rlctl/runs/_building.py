@@ -7,6 +7,7 @@ import torch
 from gymnasium import Space
 
 from rlctl._errors import InputError
+from rlctl.acting._action_advice import ways_out
 from rlctl.acting._actions import UnsuitableActionsError
 from rlctl.engine._engine import Engine
 from rlctl.envs import Seat
@@ -77,8 +78,14 @@ def build_roster(
     except UnsuitableActionsError as error:
         env = config.recipe.name if config.run.env else "the environment"
         env += " in its wrappers" if config.run.wrappers else ""
+        advice = ways_out(
+            [seat.action_space for seat in seats.values()],
+            error.lists,
+            config.run.wrappers if config.run.env else None,
+            [name for name in ("actions", "action_bins") if name in config.given],
+        )
         raise InputError(
-            f"{config.agent_name} needs {error.needs}, and {env} has {error.space}.\n{error.advice}"
+            f"{config.agent_name} needs {error.needs}, and {env} has {error.space}.\n{advice}"
         ) from None
     except MemoryError as error:
         raise InputError(f"{str(error).rstrip('.')}. Lower buffer_size or batch_size.") from None

@@ -22,26 +22,14 @@ from rlctl.settings._as_before import (
 )
 from rlctl.settings._catalogue import AGENTS, agent_class, algorithm_of, as_listed
 from rlctl.settings._many_envs import scaled_to_envs
+from rlctl.settings._other_toolkits import refuse_other_toolkits
 from rlctl.settings._presets import find_preset
 from rlctl.settings._run import GIVEN_SCHEDULES_EPISODES, RunSettings
+from rlctl.settings._sb3_keys import KEYS as OTHER_NAMES
+from rlctl.settings._sb3_keys import RENAMED
 from rlctl.settings._schema import Setting, schema_of
 
 Layer = Mapping[str, Any]
-
-# What people who come from other toolkits type.
-_OTHER_NAMES = {
-    "learning_rate": "lr",
-    "total_timesteps": "steps",
-    "n_timesteps": "steps",
-    "net_arch": "hidden",
-    "train_freq": "train_every",
-    "gradient_steps": "updates",
-    "target_update_interval": "target_every",
-    "exploration_final_eps": "epsilon_end",
-    "exploration_initial_eps": "epsilon_start",
-    "n_envs": "num_envs",
-    "env_kwargs": "env_args",
-}
 
 
 @dataclass(frozen=True)
@@ -66,9 +54,8 @@ class Config:
     @property
     def recipe(self) -> EnvRecipe:
         run = self.run
-        return EnvRecipe(
-            run.env, run.env_args, run.wrappers, run.delay_reward, self.untrusted, run.info
-        )
+        built = (run.env, run.env_args, run.wrappers, run.delay_reward)
+        return EnvRecipe(*built, self.untrusted, run.info, run.mask_in_obs)
 
     def recipe_for(self, episodes: int) -> EnvRecipe:
         """For evaluation. A vector that is told its size needs no more parts than episodes."""
@@ -97,6 +84,7 @@ def resolve(
         raise InputError(f"Name an agent: {', '.join(AGENTS)}, or file.py:Class.")
     kind = agent_class(agent)
     schema = _schema(kind)
+    _refuse_other_toolkits(layers, schema, agent)
     given = [_checked(layer, schema, agent) for layer in (*layers, {"agent": agent})]
     preset_name = ""
     preset: Layer = {}
@@ -201,7 +189,22 @@ def _checked(layer: Layer, schema: dict[str, Setting], agent: Any) -> dict[str, 
     return checked
 
 
+def _refuse_other_toolkits(layers: Sequence[Layer], schema: dict[str, Setting], agent: Any) -> None:
+    """All layers at once, since a key in a file may be a share of the steps on the command line."""
+    refuse_other_toolkits(
+        layers,
+        schema,
+        getattr(agent, "__name__", agent),
+        complete=lambda some: resolve([some, {"agent": agent}]).values,
+        nearest=lambda name: _nearest(name, schema),
+    )
+
+
 def _nearest(name: str, schema: dict[str, Setting]) -> str:
-    known = {other: ours for other, ours in _OTHER_NAMES.items() if ours in schema}
-    near = difflib.get_close_matches(name.lower(), [*schema, *known], n=1)
-    return f"Did you mean {known.get(near[0], near[0])}?" if near else "`rlctl config` lists them."
+    theirs = difflib.get_close_matches(name.lower(), OTHER_NAMES, n=1, cutoff=0.8)
+    near = difflib.get_close_matches(name.lower(), [*schema, *theirs], n=1)
+    if not near:
+        return "`rlctl config` lists them."
+    if near[0] in schema or RENAMED.get(near[0]) in schema:
+        return f"Did you mean {near[0] if near[0] in schema else RENAMED[near[0]]}?"
+    return f"If you mean Stable-Baselines3's {near[0]}, give that to see what it is here."

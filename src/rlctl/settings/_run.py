@@ -28,6 +28,11 @@ class RunSettings:
     env_args: dict[str, Any] = setting(None, "Keyword arguments for the environment")
     wrappers: tuple[Any, ...] = setting((), "Gymnasium wrappers by name, or file.py:Class")
     delay_reward: bool = setting(False, "Pay all of an episode's reward at its end")
+    mask_in_obs: bool = setting(
+        True,
+        "With one agent, honour an action_mask that is a part of the observation",
+        as_before=Added(False, kept_for=("agent", "objective")),
+    )
     num_envs: int = setting(1, "Environments stepped side by side", low=1, high=2**16)
     workers: bool = setting(False, "Step each of them in a process of its own")
     single_env: bool = setting(

@@ -1,0 +1,66 @@
+"""An action mask that comes as a part of one agent's observation, copied into `info`."""
+
+import math
+from typing import Any
+
+import gymnasium
+from gymnasium import spaces
+from gymnasium.vector import VectorEnv, VectorWrapper
+
+from rlctl._values import MASK_KEY
+from rlctl.envs._source import as_info, five_values, has_mask, split_start
+from rlctl.envs._team import holds_mask
+
+
+def carries_mask(seen: Any, actions: Any) -> bool:
+    """Whether these observations are PettingZoo's pair, or have a mask that fits the actions."""
+    if not isinstance(seen, spaces.Dict) or MASK_KEY not in seen.spaces:
+        return False
+    size = math.prod(seen[MASK_KEY].shape or ())
+    return holds_mask(seen) or (isinstance(actions, spaces.Discrete) and size == actions.n)
+
+
+def with_mask_in_info(env: Any) -> Any:
+    """The observation stays whole, and a mask that `info` has already wins."""
+    if isinstance(env, VectorEnv):
+        is_needed = carries_mask(env.single_observation_space, env.single_action_space)
+        return _VectorMasks(env) if is_needed else env
+    return _Masks(env) if carries_mask(env.observation_space, env.action_space) else env
+
+
+def _joined(obs: Any, info: Any, rows: bool = False) -> dict[Any, Any]:
+    info = as_info(info, "the info")
+    if has_mask(info) or not hasattr(obs, "keys") or MASK_KEY not in obs:
+        return info
+    mask = obs[MASK_KEY]
+    if rows and isinstance(mask, tuple):  # a table for each part of a MultiDiscrete action
+        mask = [*zip(*mask, strict=True)]
+    return info | {MASK_KEY: mask}
+
+
+class _Masks(gymnasium.Wrapper):
+    """Copies the mask of one environment."""
+
+    def reset(self, **options: Any) -> Any:
+        obs, info = split_start(self.env.reset(**options))
+        return obs, _joined(obs, info)
+
+    def step(self, action: Any) -> Any:
+        obs, *middle, info = five_values(self.env.step(action))
+        return obs, *middle, _joined(obs, info)
+
+
+class _VectorMasks(VectorWrapper):
+    """Copies the masks of a vector, and those of its final observations."""
+
+    def reset(self, **options: Any) -> Any:
+        obs, info = split_start(self.env.reset(**options))
+        return obs, _joined(obs, info, rows=True)
+
+    def step(self, actions: Any) -> Any:
+        obs, *middle, info = five_values(self.env.step(actions))
+        info = _joined(obs, info, rows=True)
+        if "final_obs" in info and not has_mask(final := info.get("final_info", {})):
+            masks = [_joined(each, None).get(MASK_KEY) for each in info["final_obs"]]
+            info["final_info"] = {**final, MASK_KEY: masks}
+        return obs, *middle, info

@@ -1,0 +1,135 @@
+"""A refusal of a space names only what takes that space."""
+
+import numpy as np
+import pytest
+from gymnasium import spaces
+
+import rlctl
+from rlctl.envs import EnvRecipe, Seat
+from rlctl.envs._build import build
+from rlctl.runs._choosing import choose_agent
+from tests.advice.following import QUICK, WORLDS, agents_in, flags_in, refusal, succeeds
+from tests.advice.worlds import ACTIONS, World
+
+
+@pytest.mark.parametrize(
+    ("agent", "env", "actions", "more"),
+    [
+        ("sac", "World", "choice", ""),
+        ("dqn", "World", "box", ""),
+        ("dqn", "World", "wide_box", ""),
+        ("action-q", "World", "huge_box", ""),
+        ("dqn", "World", "counts", ""),
+        ("dqn", "World", "dials", ""),
+        ("udrl", "World", "dials", ""),
+        ("sac", "World", "dials", ""),
+        ("td3", "World", "switches", ""),
+        ("sac", "World", "mixed", "--set wrappers=RecordEpisodeStatistics"),
+        ("dqn", "World", "mixed", ""),
+        ("action-q", "World", "pair", ""),
+        ("sac", "vector", "mixed", ""),
+        ("dqn", "vector", "pair", ""),
+        ("sac", "Pair", "box", ""),
+        ("dqn", "Pair", "box", ""),
+        ("ddpg", "Pair", "switches", ""),
+        ("dqn", "Pair", "mixed", ""),
+    ],
+)
+def test_each_agent_and_flag_that_is_named_takes_the_actions(shell, agent, env, actions, more):
+    rest = f"--env {WORLDS}:{env} --env-arg actions={actions} {more} {QUICK}"
+    message = refusal(shell, f"rlctl train {agent} {rest}")
+    others, flags = agents_in(message.partition("\n")[2]), flags_in(message)
+    assert others or flags
+    for other in others:
+        succeeds(shell, f"rlctl train {other} {rest}")
+    if flags:
+        assert all(word in flags for word in more.split("=")[1:])
+        succeeds(shell, f"rlctl train {agent} {rest} {flags}")
+
+
+@pytest.mark.parametrize("actions", ["switches", "many"])
+def test_actions_too_many_for_any_grid(shell, actions):
+    rest = f"--env {WORLDS}:World --env-arg actions={actions} {QUICK}"
+    advice = refusal(shell, f"rlctl train dqn {rest}").partition("\n")[2]
+    assert not agents_in(advice)
+    assert "continuous actions, with the wrapper FlattenAction" in advice
+    rest += " --set wrappers=FlattenAction"
+    succeeds(shell, f"rlctl train sac {rest}")
+    size = spaces.flatdim(ACTIONS[actions])
+    succeeds(shell, f"rlctl train dqn {rest} --set 'actions={[[0] * size, [1] * size]}'")
+
+
+@pytest.mark.parametrize("agent", ["dqn", "action-q", "sac", "udrl"])
+def test_unbounded_actions_are_sent_to_no_other_agent(shell, agent):
+    line = f"rlctl train {agent} --env {WORLDS}:World --env-arg actions=unbounded {QUICK}"
+    advice = refusal(shell, line).partition("\n")[2]
+    assert "finite low and high" in advice
+    assert not agents_in(advice) + [*flags_in(advice)]
+
+
+def test_leaving_out_clip_action(shell):
+    line = f"rlctl train sac --env Pendulum-v1 --env-arg max_episode_steps=3 {QUICK}"
+    assert "ClipAction took them away" in refusal(shell, f"{line} --set wrappers=ClipAction")
+    succeeds(shell, line)
+
+
+def test_another_agent_is_not_to_be_given_this_ones_grid(shell):
+    line = f"rlctl train dqn --env {WORLDS}:World --env-arg actions=wide_box --set action_bins=9"
+    assert "Try sac, td3 or ddpg, without action_bins." in refusal(shell, line)
+
+
+@pytest.mark.parametrize("actions", ["dials", "switches", "mixed", "pair"])
+def test_the_wrapper_lets_an_agent_be_chosen(actions):
+    def seats(*wrappers):
+        env = build(EnvRecipe(World, {"actions": actions}, wrappers))
+        return {"": Seat(env.observation_space, env.action_space)}
+
+    with pytest.raises(rlctl.InputError) as refused:
+        choose_agent(seats())
+    assert choose_agent(seats(flags_in(str(refused.value)).partition("=")[2]))
+
+
+def test_a_flat_action_is_rounded_and_put_back_in_its_parts():
+    env = build(EnvRecipe(World, {"actions": "mixed"}, ["FlattenAction"]))
+    assert env.action_space == spaces.Box(np.array([1, 0.0]), np.array([3, 0.1]), dtype=float)
+    assert env.get_wrapper_attr("action")(np.array([2.6, 0.05])) == {"gear": 3, "pedal": 0.05}
+
+
+def test_a_loop_of_ones_own_is_offered_no_wrapper():
+    with pytest.raises(rlctl.InputError, match="Give it one Box"):
+        rlctl.make_agent("sac", ACTIONS["box"], ACTIONS["mixed"])
+
+
+@pytest.mark.parametrize(
+    ("env", "seen", "more"),
+    [
+        ("World", "mission", ""),
+        ("World", "mission", "--set 'wrappers=[{name=TimeLimit, max_episode_steps=2}]'"),
+        ("World", "nested", "--set num_envs=2 --set workers=true"),
+        ("World", "tuple", ""),
+        ("vector", "mission", ""),
+        ("Pair", "nested", ""),
+    ],
+)
+def test_the_flag_drops_a_part_with_no_fixed_size(shell, env, seen, more):
+    line = f"rlctl train dqn --env {WORLDS}:{env} --env-arg seen={seen} {more} {QUICK}"
+    flags = flags_in(refusal(shell, line))
+    assert ("TimeLimit" in flags) == ("TimeLimit" in more)
+    succeeds(shell, f"{line} {flags}")
+
+
+def test_minigrids_mission(shell):
+    pytest.importorskip("minigrid")
+    line = f"rlctl train dqn --env minigrid:MiniGrid-Empty-5x5-v0 --env-arg max_steps=4 {QUICK}"
+    message = refusal(shell, line)
+    assert "obs['mission']" in message
+    succeeds(shell, f"{line} {flags_in(message)}")
+
+
+def test_an_observation_that_is_all_text_needs_a_wrapper(tmp_path):
+    from gymnasium.wrappers import FlattenObservation
+
+    given = {"env_args": {"seen": "text"}, "steps": 4, "engine": "eager", "out": tmp_path}
+    with pytest.raises(rlctl.InputError, match="Use a wrapper to turn it into Box"):
+        rlctl.train("dqn", World, **given)
+    rlctl.train("dqn", World, wrappers=[FlattenObservation], **given)
