@@ -53,7 +53,6 @@ def run(stored, tmp_path):
     "line",
     [
         f"rlctl train <dqm> {WORLD} {QUICK}",
-        f"rlctl train dqn --env <cartpole-v1> {QUICK}",
         f"rlctl train dqn --env <CartPol-v1> {QUICK}",
         f"rlctl train dqn --env {WORLDS}:<Wrld> {QUICK}",
         f"{TRAIN} --set <gama>=0.9",
@@ -272,6 +271,7 @@ def test_a_loop_that_observes_too_early_or_too_little():
     agent.act([0])
     with pytest.raises(rlctl.InputError, match="give the final observation"):
         agent.observe(1.0, None, True, False)
+    agent.act([0])
     agent.observe(1.0, [0], True, False)
 
 

@@ -66,11 +66,20 @@ def test_a_zoo_file_is_translated_for_the_environment(shell):
     Path("dqn.yml").write_text(ZOO)
     message = refusal(shell, "rlctl train dqn --env CartPole-v1 --config dqn.yml")
     assert settings_in(message) == {
-        **{"steps": 50_000, "lr": 0.0023, "lr_end_share": 1, "buffer_size": 1000, "gamma": 0.98},
+        "steps": 50_000,
+        "lr": 0.0023,
+        "lr_end_share": 1,
+        "buffer_size": 1000,
+        "gamma": 0.98,
         # SB3's target is copied many times between rounds, and so is new for each of 128 updates.
-        **{"train_every": 256, "updates": 128, "target_every": 128, "tau": 1},
-        **{"epsilon_steps": 8000, "epsilon_end": 0.04},
-        **{"hidden": [8, 8], "activation": "leaky_relu"},
+        "train_every": 256,
+        "updates": 128,
+        "target_every": 128,
+        "tau": 1,
+        "epsilon_steps": 8000,
+        "epsilon_end": 0.04,
+        "hidden": [8, 8],
+        "activation": "leaky_relu",
     }
     assert "policy: no counterpart" in message
     succeeds(shell, f"rlctl train dqn --env CartPole-v1 {flags_in(message)} {QUICK}")

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from gymnasium import spaces
+from gymnasium.wrappers import FlattenObservation
 
 import rlctl
 from rlctl.envs import EnvRecipe, Seat
@@ -40,8 +41,11 @@ def test_each_agent_and_flag_that_is_named_takes_the_actions(shell, agent, env, 
     message = refusal(shell, f"rlctl train {agent} {rest}")
     others, flags = agents_in(message.partition("\n")[2]), flags_in(message)
     assert others or flags
-    for other in others:
+    for other in others[:1]:
         succeeds(shell, f"rlctl train {other} {rest}")
+    for other in others[1:]:  # Building one is where it would refuse, and is quicker.
+        for space in [ACTIONS[actions], *[ACTIONS["choice"]] * (env == "Pair")]:
+            rlctl.make_agent(other, ACTIONS["box"], space, hidden=[4], engine="eager")
     if flags:
         assert all(word in flags for word in more.split("=")[1:])
         succeeds(shell, f"rlctl train {agent} {rest} {flags}")
@@ -64,7 +68,7 @@ def test_unbounded_actions_are_sent_to_no_other_agent(shell, agent):
     line = f"rlctl train {agent} --env {WORLDS}:World --env-arg actions=unbounded {QUICK}"
     advice = refusal(shell, line).partition("\n")[2]
     assert "finite low and high" in advice
-    assert not agents_in(advice) + [*flags_in(advice)]
+    assert not (agents_in(advice) or flags_in(advice))
 
 
 def test_leaving_out_clip_action(shell):
@@ -127,8 +131,6 @@ def test_minigrids_mission(shell):
 
 
 def test_an_observation_that_is_all_text_needs_a_wrapper(tmp_path):
-    from gymnasium.wrappers import FlattenObservation
-
     given = {"env_args": {"seen": "text"}, "steps": 4, "engine": "eager", "out": tmp_path}
     with pytest.raises(rlctl.InputError, match="Use a wrapper to turn it into Box"):
         rlctl.train("dqn", World, **given)

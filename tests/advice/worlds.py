@@ -28,8 +28,14 @@ OBSERVATIONS = {
     "text": TEXT,
 }
 QUICK = {
-    **{"steps": 12, "hidden": [4], "batch_size": 4, "engine": "eager", "preset": False},
-    **{"eval_every": 0, "eval_episodes": 1, "final_episodes": 0},
+    "steps": 12,
+    "hidden": [4],
+    "batch_size": 4,
+    "engine": "eager",
+    "preset": False,
+    "eval_every": 0,
+    "eval_episodes": 1,
+    "final_episodes": 0,
 }
 
 

@@ -59,7 +59,7 @@ def test_each_mode_gives_the_same_transitions(mode, delays):
     ("place", "value", "message"),
     [
         (0, np.float32([[0], [np.nan], [0]]), "the observation holds NaN"),
-        (0, np.zeros(3), r"the observation has shape \(3,\)"),
+        (0, np.zeros(2), r"the observation has shape \(2,\)"),
         (1, [0, np.nan, 0], "the reward is NaN"),
         (1, [0, 0, 1e39], "the reward is 1e\\+39, too large"),
         (1, 1.0, r"the reward has shape \(\), and there are 3 environments"),

@@ -32,9 +32,8 @@ def choose_device(config: Config, seats: Mapping[str, Seat]) -> str:
         return "cuda" if _is_heavy(config.agent, seats) and torch.cuda.is_available() else "cpu"
     if device == "cuda" and not torch.cuda.is_available():
         cause = "finds no GPU" if torch.version.cuda else "was built without CUDA"
-        raise InputError(
-            f"CUDA was asked for, but torch {torch.__version__} {cause}. Use --device cpu."
-        )
+        flags = "--device cpu" + " --set engine=auto" * (DEVICE_OF.get(engine) == "cuda")
+        raise InputError(f"CUDA was asked for, but torch {torch.__version__} {cause}. Use {flags}.")
     return device
 
 

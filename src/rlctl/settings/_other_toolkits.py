@@ -56,7 +56,9 @@ def refuse_other_toolkits(
     if section:
         head = f"These settings are a file of the Stable-Baselines3 zoo. Of those for {section}:"
     else:
-        head = f"{owner} has no setting {', '.join(theirs)} as Stable-Baselines3 has. In rlctl:"
+        unknown = ", ".join(key for key in theirs if key not in schema)
+        head = f"{owner} has no setting {unknown}. " * bool(unknown)
+        head += "This is what Stable-Baselines3's settings are in rlctl:"
     place = "in place of that file" if section else "instead"
     raise InputError("\n".join([head, *(f"  {line}" for line in lines), *_advice(found, place)]))
 
