@@ -106,7 +106,7 @@ def test_a_file_and_flags_are_answered_together(shell):
     flags = "--steps 400 --set 'policy_kwargs=dict(net_arch=[8, 4])' --set lr=lin_1e-3"
     message = refusal(shell, f"rlctl train dqn --env CartPole-v1 --config mine.toml {flags}")
     wanted = {"epsilon_steps": 100, "gamma": 0.9, "hidden": [8, 4], "lr": 0.001, "lr_end_share": 0}
-    assert settings_in(message) == wanted | {"steps": 400}
+    assert settings_in(message) == wanted
     assert "gama: no such setting. Did you mean gamma?" in message
 
 
@@ -126,7 +126,7 @@ def test_a_file_and_flags_are_answered_together(shell):
             {"train_freq": 4, "gradient_steps": 1, "target_update_interval": 1000},
             {"target_every": 250},
         ),
-        ("dqn", {"target_update_interval": 1, "tau": 0.5}, {"tau": 0.5}),
+        ("dqn", {"target_update_interval": 1}, {"tau": 1}),
         ("dqn", {"policy_kwargs": {"activation_fn": torch.nn.Tanh}}, {"activation": "tanh"}),
         ("dqn", {"policy_kwargs": {"optimizer_kwargs": {"eps": 1e-5}}}, {"adam_eps": 1e-5}),
         ("dqn", {"normalize": False}, {"normalize_obs": False, "reward_scale": 1}),
@@ -177,3 +177,7 @@ def test_no_nearest_spelling_stands_in_for_a_counterpart(agent, theirs):
 def test_a_slip_in_one_of_their_keys_leads_to_that_key():
     assert "exploration_fraction" in message_for("dqn", exploration_fracton=0.1)
     assert "Did you mean steps?" in message_for("dqn", total_timestep=10)
+
+
+def test_what_the_user_has_set_in_our_terms_stays():
+    assert "tau" not in settings_in(message_for("dqn", target_update_interval=1, tau=0.5))

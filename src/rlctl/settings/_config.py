@@ -26,7 +26,7 @@ from rlctl.settings._other_toolkits import refuse_other_toolkits
 from rlctl.settings._presets import find_preset
 from rlctl.settings._run import GIVEN_SCHEDULES_EPISODES, RunSettings
 from rlctl.settings._sb3_keys import KEYS as OTHER_NAMES
-from rlctl.settings._sb3_keys import RENAMED
+from rlctl.settings._sb3_keys import NEAREST
 from rlctl.settings._schema import Setting, schema_of
 
 Layer = Mapping[str, Any]
@@ -205,6 +205,6 @@ def _nearest(name: str, schema: dict[str, Setting]) -> str:
     near = difflib.get_close_matches(name.lower(), [*schema, *theirs], n=1)
     if not near:
         return "`rlctl config` lists them."
-    if near[0] in schema or RENAMED.get(near[0]) in schema:
-        return f"Did you mean {near[0] if near[0] in schema else RENAMED[near[0]]}?"
+    if near[0] in schema or NEAREST.get(near[0]) in schema:
+        return f"Did you mean {near[0] if near[0] in schema else NEAREST[near[0]]}?"
     return f"If you mean Stable-Baselines3's {near[0]}, give that to see what it is here."

@@ -31,7 +31,7 @@ def refuse_other_toolkits(
     """`complete` gives all of a run's settings from some, and `nearest` a hint for a slip."""
     env = next((layer["env"] for layer in reversed(layers) if "env" in layer), None)
     ours: Settings = {}  # what the user gave in rlctl's own terms
-    repeated: Settings = {}  # the part of that which shares a file, or a command, with the rest
+    repeated: Settings = {}  # the part of that which goes when a file of theirs is left out
     theirs: Settings = {}
     section = ""
     for layer in layers:
@@ -44,7 +44,7 @@ def refuse_other_toolkits(
                 theirs["target_entropy"] = own.pop("target_entropy")
         foreign = {key: own.pop(key) for key in [*own] if _is_foreign(key, own[key], schema)}
         theirs, ours = theirs | foreign, ours | own
-        repeated |= own if sections or foreign else {}
+        repeated |= own if sections or (foreign and layer is not layers[-1]) else {}
     if not (theirs or section):
         return
 

@@ -35,6 +35,13 @@ RENAMED = {
     "prioritized_replay_alpha": "priority_alpha",
     "double_q": "double",
 }
+# The setting to offer for a slip in one of these, though its value may need converting.
+NEAREST = RENAMED | {
+    "learning_rate": "lr",
+    "net_arch": "hidden",
+    "train_freq": "train_every",
+    "gradient_steps": "updates",
+}
 # Both toolkits have these, though not every agent does.
 SHARED = ("gamma", "tau", "buffer_size", "learning_starts", "target_entropy", "target_noise_clip")
 # Tables of further keys.
