@@ -9,6 +9,7 @@ import torch
 from gymnasium import Space
 
 from rlctl._errors import InputError
+from rlctl.acting._action_advice import ways_out
 from rlctl.acting._actions import UnsuitableActionsError
 from rlctl.engine._engine import Engine
 from rlctl.envs import Seat
@@ -33,9 +34,8 @@ def choose_device(config: Config, seats: Mapping[str, Seat]) -> str:
         return "cuda" if _is_heavy(config.agent, seats) and torch.cuda.is_available() else "cpu"
     if device == "cuda" and not torch.cuda.is_available():
         cause = "finds no GPU" if torch.version.cuda else "was built without CUDA"
-        raise InputError(
-            f"CUDA was asked for, but torch {torch.__version__} {cause}. Use --device cpu."
-        )
+        flags = "--device cpu" + " --set engine=auto" * (DEVICE_OF.get(engine) == "cuda")
+        raise InputError(f"CUDA was asked for, but torch {torch.__version__} {cause}. Use {flags}.")
     return device
 
 
@@ -79,8 +79,14 @@ def build_roster(
     except UnsuitableActionsError as error:
         env = config.recipe.name if config.run.env else "the environment"
         env += " in its wrappers" if config.run.wrappers else ""
+        advice = ways_out(
+            [seat.action_space for seat in seats.values()],
+            error.lists,
+            config.run.wrappers if config.run.env else None,
+            [name for name in ("actions", "action_bins") if name in config.given],
+        )
         raise InputError(
-            f"{config.agent_name} needs {error.needs}, and {env} has {error.space}.\n{error.advice}"
+            f"{config.agent_name} needs {error.needs}, and {env} has {error.space}.\n{advice}"
         ) from None
     except MemoryError as error:
         raise InputError(f"{str(error).rstrip('.')}. Lower buffer_size or batch_size.") from None
