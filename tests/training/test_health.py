@@ -2,6 +2,7 @@
 
 import json
 import re
+import warnings
 from itertools import count
 
 import gymnasium
@@ -16,7 +17,7 @@ from tests.release.user_code import Plain
 from tests.training import shops
 from tests.training.shops import QUICK, Shop
 
-pytestmark = [pytest.mark.usefixtures("judged"), pytest.mark.filterwarnings("ignore")]
+pytestmark = pytest.mark.usefixtures("judged")
 
 
 @pytest.fixture
@@ -25,7 +26,8 @@ def warned(tmp_path):
 
     def train(env, agent="dqn", **settings):
         out = tmp_path / str(next(numbers))
-        return rlctl.train(agent, env, out=out, **QUICK | settings).warnings
+        with warnings.catch_warnings(action="ignore"):
+            return rlctl.train(agent, env, out=out, **QUICK | settings).warnings
 
     return train
 
@@ -42,7 +44,6 @@ def test_a_healthy_run_has_none(more, warned):
     assert warned(Shop, **more) == []
 
 
-@pytest.mark.filterwarnings("always")
 def test_they_are_warnings_in_python_and_at_the_end_of_the_command(shell, tmp_path):  # noqa: F811
     with pytest.warns(rlctl.RlctlWarning, match="learned nothing") as told:
         run = rlctl.train("dqn", Shop, steps=20, out=tmp_path / "run")
@@ -86,6 +87,14 @@ def test_where_actions_make_no_difference_it_always_warns(more, warned):
     for seed in range(3):
         texts = warned(Shop, env_args={"price": 0}, seed=seed, steps=300, **more)
         assert any("than random actions" in text for text in texts)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_where_episodes_are_too_few_an_evaluation_tells(shell):  # noqa: F811
+    settings = QUICK | {"env_args": {"days": 100, "luck": 4}, "steps": 500, "seed": 1}
+    (text,) = rlctl.train("dqn", f"{shops.__file__}:Shop", out="run", **settings).warnings
+    command = re.search(r"So few episodes .* with (rlctl eval .*)\.", text)[1]
+    assert "The policy is better than random" in shell(f"{command} run --trust-code").out
 
 
 class Corridor(gymnasium.Env):

@@ -14,6 +14,7 @@ from rlctl.training._history import History
 from rlctl.training._intervals import is_above, mean_interval
 from rlctl.training._scoring import Score
 
+_MANY_PAIRS = 10
 _STUCK = 0.98  # of the steps
 _BEYOND_REACH = 10  # times what any policy could earn
 _RISING, _FALLEN = 0.25, 0.5  # of all that a run has gained
@@ -94,14 +95,18 @@ class Health:
         # With few pairs, the episodes that training began with have their say too.
         is_ahead = fmean(leads) > 0 if leads else fmean(self.returns) > fmean(theirs)
         is_too_few = len(theirs) + len(self.returns) < 4
-        if is_ahead and len(leads) < 10 and (is_too_few or is_above(self.returns, theirs)):
+        if is_ahead and len(leads) < _MANY_PAIRS and (is_too_few or is_above(self.returns, theirs)):
             return ""
         ours = fmean(played) + fmean(leads) if leads else fmean(self.returns)
+        both = f"it returns {number(ours)}, and they return {number(fmean(played or theirs))}."
+        if is_ahead and len(leads) < _MANY_PAIRS:
+            return (
+                f"So few episodes cannot show that the policy is better than random actions: "
+                f"{both} Play more, with rlctl eval --baseline random."
+            )
         state = "is not clearly better" if is_ahead else "is no better"
-        return (
-            f"The policy {state} than random actions: it returns {number(ours)}, and they return "
-            f"{number(fmean(played or theirs))}. Train for longer, with {self._longer(4)}."
-        )
+        advice = f"Train for longer, with {self._longer(4)}."
+        return f"The policy {state} than random actions: {both} {advice}"
 
     def _tenths(self) -> list[Any]:
         edges = np.linspace(0, self.steps, 11)

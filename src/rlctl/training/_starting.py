@@ -2,13 +2,14 @@
 
 import dataclasses
 import tomllib
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
 
-from rlctl._errors import InputError, warn
+from rlctl._errors import InputError, RlctlWarning, warn
 from rlctl._faults import faults_reported
 from rlctl._writing import PathLike
 from rlctl.engine._engine import Engine
@@ -104,7 +105,7 @@ def started(
             bare = _without_an_agent(layers)
             _require_start(bare, out)
             source = opened.enter_context(_open_source(bare))
-            name, why = choose_agent(source.seats)
+            name, why = choose_agent(source.seats, bare.run.wrappers)
             layers = [*layers, {"agent": name}]
         config = resolve(layers)
         _require_start(config, out)
@@ -166,7 +167,7 @@ def _require_held_out(config: Config, source: Source) -> None:
 
 def _warned(run: Run) -> Run:
     for text in run.warnings:
-        warn(text)
+        warnings.warn(text, RlctlWarning, stacklevel=3)  # at the user's call
     return run
 
 
