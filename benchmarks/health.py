@@ -17,7 +17,7 @@ from manual import markdown_table, publish
 import rlctl
 from rlctl.bench._suites import chosen_rows, installed_rows
 
-HEALTHY, RANDOM = 0.8, 0.01  # where random actions score 0, and a good policy 1
+HEALTHY, RANDOM = 0.8, 0  # where random actions score 0, and a good policy 1
 
 
 def judged(name, row, seed, learns, folder):

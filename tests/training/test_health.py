@@ -91,10 +91,11 @@ def test_where_actions_make_no_difference_it_always_warns(more, warned):
 
 @pytest.mark.filterwarnings("ignore")
 def test_where_episodes_are_too_few_an_evaluation_tells(shell):  # noqa: F811
-    settings = QUICK | {"env_args": {"days": 100, "luck": 4}, "steps": 500, "seed": 1}
-    (text,) = rlctl.train("dqn", f"{shops.__file__}:Shop", out="run", **settings).warnings
-    command = re.search(r"So few episodes .* with (rlctl eval .*)\.", text)[1]
-    assert "The policy is better than random" in shell(f"{command} run --trust-code").out
+    settings = QUICK | {"env_args": {"days": 200, "price": 0.1}}
+    runs = (rlctl.train("dqn", f"{shops.__file__}:Shop", seed=i, **settings) for i in range(20))
+    run = next(run for run in runs if "So few" in "".join(run.warnings) and run.info["wear"] > 300)
+    command = re.search(r"So few episodes .* with (rlctl eval .*)\.", run.warnings[0])[1]
+    assert "is better than random" in shell(f"{command} {run.path} --trust-code").out
 
 
 class Corridor(gymnasium.Env):

@@ -9,7 +9,10 @@ from gymnasium.vector import SyncVectorEnv
 
 import rlctl
 from rlctl import InputError, RlctlWarning
+from rlctl.runs._folder import RunFolder
+from rlctl.settings._run import RunSettings
 from rlctl.training import _timers
+from rlctl.training._best import Best
 from rlctl.training._starting import started
 from tests.cli.in_process import shell  # noqa: F401
 from tests.release.user_code import Pair
@@ -179,3 +182,19 @@ def test_choosing_builds_no_other_instance(tmp_path):
 
     with pytest.raises(InputError, match="MultiBinary"):
         rlctl.train(env=Wide, out=tmp_path / "b")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "wins"),
+    [
+        ([0, 100, 200], [0, 95, 195], True),
+        ([0, 100, 200], [0, 0, 0], False),
+        ([500, 500, 500], [500, 499], False),
+        ([0, 100, 900], [0, 101], True),
+        ([0, 100] * 5, [0, 99] * 5, False),
+    ],
+)
+def test_with_few_episodes_the_later_policy_has_the_benefit_of_the_doubt(old, new, wins, tmp_path):
+    best = Best(RunSettings(info={}), RunFolder(tmp_path), roster=None)
+    best.evaluation = rlctl.Evaluation(1, old, [])
+    assert best.is_beaten_by(rlctl.Evaluation(2, new, [])) == wins

@@ -108,7 +108,9 @@ def _choose(report: Check, source: Source, config: Config, given: Settings) -> C
     """The config that training would have, or the one so far if no agent fits."""
     agent, reason = given.get("agent"), ""
     try:
-        agent, reason = (agent, reason) if agent else choose_agent(source.seats)
+        agent, reason = (
+            (agent, reason) if agent else choose_agent(source.seats, config.run.wrappers)
+        )
     except InputError as error:
         report.add_problem(_failure("", error))
         return config

@@ -4,6 +4,8 @@ import math
 import shutil
 from typing import Any
 
+import numpy as np
+
 from rlctl.learning._roster import Roster
 from rlctl.learning._state import require_keys
 from rlctl.runs._checkpoint import has_checkpoint, read_checkpoint, write_checkpoint
@@ -16,6 +18,7 @@ from rlctl.settings._run import RunSettings
 from rlctl.training._playing import Evaluation
 
 _PARTS = ("format", "step", "return_mean", "agents", "samples")
+_MANY = 10  # episodes
 _ADDED_IN = {2: ("actions",), 3: ("returns", "infos")}
 
 
@@ -63,8 +66,14 @@ class Best:
         old = self.evaluation
         if old is None or self.is_lost:
             return True
-        count = min(old.episodes, new.episodes) if self._varies else None
-        return self.standing(new, count) >= self.standing(old, count)
+        if not self._varies:
+            return self.standing(new) >= self.standing(old)
+        count = min(old.episodes, new.episodes)
+        if self._by != "return" or count >= _MANY:
+            return self.standing(new, count) >= self.standing(old, count)
+        # A few episodes show little of the others, and a later policy is usually the better one.
+        doubt = np.std(old.returns) / math.sqrt(count)
+        return bool(self.standing(new, count)[0] >= self.standing(old, count)[0] - doubt)
 
     def keep(self, roster: Roster, evaluation: Evaluation, samples: dict[str, Any]) -> None:
         self.evaluation, self.is_lost = evaluation, False

@@ -17,7 +17,7 @@ from rlctl.training._scoring import Score
 _MANY_PAIRS = 10
 _STUCK = 0.98  # of the steps
 _BEYOND_REACH = 10  # times what any policy could earn
-_RISING, _FALLEN = 0.25, 0.5  # of all that a run has gained
+_RISING, _FALLEN = 0.15, 0.5  # of all that a run has gained
 
 
 @dataclass(frozen=True)
@@ -130,10 +130,7 @@ class Health:
     def _still_improving(self) -> str:
         parts, first = self._tenths(), self._first_returns() or self.history.returns[:2].tolist()
         before, latest = np.hstack(parts[6:8]), np.hstack(parts[8:])
-        is_at_top = len(self.returns) > 1 and min(self.returns) >= self.history.returns.max(
-            initial=-math.inf
-        )
-        if is_at_top or not is_above(latest, before, 0.99):
+        if self._is_at_the_top() or not is_above(latest, before, 0.99):
             return ""
         if latest.mean() - before.mean() < _RISING * (latest.mean() - fmean(first)):
             return ""
@@ -142,6 +139,13 @@ class Health:
             f"to {number(latest.mean())} in the last fifth of the run. Train for longer, with "
             f"{self._longer(2)}."
         )
+
+    def _is_at_the_top(self) -> bool:
+        """Whether every episode of the policy has the same return, and none has had more."""
+        if len(set(self.returns)) != 1:
+            return False
+        lead = self.returns[0] - self.history.returns.max(initial=-math.inf)
+        return lead == 0 or (lead > 0 and not (self.score and self.score.evaluation.deterministic))
 
     def _stuck(self, is_poor: bool) -> str:
         for seat, shares in self.score.at_bounds.items() if self.score else ():
