@@ -202,5 +202,5 @@ def _print_indicators(result: "Evaluation") -> None:
         [label, *(f"{kpis[key]:.3f}" if key in kpis else "" for kpis in columns.values())]
         for key, label in shown.items()
     ]
-    print_table(["District", *columns], rows)
+    print_table(["District", *columns], rows, padding=1)
     out.print(note, style="dim")

@@ -184,5 +184,6 @@ def summarise(sweeping: Sweeping, results: dict[str, Any]) -> None:
         lines["Use"] = command("train", "--config", path / BEST_FILE, *flags)
     if failures := results["failures"]:
         lines["Failed"] = f"{_counted(len(failures), 'run')}. The same command tries again."
+        lines["Failed"] += sweeping.hint
     out.print()
     print_fields(lines, width=9)

@@ -122,7 +122,10 @@ def _run(training: "Trainer") -> "Run":
 
     config, loop, engine = training.config, training.loop, training.roster.engine
     if training.is_finished:
-        err.print(f"This run has finished its {loop.step:,} steps. --steps extends it.")
+        if loop.step < loop.total:
+            err.print("This run has reached its stop_at. --set stop_at=never goes on with it.")
+        else:
+            err.print(f"This run has finished its {loop.step:,} steps. --steps extends it.")
         return training.run()
     preset = f", preset {config.preset_name}" if config.preset_name else ""
     start = f" from step {loop.step:,}" if loop.step else ""
@@ -180,7 +183,9 @@ def _summarise(run: "Run", training: "Trainer") -> None:
     result = Text.assemble((number(run.return_mean), "bold green"), f" {basis}")
     work = f"{run.steps:,} steps and {run.updates:,} updates in {duration(run.train_seconds)}"
     if run.steps < settings.steps:
-        work += ", ended by " + ("stop_at" if training.evaluator.is_content else "max_seconds")
+        work += ", ended by " + (
+            "stop_at" if training.evaluator.has_reached_goal else "max_seconds"
+        )
     fields = {
         "Return": "unknown: no episode has ended" if math.isnan(run.return_mean) else result,
         "Figures": figure_lines(run.info, run.info_kinds, run.best_by) or None,

@@ -1,5 +1,11 @@
 """Environments whose returns and figures are known on paper."""
 
+import fcntl
+import multiprocessing
+import os
+import time
+from pathlib import Path
+
 import gymnasium
 import numpy as np
 from gymnasium import spaces
@@ -33,6 +39,24 @@ class Shop(gymnasium.Env):
         luck = self.luck and self.luck * self.np_random.normal()
         info = {"wear": 2 * int(action), "opened": bool(action), "note": "text"}
         return self.look(), self.price * action + luck, self.day == self.days, False, info
+
+
+class Rig(Shop):
+    """Holds a port. In a sweep's job it waits until another job has been refused it."""
+
+    def __init__(self, port):
+        super().__init__()
+        self.port, refused = os.open(port, os.O_CREAT), Path(f"{port}.refused")
+        try:
+            fcntl.flock(self.port, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError:
+            refused.touch()
+            raise
+        while multiprocessing.parent_process() and not refused.exists():
+            time.sleep(0.01)
+
+    def close(self):
+        os.close(self.port)
 
 
 def always_open(obs):

@@ -1,6 +1,7 @@
 """`evaluate` sets a policy against random actions and rules, on the same episodes."""
 
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -79,14 +80,34 @@ def test_a_deterministic_environment_has_no_interval(run):
     assert evaluate(run, 3, env_args={"luck": 0}).returns == [5] * 3
 
 
-def test_a_rare_event_is_not_taken_for_determinism(run):
+@pytest.mark.parametrize(
+    "luck",
+    [
+        lambda env: env.np_random.random() < 0.02,
+        lambda env: env.inner.random.random() < 0.02,
+        lambda env: env.inner.days % 50 == 0,
+    ],
+)
+def test_a_rare_event_is_not_taken_for_determinism(luck, run):
     class Rarely(Shop):
+        def __init__(self):
+            super().__init__(luck=0)
+            self.inner = SimpleNamespace(random=np.random.default_rng(0), days=0)
+
         def step(self, action):
             obs, reward, *rest = super().step(action)
-            return obs, reward - (self.np_random.random() < 0.01), *rest
+            self.inner.days += 1
+            return obs, reward - luck(self), *rest
 
-    result = evaluate(run, env=Rarely, env_args={"luck": 0})
+    result = evaluate(run, env=Rarely)
     assert result.episodes == 100 and result.return_interval[0] < 5
+
+
+def test_a_rule_keeps_to_the_bounds_as_the_policy_does(tmp_path):
+    run = train(tmp_path, "sac")
+    with pytest.warns(rlctl.RlctlWarning, match=r"gave the action \[50.0\].*clipped"):
+        beyond, at_most = evaluate(run, 3, baseline=[lambda _: 50, lambda _: [2]]).baselines
+    assert beyond.returns == at_most.returns
 
 
 def test_a_mask_reaches_a_rule_that_asks_and_binds_random_actions(tmp_path):
@@ -118,8 +139,8 @@ def test_teams_and_vectors_play_the_same_episodes_too(tmp_path):
         (f"{SHOPS}:Shop", InputError, "must be a function"),
         (lambda: 1, InputError, "It is given an observation"),
         (lambda obs, level: 1, InputError, r"takes \(obs, level\)"),
-        (lambda obs: 7, RunError, "With the baseline <lambda>: At step 1 .* 7, outside"),
-        (lambda obs: None, RunError, "the action is None"),
+        (lambda obs: 7, RunError, "With the baseline <lambda>: its action is 7, outside"),
+        (lambda obs: None, RunError, "its action is None"),
     ],
 )
 def test_a_baseline_that_will_not_do(run, baseline, error, message):

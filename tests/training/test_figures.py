@@ -108,3 +108,28 @@ def test_code_in_eval_env_args_needs_trust(tmp_path):
     for opening in (rlctl.evaluate, rlctl.resume):
         with pytest.raises(InputError, match=r"names code that would be run: evil\.py:run"):
             opening(run)
+
+
+class Risky(Shop):
+    """Tells of a crash, which staying shut is, only when there is one."""
+
+    def step(self, action):
+        *outcome, _ = super().step(action)
+        return *outcome, {} if action else {"crash": True}
+
+
+def test_a_flag_that_an_episode_never_gives_is_false(tmp_path):
+    run = rlctl.train("dqn", Risky, out=tmp_path / "run", best_by="-crash", **SLOW_START)
+    assert (run.best_step, run.info) == (600, {"crash": 0})
+    result = rlctl.evaluate(run, 3, env=Risky, baseline=shops.never_open)
+    assert (result.info, result.baselines[0].info_difference) == ({"crash": 0}, {"crash": -1})
+    parts = stopped(tmp_path / "parts", 555, env=Risky, **SLOW_START)
+    whole = train(tmp_path / "whole", env=Risky, **SLOW_START)
+    assert_same(rlctl.resume(parts, env=Risky).path, whole.path)
+
+
+def test_an_extended_run_sets_its_first_best_against_later_ones_on_equal_terms(tmp_path):
+    for seed in range(8):
+        settings = QUICK | {"steps": 40, "seed": seed, "env_args": {"luck": 2}, "lr_steps": 1500}
+        run = rlctl.train("dqn", Shop, out=tmp_path / str(seed), eval_every=0, **settings)
+        assert rlctl.resume(run, 1500, env=Shop).best_step == 1500

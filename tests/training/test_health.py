@@ -91,11 +91,10 @@ def test_where_actions_make_no_difference_it_always_warns(more, warned):
 
 @pytest.mark.filterwarnings("ignore")
 def test_where_episodes_are_too_few_an_evaluation_tells(shell):  # noqa: F811
-    settings = QUICK | {"env_args": {"days": 200, "price": 0.1}}
-    runs = (rlctl.train("dqn", f"{shops.__file__}:Shop", seed=i, **settings) for i in range(20))
-    run = next(run for run in runs if "So few" in "".join(run.warnings) and run.info["wear"] > 300)
+    settings = QUICK | {"env_args": {"days": 400}, "steps": 600}
+    run = rlctl.train("dqn", f"{shops.__file__}:Shop", **settings)
     command = re.search(r"So few episodes .* with (rlctl eval .*)\.", run.warnings[0])[1]
-    assert "is better than random" in shell(f"{command} {run.path} --trust-code").out
+    assert "is better than random" in shell(f"{command} {run.path} --trust-code --episodes 5").out
 
 
 class Corridor(gymnasium.Env):
@@ -178,3 +177,24 @@ def test_a_sweep_warns_once_and_only_of_its_leading_runs(tmp_path):
         swept = rlctl.sweep("dqn", env, seeds=1, grid=grid, out=tmp_path / "both", **settings)
     assert len(told) == 1
     assert [np.size(entry["runs"][0]["warnings"]) for entry in swept.ranking] == [0, 1]
+
+
+class Trade(Shop):
+    """Each day's loan is paid back on the next, so the returns are far smaller than the values."""
+
+    def step(self, action):
+        obs, reward, *rest = super().step(action)
+        return obs, reward + 300 * (-1) ** self.day, *rest
+
+
+def test_rewards_that_cancel_out_are_no_divergence(warned):
+    settings = {"env_args": {"days": 2, "luck": 0}, "gamma": 0.5, "log_every": 100}
+    assert not any("diverging" in text for text in warned(Trade, **settings))
+
+
+def test_no_episode_ended(warned):
+    settings = {"eval_episodes": 0, "env_args": {"days": 10**6}}
+    (text,) = warned(Shop, **settings)
+    assert "No episode has ended" in text and "max_episode_steps=200" in text
+    settings["env_args"]["max_episode_steps"] = 200
+    assert not any("No episode" in text for text in warned(Shop, **settings))

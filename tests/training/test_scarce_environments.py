@@ -131,9 +131,12 @@ def test_evaluation_takes_a_fifth_of_the_steps_and_waits_for_an_update(steps, da
 
 
 def test_an_episode_that_never_ends_is_cut_short(tmp_path):
-    with pytest.warns(RlctlWarning, match="stopped episodes at 1,000 steps"):
+    with pytest.warns(RlctlWarning, match="at 1,000 steps.*give eval_episodes a number"):
         rlctl.train("dqn", Shop, env_args={"days": math.inf}, steps=100, out=tmp_path)
     assert Shop.steps == 1100
+    with pytest.warns(RlctlWarning, match="at 10,000 steps. eval_max_steps sets that"):
+        never = {"env_args": {"days": math.inf}, "eval_episodes": 1, "final_episodes": 0}
+        rlctl.train("dqn", Shop, steps=100, out=tmp_path / "long", **never)
 
 
 def test_a_schedule_that_is_given_is_kept(tmp_path):
@@ -149,6 +152,8 @@ def test_stop_at_ends_the_run(goal, price, tmp_path):
     settings = QUICK | goal | {"env_args": {"luck": 0, "price": price}, "steps": 10**6}
     run = rlctl.train("dqn", Shop, out=tmp_path, eval_every=100, **settings)
     assert run.steps < 2000 and run.info["wear"] == 10 * (price > 0)
+    (tmp_path / "result.json").unlink()  # as after Ctrl-C during the final scoring
+    assert rlctl.resume(run, env=Shop).steps == run.steps
     assert rlctl.resume(run, run.steps + 150, env=Shop, stop_at="never").steps == run.steps + 150
 
 
@@ -198,3 +203,12 @@ def test_with_few_episodes_the_later_policy_has_the_benefit_of_the_doubt(old, ne
     best = Best(RunSettings(info={}), RunFolder(tmp_path), roster=None)
     best.evaluation = rlctl.Evaluation(1, old, [])
     assert best.is_beaten_by(rlctl.Evaluation(2, new, [])) == wins
+
+
+def test_a_sweep_that_cannot_build_two_at_once_says_what_to_do(tmp_path):
+    settings = {"seeds": 2, "out": tmp_path / "sweep", "env_args": {"port": str(tmp_path / "port")}}
+    env = f"{shops.__file__}:Rig"
+    with pytest.warns(RlctlWarning) as told:
+        rlctl.sweep("dqn", env, workers=2, **settings, **QUICK)
+        assert not rlctl.sweep("dqn", env, workers=1, **settings, **QUICK).failures
+    assert any("add --workers 1" in str(each.message) for each in told)

@@ -8,7 +8,8 @@ import numpy as np
 from gymnasium.spaces import Discrete
 
 from rlctl._values import BadValueError, stack, unstack
-from rlctl.envs._chance import has_not_drawn
+from rlctl.envs._chance import settled_state
+from rlctl.envs._figures import with_zeros
 from rlctl.envs._global_random import seeded_reset
 from rlctl.envs._source import Episode, ReplayError, Seat, Source, Step, episode_seed, split_start
 from rlctl.envs._workers import WorkerPool
@@ -113,7 +114,9 @@ class Copies(Source):
         self._ended.append(row)
         total, length = float(self._track.totals[row]), self._time - self._began[row]
         figures = self._track.figures
-        return Episode(total, length, None, figures.of_episode(row) if figures.kinds else None)
+        if not (figures.kinds or self.events):
+            return Episode(total, length)
+        return Episode(total, length, None, with_zeros(figures.of_episode(row), self.events))
 
     def abandon(self) -> list[Episode]:
         episodes = [self._end(row) for row in self._rows if not self._over[row]]
@@ -127,9 +130,9 @@ class Copies(Source):
     def ending(self) -> Any:
         return tuple(track.fingerprints()[0] for track in self._tracks.values())
 
-    def has_not_drawn(self) -> bool:
+    def settled_state(self) -> bytes | None:
         seed = episode_seed(self._seed, 0, int(self._numbers[0]), self._evaluation)
-        return isinstance(self.pool, InProcess) and has_not_drawn(self.pool.envs[0], seed)
+        return settled_state(self.pool.envs[0], seed) if isinstance(self.pool, InProcess) else None
 
     def lent(self, seed: int) -> Source:
         options = self._lending(seed) | {"num_envs": 1, "metadata": self._metadata}

@@ -1,6 +1,6 @@
 """The numbers and flags in `info`, gathered into one figure for each episode."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from statistics import fmean
 from typing import Any
 
@@ -45,16 +45,22 @@ def mean_figures(each: Iterable[Info | None]) -> Info:
     return {name: fmean(found[name]) for name in sorted(found)}
 
 
+def with_zeros(info: Info | None, events: Collection[str]) -> Info | None:
+    """A flag or a sum that an episode never gave is 0: a crash is told only when it happens."""
+    return dict(sorted((dict.fromkeys(events, 0.0) | (info or {})).items())) if events else info
+
+
 class Ledger:
     """The last value, the sum and the count of each figure, in each environment's episode.
 
     A flag's figure is its last value and a number's is its mean, unless `chosen` says otherwise.
     """
 
-    def __init__(self, num_envs: int, chosen: Mapping[str, str]) -> None:
+    def __init__(self, num_envs: int, chosen: Mapping[str, str], events: set[str]) -> None:
+        """The names of flags and sums are added to `events`."""
         self.kinds: dict[str, str] = {}  # by name, in the order of the columns
         self._table = np.zeros((MOST, 3, num_envs))
-        self._columns = _Columns(self.kinds, _USUAL | dict(chosen))
+        self._columns = _Columns(self.kinds, _USUAL | dict(chosen), events)
         # Of a row and its info. Text and all else that is no finite number are passed over.
         self.add = _core.figure_adder(self._table, self._columns.known, self._columns.assign)
 
@@ -112,16 +118,17 @@ class Ledger:
 class _Columns:
     """Gives each key of an info its column. `known` is nested as the info is."""
 
-    def __init__(self, kinds: dict[str, str], chosen: Mapping[str, str]) -> None:
+    def __init__(self, kinds: dict[str, str], chosen: Mapping[str, str], events: set[str]) -> None:
         self.known: dict[Any, Any] = {}
-        self._kinds, self._chosen = kinds, chosen
+        self._kinds, self._chosen, self._events = kinds, chosen, events
         self._paths: dict[int, tuple[str, ...]] = {id(self.known): ()}
         self._keys, self._has_warned = 0, False
 
     def assign(self, known: dict[Any, Any], key: Any, value: Any) -> Any:
         path = (*self._paths[id(known)], str(key))
         name = ".".join(path).encode("utf-8", "backslashreplace").decode()
-        kind = self._chosen.get(name, "last" if isinstance(value, bool | np.bool_) else "mean")
+        is_flag = isinstance(value, bool | np.bool_)
+        kind = self._chosen.get(name, "last" if is_flag else "mean")
         # Room is kept for those that the user has named.
         is_full = len(self._kinds) + len(self._awaited() - {name}) >= MOST
         place: Any = _IGNORED
@@ -134,6 +141,8 @@ class _Columns:
         elif name in self._kinds or not is_full:
             self._kinds.setdefault(name, kind)
             place = list(self._kinds).index(name)
+            if is_flag or kind == "sum":
+                self._events.add(name)
         elif not self._has_warned:
             self._has_warned = True
             warn(

@@ -122,7 +122,7 @@ class Masks:
 class Track:
     """One seat in all of a source's environments. It checks what they give, and fills the step."""
 
-    def __init__(self, name: str, seat: Seat, num_envs: int, kinds: Mapping[str, str]) -> None:
+    def __init__(self, name: str, seat: Seat, figures: Ledger, num_envs: int) -> None:
         self.seat, whose, space = seat, f"{name}'s" if name else "the", seat.observation_space
         read_obs = _values.reader(space, f"{whose} observation")
         self.read_action = _values.reader(seat.action_space, f"{whose} action")
@@ -134,7 +134,7 @@ class Track:
         self.has_played = np.zeros(num_envs, bool)
         self.arrivals: list[int] = []
         arrays = (step.reward, step.terminated, step.truncated, self.totals)
-        self.figures = Ledger(num_envs, kinds)
+        self.figures = figures
         readers = (
             five_values,
             partial(_values.read_reward, field=f"{whose} reward"),
@@ -239,7 +239,11 @@ class Source(ABC):
         self.mask_in_obs: Collection[str] = ()  # seats whose mask was taken from the observation
         self.is_borrowed = False  # whether its environment is another source's to close
         self._metadata, self._figures = metadata, figures
-        self._tracks = {n: Track(n, seat, num_envs, kinds) for n, seat in seats.items()}
+        self.events: set[str] = set()  # the figures that are 0 in an episode that lacks them
+        self._tracks = {
+            name: Track(name, seat, Ledger(num_envs, kinds, self.events), num_envs)
+            for name, seat in seats.items()
+        }
         # Of each environment's latest episode.
         self._numbers, self._lengths = np.full(num_envs, -1), np.zeros(num_envs, np.int64)
         self._over = np.ones(num_envs, bool)
@@ -289,9 +293,9 @@ class Source(ABC):
         """Equal for two episodes that have just ended alike. None where that cannot be told."""
         return None
 
-    def has_not_drawn(self) -> bool:
-        """Whether the latest episode is known to have left nothing to chance."""
-        return False
+    def settled_state(self) -> bytes | None:
+        """Equal after two episodes only if the environment is known to leave nothing to chance."""
+        return None
 
     @abstractmethod
     def lent(self, seed: int) -> "Source":
@@ -312,6 +316,7 @@ class Source(ABC):
             "steps": self.steps,
             "episodes": self._numbers.tolist(),
             "marks": marks,
+            "events": sorted(self.events),
             "log": self._log(),
             "global_random": global_random_state(),
         }
@@ -338,6 +343,7 @@ class Source(ABC):
             self._start_over(state)
             exact = False
         self.steps = state["steps"]
+        self.events |= set(state.get("events", ()))
         if "global_random" in state:
             set_global_random_state(state["global_random"])
         self.finished.clear()

@@ -8,7 +8,7 @@ from gymnasium import spaces
 from rlctl._errors import InputError
 from rlctl._values import MASK_KEY, BadValueError, read_flag
 from rlctl.envs._copies import Copies
-from rlctl.envs._figures import mean_figures
+from rlctl.envs._figures import mean_figures, with_zeros
 from rlctl.envs._source import Episode, Seat, Step, as_info, has_mask, split_start
 
 Arrivals = dict[str, tuple[Any, Any]]
@@ -155,7 +155,9 @@ class TeamCopies(Copies):
         returns = {n: float(t.totals[row]) for n, t in self._tracks.items() if t.has_played[row]}
         info = mean_figures(track.figures.of_episode(row) for track in self._tracks.values())
         total = sum(returns.values()) / len(returns)
-        return Episode(total, super()._end(row).length, returns, info or None)
+        return Episode(
+            total, super()._end(row).length, returns, with_zeros(info or None, self.events)
+        )
 
     def _of_seat(self, log: list[Any], name: str) -> list[Any]:
         return [actions[name] for actions in log if name in actions]

@@ -13,6 +13,7 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, Vecto
 from rlctl import _values
 from rlctl._nested import leaves, map_leaves
 from rlctl._values import LARGEST_REWARD, MASK_KEY, BadValueError
+from rlctl.envs._figures import with_zeros
 from rlctl.envs._global_random import seeded_reset
 from rlctl.envs._source import (
     Episode,
@@ -148,8 +149,9 @@ class Vector(Source):
     def _episodes(self, rows: Any) -> list[Episode]:
         track, self._over[rows] = self._track, True
         columns: list[Any] = [track.totals[rows].tolist(), self._lengths[rows].tolist()]
-        if track.figures.kinds:
-            columns += [repeat(None), map(track.figures.of_episode, rows.tolist())]
+        if track.figures.kinds or self.events:
+            infos = map(track.figures.of_episode, rows.tolist())
+            columns += [repeat(None), (with_zeros(info, self.events) for info in infos)]
         return [*map(Episode, *columns)]
 
     def _await_reset(self, ended: Any, was_over: Any, shown: tuple[Any, Any]) -> None:

@@ -63,7 +63,7 @@ def sweep(
         results = sweeping.run()
     if failures := results["failures"]:
         first = "{run}: {error}".format(**failures[0])
-        warn(f"{len(failures)} of the runs failed. {first}")
+        warn(f"{len(failures)} of the runs failed. {first}{sweeping.hint}")
     if warning := sweeping.first_warning():
         warn(warning)
     return Sweep(sweeping.folder.path, results["best"], results["ranking"], failures)
@@ -123,6 +123,14 @@ class Sweeping:
     def ended(self) -> list[Job]:
         return [run.job for each in self.candidates for run in each.runs if run.is_over]
 
+    def _hint_for_failures(self) -> str:
+        """A run that failed before it had a config.toml could not build its environment."""
+        failed = [run.job for each in self.candidates for run in each.runs if run.error]
+        began = all(RunFolder(job.folder).config_file.exists() for job in failed)
+        if began or self.scheduler.pool.cores == 1:
+            return ""
+        return " If only one instance of the environment can exist, add --workers 1."
+
     def first_warning(self) -> str:
         """Of the leading settings. That the others have not worked is what a sweep is to find."""
         results = rank(self.candidates)[0].candidate.results
@@ -148,6 +156,7 @@ class Sweeping:
             for watch in watchers:
                 watch()
             if not self.scheduler.unfinished:
+                self.hint = self._hint_for_failures()
                 return self.folder.write_results(rank(self.candidates))
             self.scheduler.advance()
 

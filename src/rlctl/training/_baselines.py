@@ -111,7 +111,7 @@ def _verdict(other: str, gap: float, interval: Interval | None, is_exact: bool, 
         side = "better" if gap > 0 else "worse"
         return f"The policy is {side} than {other}, by {number(abs(gap))} an episode."
     if interval is None:
-        return f"One episode cannot tell the policy from {other}."
+        return f"One episode cannot tell the policy from {other}. More episodes may."
     low, high = (number(abs(end)) for end in interval)
     return (
         f"{count:,} episodes cannot tell the policy from {other}: it may be {low} an episode "

@@ -19,7 +19,7 @@ from rlctl.training._playing import Evaluation
 
 _PARTS = ("format", "step", "return_mean", "agents", "samples")
 _MANY = 10  # episodes
-_ADDED_IN = {2: ("actions",), 3: ("returns", "infos")}
+_ADDED_IN = {2: ("actions",), 3: ("returns", "infos", "is_fresh")}
 
 
 class Best:
@@ -30,6 +30,7 @@ class Best:
         self._varies = run.eval_episodes == "auto"
         self.evaluation: Evaluation | None = None
         self.is_lost = False  # whether the release left out a part of its policy
+        self.is_fresh = False  # whether its episodes were others than those that choose
         if has_checkpoint(folder.best):  # it may be newer than the checkpoint being resumed
             best = read_checkpoint(folder.best)
             with refusing(f"{folder.best} is not whole"):
@@ -41,7 +42,10 @@ class Best:
                 self.evaluation = Evaluation(
                     best["step"], returns, [], infos=best.get("infos", [{}])
                 )
-                self.is_lost = lacks_policy(roster, best)
+                self.is_lost, self.is_fresh = (
+                    lacks_policy(roster, best),
+                    best.get("is_fresh", False),
+                )
 
     @property
     def step(self) -> int:
@@ -63,9 +67,9 @@ class Best:
 
     def is_beaten_by(self, new: Evaluation) -> bool:
         """On the episodes that both have played. Of two equals, the one that learned more."""
-        old = self.evaluation
-        if old is None or self.is_lost:
+        if self.evaluation is None or self.is_lost:
             return True
+        old = self.evaluation._with_events(new.events, {})
         if not self._varies:
             return self.standing(new) >= self.standing(old)
         count = min(old.episodes, new.episodes)
@@ -75,10 +79,12 @@ class Best:
         doubt = np.std(old.returns) / math.sqrt(count)
         return bool(self.standing(new, count)[0] >= self.standing(old, count)[0] - doubt)
 
-    def keep(self, roster: Roster, evaluation: Evaluation, samples: dict[str, Any]) -> None:
-        self.evaluation, self.is_lost = evaluation, False
+    def keep(
+        self, roster: Roster, evaluation: Evaluation, samples: Any, is_fresh: bool = False
+    ) -> None:
+        self.evaluation, self.is_lost, self.is_fresh = evaluation, False, is_fresh
         scores = {name: getattr(evaluation, name) for name in ("return_mean", "returns", "infos")}
-        policy = {"agents": roster.weights(), "samples": samples}
+        policy = {"agents": roster.weights(), "samples": samples, "is_fresh": is_fresh}
         policy["actions"] = actions_on(samples, roster)
         write_checkpoint(self._folder.best, {"step": evaluation.step, **scores, **policy})
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from rlctl._errors import RunError
+from rlctl._values import BadValueError
 from rlctl.deploy._player import Player
 from rlctl.envs import EnvRecipe, Outcome, Seat, Source, open_source
 from rlctl.runs._seats import require_same_seats
@@ -46,17 +47,21 @@ class Contest:
             film = video and stack.enter_context(recording(video, source))
             return self._play(_POLICY, source, self.players, [lambda *_: film()] if film else [])
 
-    def play_baselines(self, ours: Evaluation, others: Mapping[str, Any]) -> Baselines:
+    def against(self, ours: Evaluation, others: Mapping[str, Any]) -> Evaluation:
         """`others` has each one's function, or None where that is not how it is played."""
-        results, data = Baselines(), self.recipe.data_set
+        played, data = {}, self.recipe.data_set
         self.skips_repeats &= ours.deterministic
         for name, function in others.items():
             if data and name != RANDOM and function is None:
-                theirs = self._as_played(data.outcome(name, self.tell))
+                played[name] = self._as_played(data.outcome(name, self.tell))
             else:
-                theirs = self._play_baseline(name, function)
-            results.append(set_against(ours, theirs, name, self.loads.get(name, ())))
-        return results
+                played[name] = self._play_baseline(name, function)
+            ours = ours._with_events(played[name].events, played[name].info_kinds)
+        results = Baselines(
+            set_against(ours, theirs._with_events(ours.events, {}), name, self.loads.get(name, ()))
+            for name, theirs in played.items()
+        )
+        return replace(ours, baselines=results)
 
     def _as_played(self, outcome: Outcome) -> Evaluation:
         self.loads[outcome.name] = outcome.load
@@ -70,9 +75,9 @@ class Contest:
                 if function is None:
                     players = random_players(source, self.players, self.seed)
                     return self._play(name, source, players, [], draws=True)
-                return self._play(name, source, rule_players(source, function), [])
-        except RunError as error:
-            raise RunError(f"With the baseline {name}: {error}") from None
+                return self._play(name, source, rule_players(source, function, name), [])
+        except (RunError, BadValueError) as error:
+            raise RunError(f"With the baseline {name}: {str(error).rstrip('.')}.") from None
 
     def _open(self, mode: str | None) -> Source:
         return open_source(

@@ -139,6 +139,7 @@ class Trace:
 def episode_figure(traces: Mapping[str, Trace], title: str, is_chosen: bool) -> Any:
     """A panel for each number, and in each a line for each player. The policy's comes first."""
     from matplotlib.figure import Figure
+    from matplotlib.ticker import MaxNLocator
 
     figures = list(dict.fromkeys(name for trace in traces.values() for name in trace.figures))
     columns = next(iter(traces.values())).columns
@@ -155,14 +156,16 @@ def episode_figure(traces: Mapping[str, Trace], title: str, is_chosen: bool) -> 
     for panel, column in zip(panels, columns, strict=True):
         for place, (name, trace) in enumerate(traces.items()):
             if len(points := trace.line(column)):
-                style = {"color": _COLOURS[place % len(_COLOURS)], "zorder": 20 - place}
-                style |= {"linewidth": 1 if place else 1.6, "marker": "o" * (len(points) == 1)}
+                style = {"color": _COLOURS[place % len(_COLOURS)], "zorder": 3 + place}
+                style |= {"linewidth": 0.9 if place else 2.2, "marker": "o" * (len(points) == 1)}
                 (legend[name],) = panel.plot(*points.T, drawstyle="steps-post", **style)
         label = "return so far" if column.label == "return" else column.label
         panel.set_title(label, loc="left", fontsize=9, pad=2, parse_math=False)
         panel.spines[["top", "right"]].set_visible(False)
         panel.grid(alpha=0.25)
         panel.margins(x=0.005)
+        is_whole = all((np.array(line.get_ydata()) % 1 == 0).all() for line in panel.lines)
+        panel.yaxis.set_major_locator(MaxNLocator(3, integer=is_whole, min_n_ticks=2 - is_whole))
         panel.yaxis.set_major_formatter(lambda value, _: f"{value + 0.0:,.7g}")
     panels[-1].set_xlabel("Step")
     figure.suptitle(title, parse_math=False)

@@ -1,6 +1,5 @@
 """Evaluates a stored run, alone or beside baselines."""
 
-import dataclasses
 import math
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
@@ -110,13 +109,13 @@ def evaluate(
             evaluation = contest.play_policy(mode, None if video is None else _path(video))
         if data and (baselines or draw_load):
             others = data.usual(tell, baselines == "all" and not recipe.wrappers) | others
-        results = contest.play_baselines(evaluation, others)
+        evaluation = contest.against(evaluation, others)
         if draw_load:
-            draw_load(trained.config.agent_name, contest.policys_load, results)
+            draw_load(trained.config.agent_name, contest.policys_load, evaluation.baselines)
         if draw:
             title = f"One episode of {Path(recipe.name).name.rpartition(':')[2]}"
             draw(episode_figure(contest.traces, title, bool(show)))
-    return dataclasses.replace(evaluation, baselines=results)
+    return evaluation
 
 
 def _path(given: PathLike) -> Path:

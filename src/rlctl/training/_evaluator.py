@@ -41,7 +41,8 @@ class Evaluator(Tracker):
         self.callback: Callback | None = None
         self.latest_step = -1
         self.latest_return: float | None = None
-        self.is_content = False  # whether `stop_at` or the callback has ended the run
+        self._latest_merit: float | None = None
+        self.is_called_off = False  # by the callback
         self._pass(0)
 
     def add_episodes(self, step: int, episodes: list[Episode]) -> None:
@@ -67,7 +68,7 @@ class Evaluator(Tracker):
     def close(self, loop: Loop) -> None:
         self.evaluate(loop, lambda **more: self._play_to_choose(loop, **more))
 
-    def evaluate(self, loop: Loop, play: Callable[..., Evaluation]) -> None:
+    def evaluate(self, loop: Loop, play: Callable[..., Evaluation], is_fresh: bool = False) -> None:
         """If the run is asked to stop meanwhile, the evaluation stays due for a resumed one."""
 
         def stop_if_asked(*_: Any) -> None:
@@ -80,25 +81,31 @@ class Evaluator(Tracker):
         except _StoppedError:
             return
         self._require_figure(loop, evaluation)
-        self.note(loop, evaluation)
+        if self.best.is_fresh:  # The run had ended, and is extended.
+            self._replay_best(loop, evaluation.episodes)
+        self.note(loop, evaluation, is_fresh)
         figures: dict[str, Any] = {"return_mean": evaluation.return_mean}
         figures |= {"return_std": evaluation.return_std, "seconds": round(loop.seconds, 3)}
         extras = {"agents": evaluation.agents, "info": evaluation.info, **evaluation.details}
         self._metrics.write("eval", loop.step, figures | {n: x for n, x in extras.items() if x})
-        by, goal = self._run.best_by, self._run.goal
-        self.is_content = goal is not None and self.best.standing(evaluation)[0] >= merit(
-            by, goal, {by.removeprefix("-"): goal}
-        )
         if self.callback:
             with GlobalRandomKept(), torch.random.fork_rng(devices=[]):
-                self.is_content |= bool(self.callback(evaluation))
-        loop.ended_early |= self.is_content
+                self.is_called_off = bool(self.callback(evaluation))
+        loop.ended_early |= self.is_called_off or self.has_reached_goal
 
-    def note(self, loop: Loop, evaluation: Evaluation) -> None:
+    @property
+    def has_reached_goal(self) -> bool:
+        by, goal = self._run.best_by, self._run.goal
+        if goal is None or self._latest_merit is None:
+            return False
+        return self._latest_merit >= merit(by, goal, {by.removeprefix("-"): goal})
+
+    def note(self, loop: Loop, evaluation: Evaluation, is_fresh: bool = False) -> None:
+        self._latest_merit = self.best.standing(evaluation)[0]
         self.latest_step, self.latest_return = loop.step, evaluation.return_mean
         self._pass(loop.step)
         if self.best.is_beaten_by(evaluation):
-            self.best.keep(loop.roster, evaluation, self._samples.kept)
+            self.best.keep(loop.roster, evaluation, self._samples.kept, is_fresh)
 
     def _require_figure(self, loop: Loop, evaluation: Evaluation) -> None:
         name = self._run.best_by.removeprefix("-")
@@ -112,16 +119,23 @@ class Evaluator(Tracker):
 
     def score_best_again(self, loop: Loop) -> None:
         """After a change that leaves earlier scores with nothing to say of later ones."""
+        self._latest_merit = None
         if self.best.evaluation is None or self.best.is_lost or not self._run.eval_episodes:
             return
-        current = copy.deepcopy(loop.roster.weights())
-        best = load_weights(loop.roster, self._folder, "best")
-        evaluation = self._play_to_choose(loop, at_least=self.best.evaluation.episodes)
-        self.best.keep(loop.roster, replace(evaluation, step=best["step"]), best["samples"])
-        loop.roster.load_state_dict(current)
+        self._replay_best(loop, self.best.evaluation.episodes)
         if self.examiner.must_wait:  # whose episode has been cut short
             loop.source.abandon()
             loop.roster.forget_episodes()
+
+    def _replay_best(self, loop: Loop, episodes: int) -> None:
+        current = copy.deepcopy(loop.roster.weights())
+        best = load_weights(loop.roster, self._folder, "best")
+        try:
+            evaluation = self._play_to_choose(loop, at_least=episodes)
+            self.budget.spent -= evaluation.steps_taken  # or it would leave none for the score
+            self.best.keep(loop.roster, replace(evaluation, step=best["step"]), best["samples"])
+        finally:
+            loop.roster.load_state_dict(current)
 
     def _play_to_choose(self, loop: Loop, at_least: int = 0, **options: Any) -> Evaluation:
         episodes = self._run.eval_episodes
@@ -145,11 +159,16 @@ class Evaluator(Tracker):
 
     def state_dict(self) -> dict[str, Any]:
         latest = {"step": self.latest_step, "return_mean": self.latest_return}
-        return latest | {"passed": self._passed, **self.budget.state_dict()}
+        return latest | {
+            "passed": self._passed,
+            "merit": self._latest_merit,
+            **self.budget.state_dict(),
+        }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.latest_step, self.latest_return = state["step"], state["return_mean"]
         self._pass(state["passed"])
+        self._latest_merit = state["merit"]
         self.budget.load_state_dict(state)
 
 

@@ -36,12 +36,16 @@ class Examiner:
     ) -> Evaluation:
         """If it `waits`, it raises `BusyError` rather than end a training episode."""
         run = self._config.run
+        if options["max_steps"] < run.eval_max_steps:
+            options["limit_by"] = "To go on to eval_max_steps, give eval_episodes a number"
         with (
             torch_state(run.seed, run.threads, self._device),
             self._opened(seed, episodes, waits) as source,
         ):
             players = random_players(source, self.players, seed) if random else self.players
-            return play(source, players, episodes=episodes, draws=random, **options)
+            evaluation = play(source, players, episodes=episodes, draws=random, **options)
+        self._source.events |= evaluation.events
+        return evaluation._with_events(self._source.events, self._source.figure_kinds)
 
     def _opened(self, seed: int, episodes: int, waits: bool) -> Source:
         source = None if self.borrows else self._second_instance(seed, episodes)

@@ -9,12 +9,18 @@ from typing import Any
 import numpy as np
 
 from rlctl._errors import number
+from rlctl.learning._roster import Roster
+from rlctl.memories._transitions import Transitions
 from rlctl.settings._config import Config
 from rlctl.training._history import History
 from rlctl.training._intervals import is_above, mean_interval
 from rlctl.training._scoring import Score
 
 _MANY_PAIRS = 10
+_TOO_FEW = (
+    "So few episodes cannot show that the policy is better than random actions{} "
+    "Play more, with rlctl eval --baseline random."
+)
 _STUCK = 0.98  # of the steps
 _BEYOND_REACH = 10  # times what any policy could earn
 _RISING, _FALLEN = 0.15, 0.5  # of all that a run has gained
@@ -32,10 +38,17 @@ class Health:
     score: Score | None
     is_content: bool  # whether the user's own goal ended it
     began_trained: bool
+    repeats: bool  # whether one episode shows all that there is to see
+    largest_reward: float  # as the agent learns it, unless that rescales rewards by itself
 
     def warnings(self) -> list[str]:
         if not self.updates:
             return [self._no_update()]
+        if not self.returns:
+            return [
+                "No episode has ended, so nothing is known of the policy. If the environment has "
+                "no time limit, give it one, as with --env-arg max_episode_steps=200."
+            ]
         found = [self._diverging(), self._flat_reward(), poor := self._no_better_than_random()]
         found += [self._collapsed(), self._stuck(is_poor=bool(poor))]
         if not (any(found) or self.is_content):
@@ -90,20 +103,21 @@ class Health:
         leads, played = (self.score.leads, self.score.random_returns) if self.score else ([], [])
         interval = mean_interval(leads)
         theirs = played + self._first_returns()
-        if not (theirs and self.returns) or (interval and interval[0] > 0):
+        if interval and interval[0] > 0:
             return ""
+        if not theirs:
+            is_unknown = self.score and not (self.began_trained or self.repeats)
+            return _TOO_FEW.format(".") if is_unknown else ""
         # With few pairs, the episodes that training began with have their say too.
         is_ahead = fmean(leads) > 0 if leads else fmean(self.returns) > fmean(theirs)
-        is_too_few = len(theirs) + len(self.returns) < 4
-        if is_ahead and len(leads) < _MANY_PAIRS and (is_too_few or is_above(self.returns, theirs)):
+        is_plain = self.repeats and len(theirs) + len(self.returns) < 4
+        if is_ahead and len(leads) < _MANY_PAIRS and (is_plain or is_above(self.returns, theirs)):
             return ""
         ours = fmean(played) + fmean(leads) if leads else fmean(self.returns)
         both = f"it returns {number(ours)}, and they return {number(fmean(played or theirs))}."
+        both = f"on the same episodes {both}" if leads else both
         if is_ahead and len(leads) < _MANY_PAIRS:
-            return (
-                f"So few episodes cannot show that the policy is better than random actions: "
-                f"{both} Play more, with rlctl eval --baseline random."
-            )
+            return _TOO_FEW.format(f": {both}")
         state = "is not clearly better" if is_ahead else "is no better"
         advice = f"Train for longer, with {self._longer(4)}."
         return f"The policy {state} than random actions: {both} {advice}"
@@ -145,7 +159,7 @@ class Health:
         if len(set(self.returns)) != 1:
             return False
         lead = self.returns[0] - self.history.returns.max(initial=-math.inf)
-        return lead == 0 or (lead > 0 and not (self.score and self.score.evaluation.deterministic))
+        return lead == 0 or (lead > 0 and not self.repeats)
 
     def _stuck(self, is_poor: bool) -> str:
         for seat, shares in self.score.at_bounds.items() if self.score else ():
@@ -170,7 +184,8 @@ class Health:
             horizon = 1 / (1 - gamma) if gamma < 1 else 1
             reach = np.abs(history.returns * np.maximum(horizon / history.lengths, 1)).max()
             scale = self._setting("reward_scale", "auto")
-            if history.values[-1] > _BEYOND_REACH * reach * (1 if scale == "auto" else scale) > 0:
+            reach = max(reach * (1 if scale == "auto" else scale), self.largest_reward * horizon)
+            if history.values[-1] > _BEYOND_REACH * reach > 0:
                 return (
                     f"The learned values are diverging: they have reached "
                     f"{history.values[-1]:.3g}, far beyond what the rewards allow. {advice}"
@@ -181,6 +196,13 @@ class Health:
                 f"{history.losses[-1]:.3g}. {advice}"
             )
         return ""
+
+
+def largest_reward(roster: Roster) -> float:
+    """In the agents' latest batches. Rewards that cancel out leave no mark on a return."""
+    memories = [getattr(agent, "replay", None) for agent in roster.agents.values()]
+    batches = [each._sampled.arrays for each in memories if isinstance(each, Transitions)]
+    return max((float(np.abs(batch.reward).max()) for batch in batches), default=0.0)
 
 
 def _has_grown(losses: Any) -> bool:

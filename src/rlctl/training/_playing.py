@@ -1,7 +1,7 @@
 """Plays whole episodes with fixed policies, and sums them up."""
 
 import statistics
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +11,7 @@ import torch
 from rlctl._errors import warn
 from rlctl.deploy._player import Command
 from rlctl.envs import Episode, Source, Step
-from rlctl.envs._figures import Info, mean_figures
+from rlctl.envs._figures import Info, mean_figures, with_zeros
 from rlctl.training._intervals import Interval, mean_interval
 
 if TYPE_CHECKING:
@@ -19,8 +19,7 @@ if TYPE_CHECKING:
 
 # Told of each step: its rows by seat, with what came of them, and the actions.
 Watcher = Callable[[Mapping[str, Step], Mapping[str, Any]], None]
-# Equal episodes that show an environment to be deterministic: if it is not seen to draw, and if so.
-_ENOUGH_REPEATS, _MANY_REPEATS = 5, 10
+_MANY_REPEATS = 10  # equal episodes, after which one that cannot be proven to repeat is taken to
 
 
 @dataclass(frozen=True)
@@ -41,6 +40,7 @@ class Evaluation:
     infos: list[Info] = field(default_factory=list, repr=False)  # each episode's figures
     info_kinds: dict[str, str] = field(default_factory=dict, repr=False)  # last, mean or sum
     deterministic: bool = False  # whether every episode was the same
+    events: frozenset[str] = field(default=frozenset(), repr=False)  # figures that are 0 if absent
     steps_taken: int = field(default=0, repr=False)  # with those of repeats that are not listed
 
     @property
@@ -69,6 +69,12 @@ class Evaluation:
         """Each figure's mean over the episodes that had it."""
         return mean_figures(self.infos)
 
+    def _with_events(self, events: Collection[str], kinds: Mapping[str, str]) -> "Evaluation":
+        """With 0 for those that another's episodes have shown, and these lack."""
+        infos = [with_zeros(info, events) or {} for info in self.infos]
+        known = {name: kinds.get(name, "last") for name in events} | self.info_kinds
+        return replace(self, infos=infos, info_kinds=known, events=self.events | {*events})
+
 
 def fresh_seed(seed: int) -> int:
     """Negative, and so never the seed of the evaluations that chose a run's best checkpoint."""
@@ -88,6 +94,7 @@ def play(
     one_by_one: bool = False,
     draws: bool = False,
     is_quiet: bool = False,
+    limit_by: str = "eval_max_steps sets that",
 ) -> Evaluation:
     """Up to `episodes`, or until `is_enough` says so of those played. A vector's go side by side.
 
@@ -101,12 +108,7 @@ def play(
     actors = {name: player._for_rows(width) for name, player in players.items()}
     details: dict[str, Any] = {}
     stream = torch.get_rng_state()
-
-    def always_repeats(least: int) -> bool:
-        if len(endings) > 1 or len(played) < least or draws or source.ending() is None:
-            return False
-        return source.has_not_drawn() and torch.equal(stream, torch.get_rng_state())
-
+    states: list[bytes | None] = []  # the environment's, after each episode that was a repeat
     while len(played) < episodes:
         count = source.play_at_most(min(episodes - len(played), width))
         for _ in range(max_steps):
@@ -127,18 +129,21 @@ def play(
         finished.clear()
         if len(endings) < 2:
             endings.add((source.ending(), repr(new)))
+        if len(endings) == 1 < len(played) and None not in states and len(set(states)) < 2:
+            is_steady = not draws and torch.equal(stream, torch.get_rng_state())
+            states.append(source.settled_state() if is_steady else None)
+        is_proven = len(endings) == len(set(states)) == 1 < len(states) and None not in states
         if is_enough and is_enough(played):
             break
-        if skips_repeats and always_repeats(_ENOUGH_REPEATS):
+        if skips_repeats and is_proven:
             break
-    is_proven = always_repeats(2)
     is_likely = len(endings) == 1 and len(played) >= _MANY_REPEATS and source.ending() is not None
     is_steady = torch.equal(stream, torch.get_rng_state())
     if skips_repeats and is_proven:
         played, cut_off = played[:1], min(cut_off, 1)
     if cut_off and not is_quiet:
         warn(
-            f"Evaluation stopped episodes at {max_steps:,} steps. eval_max_steps sets that. If the "
+            f"Evaluation stopped episodes at {max_steps:,} steps. {limit_by}. If the "
             "environment has no time limit, --env-arg max_episode_steps=N gives it one."
         )
     kinds = source.figure_kinds | dict.fromkeys(details.get("kpis", ()), "last")
@@ -149,7 +154,7 @@ def play(
         info_kinds=dict(sorted(kinds.items())),
         deterministic=is_proven or is_likely or (source.deterministic and not draws and is_steady),
         steps_taken=source.steps,
-    )
+    )._with_events(source.events, kinds)
 
 
 def _summed_up(step: int, played: list[Episode], players: Mapping[str, Any]) -> Evaluation:

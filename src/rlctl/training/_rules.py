@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from rlctl._errors import InputError
-from rlctl._values import MASK_KEY, unstack
+from rlctl._errors import InputError, warn
+from rlctl._values import MASK_KEY, reader, unstack
 from rlctl.acting._actions import ActionList
 from rlctl.deploy._player import Player
 from rlctl.envs import Seat, Source, Step
@@ -78,15 +78,29 @@ def require_rule(function: Any, name: str) -> None:
         )
 
 
-def rule_players(source: Source, function: Callable[..., Any]) -> dict[str, Rule]:
+def rule_players(source: Source, function: Callable[..., Any], name: str) -> dict[str, Rule]:
     """The same function in every seat. Where there are no masks, its `action_mask` is None."""
     takes_mask = MASK_KEY in (parameters(function) or ())
+    clipped: list[Any] = []
 
-    def chooser(has_mask_in_obs: bool) -> Choose:
+    def chooser(seat: Seat, has_mask_in_obs: bool) -> Choose:
+        space, read = seat.action_space, reader(seat.action_space, "its action")
+
         def choose(obs: Any, mask: Any) -> Any:
             raw = {"observation": obs, MASK_KEY: mask} if has_mask_in_obs else obs
-            return function(raw, action_mask=mask) if takes_mask else function(raw)
+            action = read(function(raw, action_mask=mask) if takes_mask else function(raw))
+            if not isinstance(space, spaces.Box) or space.contains(action):
+                return action
+            if not clipped:
+                clipped.append(action)
+                warn(
+                    f"The baseline {name} gave the action {action.tolist()}, which is outside "
+                    f"{space}. Its actions are clipped to those bounds, as the policy's are."
+                )
+            return action.clip(space.low, space.high)
 
         return choose
 
-    return {n: Rule(seat, chooser(n in source.mask_in_obs)) for n, seat in source.seats.items()}
+    return {
+        n: Rule(seat, chooser(seat, n in source.mask_in_obs)) for n, seat in source.seats.items()
+    }

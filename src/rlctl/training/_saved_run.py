@@ -70,6 +70,9 @@ def checked(state: dict[str, Any], loop: Loop, trackers: Mapping[str, Tracker]) 
     if state["format"] < 3 and "evaluator" in (state["trackers"] or ()):
         evaluator = state["trackers"]["evaluator"]  # which skipped none, and counted no steps
         evaluator |= {"passed": max(evaluator["step"], 0), "spent": 0, "lengths": []}
+        evaluator["merit"] = None
+    if state["format"] < 3 and state["world"]:
+        state["world"]["events"] = []
     if state["world"] is None:  # from `save`
         state = state | {"trackers": {name: each.state_dict() for name, each in trackers.items()}}
     else:

@@ -18,7 +18,7 @@ from rlctl.runs._result import Run, read_result, write_result
 from rlctl.runs._weights import load_weights, refusing
 from rlctl.settings._config import Config
 from rlctl.training._evaluator import Callback, Evaluator, UnknownFigureError
-from rlctl.training._health import Health
+from rlctl.training._health import Health, largest_reward
 from rlctl.training._history import History
 from rlctl.training._loop import Loop, Tracker
 from rlctl.training._metrics import Metrics
@@ -61,7 +61,9 @@ class Trainer:
 
     @property
     def is_finished(self) -> bool:
-        return self.evaluator.latest_step >= self.loop.total
+        evaluator, loop = self.evaluator, self.loop
+        is_content = evaluator.has_reached_goal and evaluator.latest_step == loop.step
+        return is_content or evaluator.latest_step >= loop.total
 
     def run(
         self, callback: Callback | None = None, progress: Callable[[Progress], None] | None = None
@@ -129,7 +131,7 @@ class Trainer:
             evaluator.note(loop, Evaluation(loop.step, returns, [], infos=[history.latest_info]))
             evaluator.latest_return = None
         elif run.eval_episodes == "auto" and run.final_episodes and not evaluator.best.evaluation:
-            evaluator.evaluate(loop, score)  # With nothing to choose from, one score serves.
+            evaluator.evaluate(loop, score, is_fresh=True)  # There is nothing to choose from.
         else:
             evaluator.close(loop)
 
@@ -146,9 +148,17 @@ class Trainer:
         shown = score.evaluation if score else best.evaluation
         assert shown is not None
         returns = [each for each in shown.returns if not math.isnan(each)]
-        ending = (evaluator.is_content, self.folder.has_initial)
         health = Health(
-            config, loop.step, updates, History.of(self.folder.path), returns, score, *ending
+            config,
+            loop.step,
+            updates,
+            History.of(self.folder.path),
+            returns,
+            score,
+            is_content=evaluator.is_called_off or evaluator.has_reached_goal,
+            began_trained=self.folder.has_initial,
+            repeats=shown.deterministic or loop.source.deterministic,
+            largest_reward=largest_reward(self.roster),
         )
         episodes = shown.episodes if score and not loop.source.deterministic else 0
         kinds = loop.source.figure_kinds | shown.info_kinds
