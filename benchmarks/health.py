@@ -62,4 +62,4 @@ def main(folder, seeds):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    main(Path(sys.argv[1]), [*map(int, sys.argv[2:])] or [1, 2, 3])
+    main(Path(sys.argv[1]), [*map(int, sys.argv[2:])] or [3, 4, 5])

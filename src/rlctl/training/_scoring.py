@@ -118,4 +118,6 @@ def set_against_random(score: Score, run: RunSettings, evaluator: Evaluator, loo
 def _is_clear(leads: list[float]) -> bool:
     """The interval is a wide one, since it is looked at after every episode."""
     interval = mean_interval(leads, 0.998) if len(leads) >= _FEWEST_TO_TELL else None
-    return interval is not None and (interval[0] > 0 or interval[1] <= 0)
+    # In a game of luck, a good policy and random actions often fare alike several times in a row.
+    is_behind = len(leads) >= _USUAL_EPISODES or any(leads)
+    return interval is not None and (interval[0] > 0 or (is_behind and interval[1] <= 0))
