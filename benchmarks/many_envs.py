@@ -56,7 +56,8 @@ def seconds_to(goal, agent, task, size, seed, **settings):
             reached.append(time.perf_counter() - start)
         return bool(reached)
 
-    train(agent=agent, seed=seed, callback=is_reached, final_episodes=0, **env, **settings)
+    schedule = {"eval_episodes": 10, "final_episodes": 0}
+    train(agent=agent, seed=seed, callback=is_reached, **schedule, **env, **settings)
     return f"{reached[0]:.1f}" if reached else "never"
 
 

@@ -93,3 +93,21 @@ def test_the_plot_shows_the_week_asked_for_or_that_of_the_peak(week, first, end)
     assert line.get_data().edges[0] == first / 24
     with pytest.raises(rlctl.InputError, match="no week 4: the episode has 3"):
         load_figure("ddpg", load, [idle], 4, hours=1)
+
+
+def test_its_rules_and_indicators_are_baselines_and_figures_like_any_other(tmp_path):
+    env = f"citylearn:{write_district(tmp_path / 'data')}"
+    run = tiny_run(tmp_path / "run", "ddpg", env, env_args=ARGS, best_by="-cost_total")
+    named = ["no-control", "BasicRBC", "surplus", lambda obs: [0.0]]
+    result = rlctl.evaluate(run, baseline=named)
+    idle, hourly, surplus, still = result.baselines
+    assert [each.name for each in (idle, hourly, surplus)] == ["no control", "BasicRBC", "surplus"]
+    assert result.info == result.details["kpis"]
+    assert idle.return_mean == 0 and still.return_mean == pytest.approx(0, abs=1e-4)
+    assert still.kpis["cost_total"] == pytest.approx(1, abs=1e-4)
+    for each in (hourly, surplus):  # The reward is money saved.
+        assert (each.return_mean > 0) == (each.info["cost_total"] < 1)
+        assert each.difference == pytest.approx(result.return_mean - each.return_mean)
+        assert each.difference_interval is None and "cannot tell" not in each.verdict
+    assert len(rlctl.evaluate(run, baselines=True).baselines) == 2
+    assert rlctl.evaluate(run, baselines="all").baselines[2] == surplus
