@@ -134,6 +134,9 @@ class Health:
         start, latest = fmean(first), np.hstack(parts[-2:]) if len(parts[-1]) < 5 else parts[-1]
         peak = max(parts[:-1], key=np.mean)
         has_fallen = peak.mean() - latest.mean() > _FALLEN * (peak.mean() - start)
+        # Exploration alone can spoil a delicate policy's training episodes.
+        if (last := self.history.last_evaluated) is not None:
+            has_fallen &= peak.mean() - last > _FALLEN / 2 * (peak.mean() - start)
         if not (has_fallen and is_above(peak, first, 0.998) and is_above(peak, latest, 0.998)):
             return ""
         return (

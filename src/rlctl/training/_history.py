@@ -26,12 +26,17 @@ class History:
     values: Array
     losses: Array
     latest_info: Info
+    last_evaluated: float | None  # the mean return
 
     @classmethod
     def of(cls, run: Path) -> "History":
         episodes, values, losses = array("d"), array("d"), array("d")
         infos: deque[Any] = deque(maxlen=_LATEST)
-        for row in rows_of(run, ["episode", "train"]):
+        evaluated = None
+        for row in rows_of(run, ["episode", "train", "eval"]):
+            if row["event"] == "eval":
+                evaluated = row["return_mean"]
+                continue
             if row["event"] == "episode":
                 episodes.extend((row["step"], row["return"], row["length"]))
                 infos.append(row.get("info"))
@@ -41,7 +46,8 @@ class History:
                 if found := [abs(each[name]) for each in agents if name in each]:
                     sizes.append(max(found))
         steps, returns, lengths = np.array(episodes).reshape(-1, 3).T
-        return cls(steps, returns, lengths, np.array(values), np.array(losses), mean_figures(infos))
+        sizes_so_far = np.array(values), np.array(losses)
+        return cls(steps, returns, lengths, *sizes_so_far, mean_figures(infos), evaluated)
 
     @property
     def latest_returns(self) -> list[float]:
