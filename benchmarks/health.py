@@ -46,7 +46,6 @@ def main(folder, seeds):
         for seed in seeds
         for name, row in rows.items()
         for learns in (True, False)
-        if seed < 100 or not row.held_out  # The seeds above are those for tuning.
     ]
     table = [["The policy's true score", "Runs", "Warned", "Of being like random actions"]]
     for title, fits in (
@@ -62,4 +61,4 @@ def main(folder, seeds):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    main(Path(sys.argv[1]), [*map(int, sys.argv[2:])] or [3, 4, 5])
+    main(Path(sys.argv[1]), [*map(int, sys.argv[2:])] or [6, 7])

@@ -23,7 +23,7 @@ _TOO_FEW = (
 )
 _STUCK = 0.98  # of the steps
 _BEYOND_REACH = 10  # times what any policy could earn
-_RISING, _FALLEN = 0.15, 0.5  # of all that a run has gained
+_RISING, _LEVEL, _FALLEN = 0.15, 0.01, 0.5  # of all that a run has gained
 
 
 @dataclass(frozen=True)
@@ -135,7 +135,7 @@ class Health:
         peak = max(parts[:-1], key=np.mean)
         has_fallen = peak.mean() - latest.mean() > _FALLEN * (peak.mean() - start)
         # Exploration alone can spoil a delicate policy's training episodes.
-        if (last := self.history.last_evaluated) is not None:
+        for _, last in self.history.evaluations[-1:]:
             has_fallen &= peak.mean() - last > _FALLEN / 2 * (peak.mean() - start)
         if not (has_fallen and is_above(peak, first, 0.998) and is_above(peak, latest, 0.998)):
             return ""
@@ -151,11 +151,22 @@ class Health:
             return ""
         if latest.mean() - before.mean() < _RISING * (latest.mean() - fmean(first)):
             return ""
+        if self._has_levelled_off(fmean(first)):
+            return ""
         return (
             f"The policy was still improving: training returns rose from {number(before.mean())} "
             f"to {number(latest.mean())} in the last fifth of the run. Train for longer, with "
             f"{self._longer(2)}."
         )
+
+    def _has_levelled_off(self, start: float) -> bool:
+        """By its evaluations, which training returns lag behind while the agent still explores."""
+        if len(self.history.evaluations) < 2:
+            return False
+        *earlier, (_, last) = self.history.evaluations
+        before = max((score for step, score in earlier if step <= 0.8 * self.steps), default=start)
+        gain = last - start
+        return last - before < _RISING * gain or abs(last - earlier[-1][1]) < _LEVEL * gain
 
     def _is_at_the_top(self) -> bool:
         """Whether every episode of the policy has the same return, and none has had more."""

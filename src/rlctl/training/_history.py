@@ -26,16 +26,16 @@ class History:
     values: Array
     losses: Array
     latest_info: Info
-    last_evaluated: float | None  # the mean return
+    evaluations: list[tuple[int, float]]  # the step of each, and its mean return
 
     @classmethod
     def of(cls, run: Path) -> "History":
         episodes, values, losses = array("d"), array("d"), array("d")
         infos: deque[Any] = deque(maxlen=_LATEST)
-        evaluated = None
+        evaluated = []
         for row in rows_of(run, ["episode", "train", "eval"]):
             if row["event"] == "eval":
-                evaluated = row["return_mean"]
+                evaluated.append((row["step"], row["return_mean"]))
                 continue
             if row["event"] == "episode":
                 episodes.extend((row["step"], row["return"], row["length"]))
