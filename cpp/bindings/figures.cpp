@@ -1,6 +1,5 @@
 // The numbers in an environment's `info`. Python would spend on them a tenth of a quick step.
 #include <cmath>
-#include <optional>
 #include <string_view>
 
 #include "bindings/arrays.h"
@@ -11,8 +10,8 @@ namespace {
 
 constexpr int kDeepestInfo = 3;
 
-// A finite number or a flag, of Python or any library, alone or as an array's only item.
-std::optional<double> number_in(py::handle value) {
+// A finite number or a flag, of Python or any library, alone or as an array's only item. Else NaN.
+double number_in(py::handle value) {
   PyObject* const object = value.ptr();
   double number = NAN;
   if (PyFloat_Check(object)) {
@@ -29,10 +28,10 @@ std::optional<double> number_in(py::handle value) {
     if (number == -1 && PyErr_Occurred()) {
       if (!PyErr_ExceptionMatches(PyExc_Exception)) throw py::error_already_set();
       PyErr_Clear();
-      return std::nullopt;
+      return NAN;
     }
   }
-  return std::isfinite(number) ? std::optional(number) : std::nullopt;
+  return std::isfinite(number) ? number : NAN;
 }
 
 // Holds each item while it is visited, since converting one may run code that changes the dict.
@@ -52,10 +51,10 @@ py::dict numbers_in(py::handle info, int depth) {
     const auto key = [&] { return is_plain ? given : py::object(py::str(given)); };
     if (PyDict_Check(value.ptr())) {
       if (depth < kDeepestInfo) numbers[key()] = numbers_in(value, depth + 1);
-    } else if (const auto number = number_in(value)) {
+    } else if (const double number = number_in(value); !std::isnan(number)) {
       const std::string_view type = Py_TYPE(value.ptr())->tp_name;
       const bool is_flag = type == "bool" || type == "numpy.bool";
-      numbers[key()] = is_flag ? py::object(py::bool_(*number != 0)) : py::float_(*number);
+      numbers[key()] = is_flag ? py::object(py::bool_(number != 0)) : py::float_(number);
     }
   });
   return numbers;
@@ -77,15 +76,15 @@ class FigureTable {
       auto place = py::reinterpret_borrow<py::object>(PyDict_GetItem(known.ptr(), key.ptr()));
       if (place && PyLong_Check(place.ptr()) && PyLong_AsLong(place.ptr()) < 0) return;
       const bool is_nested = PyDict_Check(value.ptr());
-      const auto number = is_nested ? std::nullopt : number_in(value);
-      if (!is_nested && !number) return;
+      const double number = is_nested ? NAN : number_in(value);
+      if (!is_nested && std::isnan(number)) return;
       if (!place) place = assign_(known, key, value);
       if (is_nested && PyDict_Check(place.ptr())) return add(row, value, place);
-      const long column = number && PyLong_Check(place.ptr()) ? PyLong_AsLong(place.ptr()) : -1;
+      const long column = !is_nested && PyLong_Check(place.ptr()) ? PyLong_AsLong(place.ptr()) : -1;
       if (column < 0 || column >= table_.shape(0)) return;
       double* const last = values_ + 3 * column * rows() + row;
-      *last = *number;
-      last[rows()] += *number;
+      *last = number;
+      last[rows()] += number;
       last[2 * rows()] += 1;
     });
   }
