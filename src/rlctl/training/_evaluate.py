@@ -1,5 +1,6 @@
 """Evaluates a stored run, alone or beside baselines."""
 
+import dataclasses
 import math
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
@@ -72,8 +73,6 @@ def evaluate(
         chosen = "What to show is" if show else "A week is"
         raise InputError(f"{chosen} chosen for a plot. Name the plot's file too.")
     mode = "human" if render else None if video is None else "rgb_array"
-    if isinstance(given := changes.get("env_args"), Mapping):  # They win over the run's own.
-        changes["eval_env_args"] = merged(given, changes.get("eval_env_args") or {})
 
     with ExitStack() as stack:
         stack.enter_context(torch_state(seed % 2**63, threads=1))
@@ -87,6 +86,8 @@ def evaluate(
         )
         count = episodes or (1 if mode else _EPISODES)
         recipe, seats = trained.config.recipe_for(1 if mode else count), trained.folder.seats
+        if trained.config.run.eval_env_args and changes.get("env_args"):  # These win over those.
+            recipe = dataclasses.replace(recipe, args=merged(recipe.args, changes["env_args"]))
         if policy is None:
             players, step = trained.players(sample), trained.step
         else:
