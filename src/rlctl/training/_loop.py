@@ -77,7 +77,7 @@ class Loop:
 
     def _advance(self, until: float, trackers: Sequence[Tracker]) -> None:
         source, clock, agents = self.source, self.roster.clock, self.roster.agents.values()
-        act, keep = self._callbacks
+        (act, keep), waits = self._callbacks, self.waits
         while clock.steps < until and not self.signal:
             actions = {}
             for seat, step in source.observe().items():  # a row for each environment
@@ -85,7 +85,7 @@ class Loop:
             for seat, step in source.step(actions).items():
                 keep[seat](step)
             clock.steps = source.steps
-            if not self.waits or source.finished:
+            if not waits or source.finished:
                 for agent in agents:
                     agent.update()
             if source.finished:
