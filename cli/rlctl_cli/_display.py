@@ -11,7 +11,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Column, Table
 from rich.text import Text
 
-from rlctl_cli._figures import printable
+from rlctl._layout import printable
 from rlctl_cli._output import duration, err, note, number
 
 if TYPE_CHECKING:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
+from rlctl._layout import printable
 from rlctl_cli._output import number, out, print_table
 
 if TYPE_CHECKING:
@@ -14,10 +15,6 @@ _MEANINGS = {
     "sum": "summed over an episode",
 }
 _MOST_LINES = 8
-
-
-def printable(name: str) -> str:
-    return name if name.isprintable() else repr(name)
 
 
 def figure_lines(info: Mapping[str, float], kinds: Mapping[str, str], first: str = "") -> list[str]:

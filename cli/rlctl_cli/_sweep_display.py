@@ -11,6 +11,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from rlctl._layout import counted
 from rlctl.experiments._job import LOG_FILE, Status
 from rlctl.experiments._labels import label, short_name, short_names, value_text
 from rlctl.experiments._ranking import Standing, rank, ranked_by
@@ -33,19 +34,15 @@ def run_shown(sweeping: Sweeping) -> dict[str, Any]:
         return sweeping.run(endings, _Panel(sweeping, live))
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def _introduce(sweeping: Sweeping) -> None:
     asked = sweeping.design
     envs = asked.envs
-    where = short_name(envs[0]) if len(envs) == 1 else _counted(len(envs), "environment")
-    work = _counted(len(asked.seeds), "seed")
+    where = short_name(envs[0]) if len(envs) == 1 else counted(len(envs), "environment")
+    work = counted(len(asked.seeds), "seed")
     if asked.trials or asked.space.choices:
-        work = f"{_counted(sweeping.planned, 'trial' if asked.trials else 'setting')} of {work}"
+        work = f"{counted(sweeping.planned, 'trial' if asked.trials else 'setting')} of {work}"
     done = len(sweeping.ended)
-    earlier = f"; {_counted(done, 'run')} done earlier" * bool(done)
+    earlier = f"; {counted(done, 'run')} done earlier" * bool(done)
     note(
         Text.assemble((short_name(asked.agent), "bold"), " on ", (where, "bold")),
         f"({work}, {sweeping.scheduler.pool.cores} at once{earlier})",
@@ -183,7 +180,7 @@ def summarise(sweeping: Sweeping, results: dict[str, Any]) -> None:
         flags = ["--env", envs[0]] * (len(envs) > 1)
         lines["Use"] = command("train", "--config", path / BEST_FILE, *flags)
     if failures := results["failures"]:
-        lines["Failed"] = f"{_counted(len(failures), 'run')}. The same command tries again."
+        lines["Failed"] = f"{counted(len(failures), 'run')}. The same command tries again."
         lines["Failed"] += sweeping.hint
     out.print()
     print_fields(lines, width=9)

@@ -1,10 +1,12 @@
-"""Lays out a report as lines of plain text, for `str()` and for the command alike."""
+"""Reports as lines of plain text, for `str()` and the command alike, and a plot's colours."""
 
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 WIDTH = 80
+# Okabe and Ito's palette, which colour-blind readers can tell apart, with grey for its yellow.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
 
 
 class Line(NamedTuple):
@@ -29,7 +31,7 @@ def paragraph(text: str, width: int, lead: str = "", style: str = "dim") -> Iter
 
 def table(rows: Sequence[Sequence[str]], width: int, left: int = 1) -> Iterator[Line]:
     """The first row is the header. `left` columns hold text, and the last of them is folded."""
-    rows = [[cell if cell.isprintable() else repr(cell) for cell in row] for row in rows]
+    rows = [[*map(printable, row)] for row in rows]
     sizes = [max(map(len, column)) for column in zip(*rows, strict=True)]
     spare = width - sum(sizes) - 2 * (len(sizes) - 1)
     fold = left - 1
@@ -60,6 +62,10 @@ def time_text(seconds: float) -> str:
         if seconds >= least:
             return f"{_rough(seconds / size)} {name}"
     return f"{_rough(seconds * 1e6)} µs"
+
+
+def printable(text: str) -> str:
+    return text if text.isprintable() else repr(text)
 
 
 def counted(count: int, noun: str) -> str:

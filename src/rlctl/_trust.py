@@ -6,13 +6,14 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 
 from rlctl._errors import InputError
+from rlctl._layout import printable
 
 
 class UntrustedCodeError(InputError):
     """A refusal to import code that only a run's folder names."""
 
     def __init__(self, run: str, code: Iterable[str]) -> None:
-        names = ", ".join(name if name.isprintable() else repr(name) for name in code)
+        names = ", ".join(map(printable, code))
         self.untrusted = f"The run {run} names code that would be run: {names}"
         super().__init__(
             f"{self.untrusted}\nIf you trust it, pass trust_code=True, or name it again."

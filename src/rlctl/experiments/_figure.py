@@ -9,14 +9,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rlctl._errors import InputError, import_optional
+from rlctl._layout import COLOURS
 from rlctl._writing import PathLike, picture_file
 from rlctl.experiments._curves import Panel, read_panels, tick_text
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-# Okabe and Ito's palette, which colour-blind readers can tell apart, with grey for its yellow.
-_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
 _MAX_PANELS = 64
 
 
@@ -59,7 +58,7 @@ def _draw(panels: Sequence[Panel]) -> "Figure":
 def _draw_panel(axes: Any, panel: Panel, characters: int) -> None:
     lines = []
     for place, curve in enumerate(panel.curves):
-        colour, marker = _COLOURS[curve.style], "o" if len(curve.x) <= 20 else ""
+        colour, marker = COLOURS[curve.style], "o" if len(curve.x) <= 20 else ""
         axes.fill_between(curve.x, curve.low, curve.high, color=colour, alpha=0.15, linewidth=0)
         lines += axes.plot(
             curve.x, curve.y, color=colour, marker=marker, markersize=3, zorder=20 - place

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from rlctl._errors import InputError, suggest
+from rlctl._layout import COLOURS
 from rlctl._values import Path, leaf_spaces, pick
 from rlctl.envs import Seat, Source, Step
 
 MOST_PANELS = 16
 _USUAL = {"obs": 4, "action": 3, "info": 4}  # panels of each kind, where none are chosen
 _LARGEST_USUAL_PART = 64
-_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
 
 
 @dataclass(frozen=True)
@@ -156,7 +156,7 @@ def episode_figure(traces: Mapping[str, Trace], title: str, is_chosen: bool) -> 
     for panel, column in zip(panels, columns, strict=True):
         for place, (name, trace) in enumerate(traces.items()):
             if len(points := trace.line(column)):
-                style = {"color": _COLOURS[place % len(_COLOURS)], "zorder": 3 + place}
+                style = {"color": COLOURS[place % len(COLOURS)], "zorder": 3 + place}
                 style |= {"linewidth": 0.9 if place else 2.2, "marker": "o" * (len(points) == 1)}
                 (legend[name],) = panel.plot(*points.T, drawstyle="steps-post", **style)
         label = "return so far" if column.label == "return" else column.label

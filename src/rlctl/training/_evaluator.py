@@ -11,7 +11,6 @@ import torch
 from rlctl._errors import InputError, suggest
 from rlctl.envs import Episode, GlobalRandomKept
 from rlctl.runs._folder import RunFolder
-from rlctl.runs._result import merit
 from rlctl.runs._weights import load_weights
 from rlctl.settings._config import Config
 from rlctl.training._best import Best
@@ -98,7 +97,7 @@ class Evaluator(Tracker):
         by, goal = self._run.best_by, self._run.goal
         if goal is None or self._latest_merit is None:
             return False
-        return self._latest_merit >= merit(by, goal, {by.removeprefix("-"): goal})
+        return self._latest_merit >= (-goal if by.startswith("-") else goal)
 
     def note(self, loop: Loop, evaluation: Evaluation, is_fresh: bool = False) -> None:
         self._latest_merit = self.best.standing(evaluation)[0]
@@ -132,7 +131,6 @@ class Evaluator(Tracker):
         best = load_weights(loop.roster, self._folder, "best")
         try:
             evaluation = self._play_to_choose(loop, at_least=episodes)
-            self.budget.spent -= evaluation.steps_taken  # or it would leave none for the score
             self.best.keep(loop.roster, replace(evaluation, step=best["step"]), best["samples"])
         finally:
             loop.roster.load_state_dict(current)
@@ -150,7 +148,8 @@ class Evaluator(Tracker):
             max_steps=self.max_steps(loop),
             **options,
         )
-        self.budget.spent += evaluation.steps_taken
+        if not at_least:  # Replaying the best is not counted, or it would leave none for the score.
+            self.budget.spent += evaluation.steps_taken
         return evaluation
 
     def max_steps(self, loop: Loop) -> int:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
 from signal import SIGINT
 from typing import Any
@@ -118,6 +119,11 @@ class Trainer:
             self.save(same_buffers=True)
         self._reporter.run(loop)
 
+    @cached_property
+    def _history(self) -> History:
+        """For the run's end, when its metrics are whole."""
+        return History.of(self.folder.path)
+
     def _close(self) -> None:
         run, loop, evaluator = self.config.run, self.loop, self.evaluator
 
@@ -126,7 +132,7 @@ class Trainer:
             return self._score.evaluation
 
         if not run.eval_episodes:
-            history = History.of(self.folder.path)
+            history = self._history
             returns = history.latest_returns or [math.nan]
             evaluator.note(loop, Evaluation(loop.step, returns, [], infos=[history.latest_info]))
             evaluator.latest_return = None
@@ -152,7 +158,7 @@ class Trainer:
             config,
             loop.step,
             updates,
-            History.of(self.folder.path),
+            self._history,
             returns,
             score,
             is_content=evaluator.is_called_off or evaluator.has_reached_goal,
