@@ -1,6 +1,7 @@
 """`rlctl eval`."""
 
 import inspect
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -57,6 +58,14 @@ def evaluate(
             offers=("random",),
         ),
     ] = None,
+    opponent: Annotated[
+        str | None,
+        option(
+            "random|RUN|FILE.py:RULE",
+            "Take each seat in turn against this, and count wins, draws and losses.",
+            offers=("random",),
+        ),
+    ] = None,
     checkpoint: options.Checkpoint = "best",
     sample: Annotated[
         bool, option("", "Draw actions from the policy's distribution.", "--sample")
@@ -108,6 +117,7 @@ def evaluate(
                 render=render,
                 baselines="all" if (not as_json if baselines is None else baselines) else False,
                 baseline=baseline,
+                opponent=opponent,
                 show=show or (),
                 plot=plot,
                 week=week,
@@ -119,8 +129,13 @@ def evaluate(
         return print_json(_as_json(result))
     manner = "sampled" if sample else "deterministic"
     origin = f"{policy or checkpoint + ' checkpoint'}, from step {result.step:,}, {manner} actions"
-    _summarise(result, {"Policy": origin, "Video": video, "Plot": plot})
-    if result.agents:
+    _summarise(
+        result,
+        {"Policy": origin, "Opponent": result.opponent or None, "Video": video, "Plot": plot},
+    )
+    if result.opponent:
+        _print_games(result)
+    elif result.agents:
         returns = [[name, number(value)] for name, value in result.agents.items()]
         print_table(["Agent", "Return"], [*returns, ["Team (mean)", number(result.return_mean)]])
     names = [name for name in result.info if name not in result.details.get("kpis", ())]
@@ -150,6 +165,8 @@ def _as_json(result: "Evaluation") -> dict[str, Any]:
     fields |= {name: getattr(result, name) for name in ("deterministic", "info", "info_kinds")}
     if result.agents:
         fields["agents"] = result.agents
+    if result.opponent:
+        fields |= {name: getattr(result, name) for name in ("opponent", "wins", "draws", "losses")}
     if result.command:
         fields["desired_return"], fields["horizon"] = result.command
     if result.baselines:
@@ -174,7 +191,12 @@ def _summarise(result: "Evaluation", more: dict[str, str | None]) -> None:
     else:
         count = f"each of {result.episodes:,} episodes" if result.episodes > 1 else "one episode"
         rows["Return"] = Text.assemble(mean, f" in {count} of {length}")
-        if result.deterministic and "kpis" not in result.details:
+        if result.opponent and result.episodes > 1:
+            rows["Return"] = Text.assemble(mean, f" on average over {result.episodes:,} games")
+            rows["Interval"] = (
+                "none: nothing is left to chance, so each seat's games are all the same"
+            )
+        elif result.deterministic and "kpis" not in result.details:
             rows["Interval"] = "none: the environment is deterministic, and every episode the same"
     if result.cut_off:
         rows["Cut off"] = f"{result.cut_off:,} of {result.episodes:,}, at eval_max_steps"
@@ -186,6 +208,17 @@ def _summarise(result: "Evaluation", more: dict[str, str | None]) -> None:
             ["Steps", number(horizon), number(result.length_mean)],
         ]
         print_table(["", "Asked", "Achieved"], compared)
+
+
+def _print_games(result: "Evaluation") -> None:
+    counts = Counter(result.outcomes)
+    rows = [
+        [seat, *(f"{counts[seat, outcome]:,}" for outcome in (1, 0, -1)), number(value)]
+        for seat, value in (result.agents or {}).items()
+    ]
+    totals = (f"{count:,}" for count in (result.wins, result.draws, result.losses))
+    rows.append(["All", *totals, number(result.return_mean)])
+    print_table(["Seat", "Wins", "Draws", "Losses", "Return"], rows)
 
 
 def _print_indicators(result: "Evaluation") -> None:

@@ -58,9 +58,10 @@ def _summarise(files: list["ExportedFile"]) -> None:
         for file in files
     ]
     real = sum(file.real_observations for file in files)
-    ports = [*first.signature.inputs, first.signature.output]
+    ports = [*first.signature.inputs, *first.signature.outputs]
     width = max(len(port.name) for port in ports)
-    *takes, gives = [f"{p.name:<{width}}  {p.dtype} {p.shape_text}" for p in ports]
+    lines = [f"{p.name:<{width}}  {p.dtype} {p.shape_text}" for p in ports]
+    takes, gives = lines[: len(first.signature.inputs)], lines[len(first.signature.inputs) :]
     whose = f"; below, that of {first.description['name']}" if len(files) > 1 else ""
     rows = {
         "Wrote": wrote,

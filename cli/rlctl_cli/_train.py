@@ -115,7 +115,7 @@ def _train(opening: AbstractContextManager["Trainer"], as_json: bool) -> None:
 
 
 def _run(training: "Trainer") -> "Run":
-    from rlctl.runs._treatments import treatment_lines
+    from rlctl.runs._treatments import seating_lines, treatment_lines
     from rlctl.training._evaluator import UnknownFigureError
     from rlctl.training._trainer import Interrupted
     from rlctl_cli._display import display
@@ -137,7 +137,7 @@ def _run(training: "Trainer") -> "Run":
     )
     if training.why_this_agent:
         note(f"rlctl chose {agent}, because {training.why_this_agent}.", style="dim")
-    for line in treatment_lines(training.roster):
+    for line in (*treatment_lines(training.roster), *seating_lines(training.roster)):
         note(line, style="dim")
     note(f"Writing to {training.folder.path}", style="dim")
     try:
@@ -177,6 +177,8 @@ def _summarise(run: "Run", training: "Trainer") -> None:
     settings = training.config.run
     few = {0: "in evaluation", 1: "in one fresh episode"}
     basis = few.get(run.episodes, f"over {run.episodes} fresh episodes")
+    if opponent := training.evaluator.examiner.opponent:
+        basis += f" against {opponent.name}"
     basis += f", by the policy of step {run.best_step:,}"
     if not settings.eval_episodes:
         basis = "in the latest training episodes"

@@ -6,6 +6,7 @@ void bind_process(pybind11::module_& module);
 void bind_checks(pybind11::module_& module);
 void bind_choices(pybind11::module_& module);
 void bind_figures(pybind11::module_& module);
+void bind_rollout(pybind11::module_& module);
 void bind_rows(pybind11::module_& module);
 void bind_stamps(pybind11::module_& module);
 void bind_tape(pybind11::module_& module);
@@ -19,6 +20,7 @@ PYBIND11_MODULE(_core, module) {
   rlctl::bind_checks(module);
   rlctl::bind_choices(module);
   rlctl::bind_figures(module);
+  rlctl::bind_rollout(module);
   rlctl::bind_rows(module);
   rlctl::bind_stamps(module);
   rlctl::bind_tape(module);

@@ -1,6 +1,5 @@
 """The values of a Gymnasium space: their parts, rows of them, and checked private copies."""
 
-import functools
 import math
 import numbers
 import reprlib
@@ -82,6 +81,11 @@ def unstack(space: Space[Any], stacked: Any) -> list[Any]:
     return [nested_like(space, row) for row in zip(*columns, strict=True)]
 
 
+def rows_of(space: Space[Any], actions: Any) -> Any:
+    """A sequence of the rows of a list, an array, or a nesting of arrays."""
+    return unstack(space, actions) if isinstance(actions, dict | tuple) else actions
+
+
 def setter(space: Space[Any], target: Any, of_leaf: Any = _core.setter) -> Callable[[Any], None]:
     """A function that copies a value, nested as the space is, into the arrays of `target`."""
     parts = [(path, of_leaf(pick(target, path))) for path, _ in leaf_spaces(space)]
@@ -127,7 +131,7 @@ def reader(space: Space, field: str, rows: tuple[int, ...] = ()) -> Reader:
 
 def read_reward(value: Any, field: str) -> float:
     if not isinstance(value, float | int | np.floating | np.integer):
-        value = _numbers(value, field)
+        value = numbers_of(value, field)
         if value.size != 1:
             raise BadValueError(f"{field} has shape {value.shape}, and must be one number")
         value = value.item()
@@ -141,7 +145,7 @@ def read_reward(value: Any, field: str) -> float:
 
 
 def read_flag(value: Any, field: str) -> bool:
-    flags = _numbers(value, field)
+    flags = numbers_of(value, field)
     if flags.size != 1:
         raise BadValueError(f"{field} has shape {flags.shape}, and must be one true or false")
     if flags.item() != flags.item():
@@ -150,7 +154,7 @@ def read_flag(value: Any, field: str) -> bool:
 
 
 def one_for_each(value: Any, count: int, field: str) -> NDArray[Any]:
-    array = _numbers(value, field)
+    array = numbers_of(value, field)
     if array.size != count:
         raise BadValueError(f"{field} has shape {array.shape}, and there are {count} environments")
     return array.reshape(count)
@@ -158,12 +162,8 @@ def one_for_each(value: Any, count: int, field: str) -> NDArray[Any]:
 
 def read_mask(value: Any, size: int | None, field: str) -> NDArray[np.bool_]:
     """One flag for each action. `size` is None until a first mask has shown it."""
-    if isinstance(value, tuple) and value and np.ndim(value[0]) == 1:
-        # Gymnasium masks each part of a MultiDiscrete space; agents choose from their product.
-        parts = [_numbers(part, field).astype(bool) for part in value]
-        value = functools.reduce(np.logical_and.outer, parts).ravel()
-    mask = _numbers(value, field)
-    if mask.ndim > 1 and _is_in_order(mask.shape, (mask.size,)):
+    mask = numbers_of(value, field)
+    if mask.ndim > 1 and is_in_order(mask.shape, (mask.size,)):
         mask = mask.reshape(-1)
     if mask.ndim != 1 or size not in (None, len(mask)):
         wanted = "one flag for each action" if size is None else f"shape {(size,)}"
@@ -238,9 +238,9 @@ def _tuple_reader(space: spaces.Tuple, field: str, rows: tuple[int, ...]) -> Rea
 
 
 def _converted(value: Any, shape: tuple[int, ...], dtype: np.dtype, field: str) -> NDArray[Any]:
-    given = _numbers(value, field)
+    given = numbers_of(value, field)
     if given.shape != shape:
-        if not _is_in_order(given.shape, shape):
+        if not is_in_order(given.shape, shape):
             raise BadValueError(f"{field} has shape {given.shape}, and its space has shape {shape}")
         given = given.reshape(shape)
     if given.dtype == dtype and _core.all_finite(array := given.copy()):  # only its layout differs
@@ -254,12 +254,12 @@ def _converted(value: Any, shape: tuple[int, ...], dtype: np.dtype, field: str) 
     return array
 
 
-def _is_in_order(given: tuple[int, ...], wanted: tuple[int, ...]) -> bool:
+def is_in_order(given: tuple[int, ...], wanted: tuple[int, ...]) -> bool:
     """Whether two shapes differ only by axes of length 1, so that no number changes its place."""
     return [n for n in given if n != 1] == [n for n in wanted if n != 1]
 
 
-def _numbers(value: Any, field: str) -> NDArray[Any]:
+def numbers_of(value: Any, field: str) -> NDArray[Any]:
     try:
         array = np.asarray(value)
         if array.dtype.kind in "biuf":

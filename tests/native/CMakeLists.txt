@@ -13,5 +13,6 @@ add_link_options(${sanitizers})
 include_directories(../../cpp)
 add_subdirectory(../../cpp/buffers buffers)
 
-add_executable(native_tests main.cpp fuzz_files.cpp test_numbers.cpp test_replay.cpp)
+add_executable(native_tests main.cpp fuzz_files.cpp test_numbers.cpp test_replay.cpp
+               test_rollout.cpp)
 target_link_libraries(native_tests PRIVATE rlctl_buffers)

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,8 +15,10 @@ from torch import Tensor, nn
 from rlctl import _core
 from rlctl._declaring import setting
 from rlctl._errors import InputError, warn
+from rlctl._masks import MOST_ACTIONS, MaskReader, choices_in
+from rlctl._values import MASK_KEY
 from rlctl.acting._action_advice import ways_out
-from rlctl.acting._grids import MOST_ACTIONS, grid_axes, is_bounded
+from rlctl.acting._grids import grid_axes, is_bounded
 from rlctl.envs import Step
 
 NONE_LEGAL = "action_mask allows no action of those that the agent chooses among."
@@ -57,7 +59,12 @@ def _require_bounds(space: Space[Any], lists: bool) -> None:
 
 
 def select(values: Tensor, action: Tensor) -> Tensor:
-    """Each row's value for its action: (batch, actions) and (batch,) give (batch,)."""
+    """Each row's value for its action: (batch, actions) and (batch,) give (batch,).
+
+    For an action of several choices, (batch, choices), it is the mean of theirs.
+    """
+    if action.dim() == 2:
+        return values.gather(1, action).mean(dim=1)
     return values.gather(1, action.unsqueeze(1)).squeeze(1)
 
 
@@ -87,6 +94,8 @@ class ActionList(nn.Module):
         self.register_buffer("places", None, persistent=False)
         self.mask_size = self.count  # of the masks that a policy takes
         self._env_space, self._places = space, None
+        self._groups = [(1, self.count)]
+        self._read_mask = MaskReader(space, MASK_KEY, by_choice=False)
 
     def _let_masks_follow_space(self) -> None:
         space = self._env_space
@@ -106,6 +115,10 @@ class ActionList(nn.Module):
         if flags.shape == (*rows, self.mask_size):
             return flags if self._places is None else flags.take(self._places, -1)
         if flags.shape != (*rows, self.count):
+            sizes, starts = choices_in(self._env_space)
+            if len(sizes) > 1 and flags.shape == (*rows, sizes.sum()):  # a mask for each choice
+                places = self.values.reshape(self.count, -1) - starts + sizes.cumsum() - sizes
+                return flags[..., places].all(axis=-1).astype(np.int8)
             space = "" if self.count == self.mask_size else f", of the space's {self.mask_size}"
             raise InputError(
                 f"action_mask has shape {flags.shape[len(rows) :]}, and there are {self.count} "
@@ -121,7 +134,7 @@ class ActionList(nn.Module):
         if not mask.any(axis=1).all():
             raise InputError(NONE_LEGAL)
         next_mask[~next_mask.any(axis=1)] = True  # a target needs one to take its maximum
-        return replace(step, mask=mask, next_mask=next_mask)
+        return step.with_masks(mask, next_mask)
 
     def _spread(self, listed: NDArray[Any]) -> NDArray[Any]:
         """Masks of the list, as a policy takes them."""
@@ -130,6 +143,9 @@ class ActionList(nn.Module):
         flags = np.zeros((*listed.shape[:-1], self.mask_size), listed.dtype)
         flags[..., self._places] = listed
         return flags
+
+    def _allows_some(self, listed: NDArray[Any]) -> bool:
+        return bool(np.count_nonzero(listed))
 
     def for_env(self, index: int) -> Any:
         return self._scalars[index] if self._scalars else np.array(self.values[index])
@@ -143,8 +159,11 @@ class ActionList(nn.Module):
         allowed = np.flatnonzero(mask)
         return int(allowed[int(generator.random() * len(allowed))])
 
+    def _best(self, scores: Tensor, mask: Tensor | None) -> Tensor:
+        return legal(scores, mask).argmax(dim=1)
+
     def forward(self, scores: Tensor, mask: Tensor | None = None) -> Tensor:
-        return self.table.index_select(0, legal(scores, mask).argmax(dim=1))
+        return self.table.index_select(0, self._best(scores, mask))
 
 
 def _given(space: Any, actions: Sequence[Any]) -> NDArray[Any]:
@@ -194,17 +213,21 @@ class ActionRange(nn.Module):
         super().__init__()
         if not isinstance(space, spaces.Box):
             raise UnsuitableActionsError("continuous actions", space, lists=False)
-        _require_bounds(space, lists=False)
+        bounds = self._scaling(space)
         self.size = math.prod(space.shape)
         self.space = spaces.Box(-1, 1, (self.size,), np.float32)
         self._shape, self._dtype = space.shape, np.dtype(space.dtype)
         self._tensor_dtype = torch.from_numpy(space.low.copy()).dtype
-        low, high = (bound.ravel().astype(np.float64) for bound in (space.low, space.high))
-        bounds = np.stack([(high + low) / 2, (high - low) / 2, low, high])
         # Wide enough to hold the bounds exactly, so that a clipped action is within them.
         bounds = bounds.astype(np.result_type(self._dtype, np.float32))
         self._bounds = bounds
         self.register_buffer("bounds", torch.from_numpy(bounds), persistent=False)
+
+    def _scaling(self, space: spaces.Box) -> NDArray[np.float64]:
+        """The middle, radius, low and high of each number."""
+        _require_bounds(space, lists=False)
+        low, high = (bound.ravel().astype(np.float64) for bound in (space.low, space.high))
+        return np.stack([(high + low) / 2, (high - low) / 2, low, high])
 
     def for_env(self, action: NDArray[np.float32]) -> NDArray[Any]:
         return self._for_envs(action)[0, ...]

@@ -65,6 +65,35 @@ class EpsilonGreedy:
         self._held[...] = state["held"]
 
 
+class EpsilonByChoice(EpsilonGreedy):
+    """The same for each choice of an action by itself, so that most stay greedy."""
+
+    def __init__(
+        self, settings: EpsilonSettings, actions: Any, random: np.random.Generator, num_envs: int
+    ) -> None:
+        self._settings, self._firsts = settings, actions._firsts
+        self._held = np.zeros((num_envs * actions.choices, 2), np.int64)
+        self._choosers = []
+        choice = 0
+        for count, size in actions._groups:
+            choose = _core.epsilon_chooser(random, size, self._held, settings.epsilon_repeat)
+            flags = slice(first := self._firsts[choice], first + count * size)
+            self._choosers.append(
+                (choose, np.arange(choice, choice := choice + count), flags, size)
+            )
+
+    def choose(self, epsilon: float, step: Step, greedy: Callable[[], Any]) -> NDArray[np.int64]:
+        firsts, rows = self._firsts, step.rows[:, None]
+        if step.first:
+            self._held.reshape(-1, len(firsts), 2)[step.first, :, 1] = 0
+        chosen = greedy() - firsts if epsilon < 1 else np.zeros((len(rows), len(firsts)), np.int64)
+        for choose, columns, flags, size in self._choosers:
+            mask = None if step.mask is None else step.mask[:, flags].reshape(-1, size)
+            places, best = rows * len(firsts) + columns, chosen.take(columns, 1).ravel
+            chosen[:, columns] = choose(epsilon, places.ravel(), mask, best).reshape(places.shape)
+        return chosen + firsts
+
+
 @dataclass(frozen=True)
 class NoiseSettings:
     """The settings of `ActionNoise`."""

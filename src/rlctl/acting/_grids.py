@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from rlctl._masks import MOST_ACTIONS
 from rlctl._values import leaf_spaces
 
-MOST_ACTIONS = 4096
+NO_BOUND = 1e30  # Some environments write it as the largest float.
 
 
 def is_bounded(space: Any) -> bool:
     boxes = (leaf for _, leaf in leaf_spaces(space) if isinstance(leaf, spaces.Box))
-    # Some environments write "no bound" as the largest float.
     return all(
-        box.is_bounded() and max(-float(box.low.min()), float(box.high.max())) <= 1e30
+        box.is_bounded() and max(-float(box.low.min()), float(box.high.max())) <= NO_BOUND
         for box in boxes
     )
 

@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from rlctl.acting._actions import ActionList, ActionRange
+from rlctl.acting._parts import Actions
 from rlctl.acting._runner import COMMAND, Command, Inference, State, frames_for
-from rlctl.networks._features import Features
+from rlctl.networks._features import Features, SeatFeatures
 
 
 class Policy(nn.Module):
@@ -23,7 +23,7 @@ class Policy(nn.Module):
         self,
         features: Features,
         network: nn.Module,
-        actions: ActionList | ActionRange,
+        actions: Actions,
         masked: bool = False,
         command: Tensor | None = None,
     ) -> None:
@@ -32,7 +32,7 @@ class Policy(nn.Module):
         self.masked, self.command = masked, command
         self.inputs = (*(() if command is None else COMMAND), *(["action_mask"] if masked else []))
 
-    def forward(self, obs: Any, *inputs: Tensor) -> Tensor:
+    def forward(self, obs: Any, *inputs: Tensor) -> Any:
         if len(inputs) != len(self.inputs):
             raise TypeError(f"This policy takes ({', '.join(['obs', *self.inputs])}).")
         command, mask = (inputs[:-1], inputs[-1]) if self.masked else (inputs, None)
@@ -47,16 +47,29 @@ class Policy(nn.Module):
 
     def _listed(self, mask: Tensor | None) -> Tensor | None:
         """With one flag for each action of the list, which `mask` may have already."""
-        actions = self.actions
-        if mask is None or not isinstance(actions, ActionList) or actions.places is None:
+        actions: Any = self.actions
+        if mask is None or getattr(actions, "places", None) is None:
             return mask
         follows_space = torch.jit.is_tracing() or mask.shape[-1] == actions.mask_size
         return mask.bool().index_select(-1, actions.places) if follows_space else mask
 
 
+class InSeat(Policy):
+    """A shared learner's policy for one of its seats, whose place among them it fills in."""
+
+    def __init__(self, policy: Policy, place: int) -> None:
+        features: Any = SeatFeatures(policy.features, place)
+        super().__init__(features, policy.network, policy.actions, policy.masked, policy.command)
+        self.shared = policy
+
+    def forward(self, obs: Any, *inputs: Tensor) -> Any:
+        features: Any = self.features
+        return self.shared(features.with_id(obs), *inputs)
+
+
 def try_out(
     make: Callable[[], Policy], observations: Iterable[Any], device: torch.device
-) -> list[Tensor]:
+) -> list[Any]:
     """A new policy's action for each observation, with all legal. No random stream is moved."""
     with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
         torch.default_generator.manual_seed(0)

@@ -2,6 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
+from dataclasses import replace
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -46,6 +48,14 @@ class Frames(State):
         parts = zip(self._pushes, leaves(step.obs, np.ndarray), strict=True)
         stacks = [push(step.rows, obs, step.first) for push, obs in parts]
         return {"obs": nested_like(self._space, stacks) if self._space.shape is None else stacks[0]}
+
+    def around(self, step: Step) -> Step:
+        """With the stacks that its rows last acted on, and those that came of that."""
+        stacks = [array.take(step.rows, 0) for array in self.arrays]
+        pairs = zip(stacks, leaves(step.next_obs, np.ndarray), strict=True)
+        later = [np.concatenate([stack[:, 1:], obs[:, None]], axis=1) for stack, obs in pairs]
+        obs, next_obs = (nested_like(self._space, each) for each in (stacks, later))
+        return replace(step, obs=obs, next_obs=next_obs)
 
 
 class Command(State):
@@ -111,25 +121,33 @@ class Runner:
         for state in self.state.values():
             state.advance(step)
 
+    def as_seen(self, step: Step) -> Step:
+        """A step that has been taken, with its observations as the policy has them."""
+        frames: Any = self.state.get("frames")
+        return frames.around(step) if frames else step
+
     def record(
-        self, function: Callable[[], Tensor], modules: Iterable[nn.Module], engine: Engine
-    ) -> Callable[[], NDArray[Any]]:
-        """`function` reads `tensors`. The result has the rows shown, until the next call."""
+        self, function: Callable[[], Any], modules: Iterable[nn.Module], engine: Engine
+    ) -> Callable[[], Any]:
+        """`function` reads `tensors`. Its arrays have the rows shown, until the next call."""
         inference = Inference(modules)
 
-        def acting() -> Tensor:
+        def acting() -> Any:
             with inference:
                 return function()
 
         acting.__qualname__ = function.__qualname__
-        recorded, known, array = engine.record(acting).__call__, None, np.zeros(0)
+        recorded, is_on_cpu = engine.record(acting).__call__, engine.device.type == "cpu"
+        known = arrays = None
 
-        def run() -> NDArray[Any]:
-            nonlocal known, array
-            if (tensor := recorded()) is not known:
-                array = tensor.cpu().numpy()
-                known = tensor if tensor.is_cpu else None  # on the CPU the view stays current
-            return array if self._count == self.width else array[: self._count]
+        def run() -> Any:
+            nonlocal known, arrays
+            if (result := recorded()) is not known:
+                arrays = map_leaves(lambda tensor: tensor.cpu().numpy(), result, Tensor)
+                known = result if is_on_cpu else None  # where the views stay current
+            if self._count == self.width:
+                return arrays
+            return map_leaves(itemgetter(slice(self._count)), arrays, np.ndarray)
 
         return run
 

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlctl.acting._actions import ActionRange
+from rlctl.acting._parts import ActionParts
 from rlctl.envs import Step
 
 
@@ -17,7 +18,11 @@ class WarmUp:
     """
 
     def __init__(
-        self, actions: ActionRange, random: np.random.Generator, num_envs: int, most: int
+        self,
+        actions: ActionRange | ActionParts,
+        random: np.random.Generator,
+        num_envs: int,
+        most: int,
     ) -> None:
         self._actions, self._random, self._most = actions, random, most
         self._held = np.zeros((num_envs, actions.size), np.float32)

@@ -5,6 +5,7 @@ from rlctl.acting._actions import ActionList, ActionRange, legal, select
 from rlctl.acting._policy import Policy
 from rlctl.agents._ddpg import DDPG
 from rlctl.agents._dqn import DQN
+from rlctl.agents._ppo import PPO
 from rlctl.agents._sac import SAC
 from rlctl.agents._td3 import TD3
 from rlctl.learning._agent import Agent, ReplayAgent, Task
@@ -14,6 +15,7 @@ from rlctl.memories._transitions import Batch
 __all__ = [
     "DDPG",
     "DQN",
+    "PPO",
     "SAC",
     "TD3",
     "ActionList",

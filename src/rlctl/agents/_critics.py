@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from rlctl._declaring import setting
 from rlctl.acting._actions import ActionRange
+from rlctl.acting._parts import ActionParts
 from rlctl.engine import Adam
 from rlctl.learning._agent import ReplayAgent
 from rlctl.learning._settings import ReplaySettings
@@ -60,7 +61,8 @@ class Critics(nn.ModuleList):
 class ActorCritic(ReplayAgent):
     """An agent for continuous actions, whose actor seeks what its critics value."""
 
-    actions: ActionRange
+    _takes_turns = True
+    actions: ActionRange | ActionParts
     critics: Critics
     actor_optimizer: Adam
     critic_optimizer: Adam

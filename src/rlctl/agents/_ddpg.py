@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from rlctl._declaring import setting
-from rlctl.acting._actions import ActionRange
 from rlctl.acting._exploration import ActionNoise, NoiseSettings
+from rlctl.acting._parts import amounts_of
 from rlctl.acting._policy import Policy
 from rlctl.agents._critics import ActorCritic, ActorCriticSettings
 from rlctl.engine import blend, frozen_copy
@@ -36,7 +36,7 @@ class DDPG(ActorCritic):
     _critic_count = 1
 
     def __init__(self, task: Task, settings: Any) -> None:
-        super().__init__(task, settings, ActionRange(task.action_space))
+        super().__init__(task, settings, amounts_of(task.action_space))
         size = self.actions.size
         body = self.network(size, hidden=settings.actor_hidden, layer_norm=False)
         self.actor = Squashed(body, settings.action_scale)

@@ -8,8 +8,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from rlctl._declaring import setting
-from rlctl.acting._actions import ActionList, ActionListSettings, legal, select
-from rlctl.acting._exploration import EpsilonGreedy, EpsilonSettings
+from rlctl.acting._actions import ActionList, select
+from rlctl.acting._exploration import EpsilonByChoice, EpsilonGreedy, EpsilonSettings
+from rlctl.acting._parts import ActionParts, FactoredSettings, choices_of
 from rlctl.acting._policy import Policy
 from rlctl.engine import blend, frozen_copy
 from rlctl.envs import Step
@@ -20,7 +21,7 @@ from rlctl.networks._network import Dueling
 
 
 @dataclass(frozen=True)
-class DQNSettings(ActionListSettings, EpsilonSettings, ReplaySettings):
+class DQNSettings(FactoredSettings, EpsilonSettings, ReplaySettings):
     """The settings of `DQN`."""
 
     double: bool = setting(True, "The online network picks the next action; the target values it")
@@ -38,18 +39,24 @@ class DQN(ReplayAgent):
     """Learns the value `q` of each action, and takes the best. Override `loss` to change how."""
 
     Settings: ClassVar[Any] = DQNSettings
+    _takes_turns = True
     settings: DQNSettings
+    actions: ActionList | ActionParts
 
     def __init__(self, task: Task, settings: DQNSettings) -> None:
-        actions = ActionList(task.action_space, settings.actions, settings.action_bins)
+        actions = choices_of(task.action_space, settings)
         super().__init__(task, settings, actions)
         self.q = self._build_q(actions)
         self.q_target = frozen_copy(self.q)
         self.optimizer = self.adam(self.q.parameters())
-        self.exploration = EpsilonGreedy(settings, actions.count, self.random, task.streams)
-        self._greedy = self._record_for_rows(lambda obs, mask: legal(self.q(obs), mask).argmax(1))
+        self.exploration = (
+            EpsilonGreedy(settings, actions.count, self.random, task.streams)
+            if isinstance(actions, ActionList)
+            else EpsilonByChoice(settings, actions, self.random, task.streams)
+        )
+        self._greedy = self._record_for_rows(lambda obs, mask: actions._best(self.q(obs), mask))
 
-    def _build_q(self, actions: ActionList) -> Any:
+    def _build_q(self, actions: Any) -> Any:
         count = actions.count
         return Dueling(self.network(1 + count)) if self.settings.dueling else self.network(count)
 
@@ -62,7 +69,7 @@ class DQN(ReplayAgent):
         """r + discount * Q'(s', a'), where a' is the best action by Q if double, else by Q'."""
         next_values = self.q_target(batch.next_obs)
         ranking = self.q(batch.next_obs) if self.settings.double else next_values
-        best = legal(ranking, batch.next_mask).argmax(dim=1)
+        best = self.actions._best(ranking, batch.next_mask)
         return batch.reward + batch.discount * select(next_values, best)
 
     def loss(self, batch: Batch) -> Tensor:

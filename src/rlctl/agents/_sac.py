@@ -10,9 +10,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from rlctl._declaring import Added, Changed, our_value, setting
-from rlctl.acting._actions import ActionRange
 from rlctl.acting._exploration import Normals
 from rlctl.acting._pace import Pace
+from rlctl.acting._parts import amounts_of
 from rlctl.acting._policy import Policy
 from rlctl.acting._warm_up import WarmUp
 from rlctl.agents._critics import ActorCritic, ActorCriticSettings
@@ -146,7 +146,7 @@ class SAC(ActorCritic):
     __warm_up: WarmUp | None = None
 
     def __init__(self, task: Task, settings: SACSettings) -> None:
-        super().__init__(task, settings, ActionRange(task.action_space))
+        super().__init__(task, settings, amounts_of(task.action_space))
         size = self.actions.size
         body = self.network(2 * size, hidden=settings.actor_hidden, layer_norm=False)
         _shrink_last_layer(body, our_value(settings, "actor_init"))

@@ -99,21 +99,15 @@ def _examine(report: Check, config: Config, given: Settings) -> None:
             report.add_problem(replay_failure(error, has_reset_before=bool(survey.finished)))
         report.reset_seconds = median(driver.reset_times) if driver.reset_times else None
     probes.once_closed()
-    if report.agent:
-        _try_settings(report, source, config, given)
-        judge_time(report, config, driver.is_vector)
+    _try_settings(report, source, config, given)
+    judge_time(report, config, driver.is_vector)
 
 
 def _choose(report: Check, source: Source, config: Config, given: Settings) -> Config:
-    """The config that training would have, or the one so far if no agent fits."""
+    """The config that training would have."""
     agent, reason = given.get("agent"), ""
-    try:
-        agent, reason = (
-            (agent, reason) if agent else choose_agent(source.seats, config.run.wrappers)
-        )
-    except InputError as error:
-        report.add_problem(_failure("", error))
-        return config
+    if not agent:
+        agent, reason = choose_agent(source.seats)
     size = {"num_envs": source.num_envs} if source.num_envs > 1 else {}
     config = resolve([size, given, {"agent": agent}])
     report.agent, report.reason = config.agent_name, reason
@@ -123,14 +117,13 @@ def _choose(report: Check, source: Source, config: Config, given: Settings) -> C
 def _treatments(report: Check, source: Source, config: Config) -> dict[tuple[str, Path], str]:
     """The agents are built as for training, so that they refuse here what they would there."""
     found: dict[tuple[str, Path], str] = {}
-    if not report.agent:
-        return found
     with _stopping(report, f"{report.agent} cannot be built."), ExitStack() as stack:
         seats = treated_seats(config, source, None)
         engine = Engine(config.run.engine, choose_device(config, seats))
         stack.callback(engine.release)
-        for name, agent in build_roster(config, seats, engine, source.num_envs).agents.items():
-            pairs = zip(agent.features.paths, agent.features.summaries, strict=True)
+        roster = build_roster(config, seats, engine, source.num_envs)
+        for name, features in zip(seats, map(roster.features, seats), strict=True):
+            pairs = zip(features.paths, features.summaries, strict=True)
             found |= {(name, path): summary for path, summary in pairs}
     return found
 
@@ -157,7 +150,7 @@ def _try_settings(report: Check, first: Source, config: Config, given: Settings)
         resolve([merged(given, report.fixes), {"agent": run.agent}])
     if run.single_env or report.fixes.get("single_env"):
         return
-    if run.workers or run.num_envs != first.num_envs:
+    if run.workers or (run.num_envs != first.num_envs and "num_envs" in config.given):
         with _stopping(report, "The copies that num_envs and workers ask for do not work."):
             count = min(run.num_envs, 2) if has_copies else run.num_envs
             with open_source(config.recipe, seed=run.seed, num_envs=count, workers=run.workers):

@@ -11,9 +11,11 @@ from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 
 from rlctl._errors import InputError
+from rlctl._masks import choice_sizes, has_few_combinations
 from rlctl._values import leaf_spaces, pick, unstack
 from rlctl.acting._actions import NONE_LEGAL, ActionList
-from rlctl.envs import Seat, Source, Step
+from rlctl.acting._parts import ActionParts
+from rlctl.envs import Source, Step
 from rlctl.envs._vector import Vector
 
 Frame = NDArray[np.float64]
@@ -78,18 +80,24 @@ class Driver:
     def _rewind(self) -> None:
         generator = np.random.default_rng(self._seed)
         self._choosers = {
-            name: _chooser(seat, self.source.num_envs, self._listed, generator)
-            for name, seat in self.source.seats.items()
+            name: _chooser(self.source, name, self._listed, generator) for name in self.source.seats
         }
 
 
 def _chooser(
-    seat: Seat, num_envs: int, listed: Any, generator: np.random.Generator
+    source: Source, name: str, listed: Any, generator: np.random.Generator
 ) -> Callable[[Step], Any]:
+    seat, num_envs = source.seats[name], source.num_envs
     space = seat.action_space
-    is_nested = isinstance(space, spaces.Dict | spaces.Tuple)
-    is_finite = isinstance(space, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary)
-    if not is_nested and (len(listed) or (seat.masked and is_finite)):
+    is_nested, is_masked = space.shape is None, seat.masked and bool(choice_sizes(space))
+    is_listed = not is_nested and len(listed)
+    is_few = isinstance(space, spaces.Discrete) or has_few_combinations(space)
+    if is_masked and not is_listed and (not is_few or source.has_masks_by_choice(name)):
+        parts = ActionParts(space)
+        return lambda step: [
+            parts.for_env(parts.random(generator, x)) for x in parts._with_listed_masks(step).mask
+        ]
+    if is_listed or is_masked:
         choices = ActionList(space, listed)
         choices._let_masks_follow_space()
         return lambda step: _among(choices, step, generator)

@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 import torch
+from gymnasium import spaces
 from torch import Tensor
 
 from rlctl._values import leaf_spaces
 from rlctl.acting._actions import ActionList, legal
+from rlctl.acting._parts import ActionParts
 from rlctl.deploy._signature import Signature
 
 TOLERANCE = 1e-5
@@ -35,7 +37,10 @@ def rows_to_check(signature: Signature, samples: Sequence[Any]) -> list[Tensor]:
     ]
     if policy.masked:
         mask = random.random((_DRAWN, actions.count)) < 0.5
-        mask[np.arange(_DRAWN), random.integers(mask.shape[1], size=_DRAWN)] = True
+        for row in mask:
+            row[
+                np.ravel(actions.random(random, None))[: getattr(actions, "choices", 1)].astype(int)
+            ] = True
         drawn.append(mask)
     rows = [torch.cat(parts) for parts in zip(*real, map(torch.from_numpy, drawn), strict=True)]
     if policy.masked:
@@ -72,30 +77,47 @@ def check(function: Callable[..., Tensor], signature: Signature, rows: Sequence[
         for start in range(0, len(rows[0]), size):
             arguments = signature.nested(batch_of(rows, size, start))
             found, wanted = function(*arguments), signature.policy(*arguments)
-            if (found.dtype, found.shape) != (wanted.dtype, wanted.shape):
+            pairs = [*zip(*map(signature.flat_action, (found, wanted)), strict=True)]
+            for ours, right in pairs:
+                if (ours.dtype, ours.shape) != (right.dtype, right.shape):
+                    raise MismatchError(
+                        f"for a batch of {size} it gives {ours.dtype} of shape {list(ours.shape)}, "
+                        f"not {right.dtype} of shape {list(right.shape)}"
+                    )
+            differing = [pair for pair in pairs if not torch.equal(*pair)]
+            if differing and not _is_rounding(found, signature, arguments):
+                ours, right = differing[0]
+                row = int((ours != right).reshape(size, -1).any(dim=1).int().argmax())
                 raise MismatchError(
-                    f"for a batch of {size} it gives {found.dtype} of shape {list(found.shape)}, "
-                    f"not {wanted.dtype} of shape {list(wanted.shape)}"
-                )
-            if not torch.equal(found, wanted) and not _is_rounding(found, signature, arguments):
-                row = int((found != wanted).reshape(size, -1).any(dim=1).int().argmax())
-                raise MismatchError(
-                    f"in a batch of {size} it gives the action {found[row].tolist()}, where the "
-                    f"trained policy gives {wanted[row].tolist()}"
+                    f"in a batch of {size} it gives the action {ours[row].tolist()}, where the "
+                    f"trained policy gives {right[row].tolist()}"
                 )
 
 
-def _is_rounding(found: Tensor, signature: Signature, arguments: tuple[Any, ...]) -> bool:
+def _is_rounding(found: Any, signature: Signature, arguments: tuple[Any, ...]) -> bool:
     """Another runtime sums in another order, which moves a number a little and can break a tie."""
     policy, (obs, *extras) = signature.policy, arguments
     mask = policy._listed(extras.pop()) if policy.masked else None
-    outputs = policy.network(policy.features(obs), *extras)
-    if not isinstance(policy.actions, ActionList):
-        # The network's range is -1 to 1, so its width is 2.
-        low, high = (policy.actions(outputs + side * 2 * TOLERANCE).double() for side in (-1, 1))
-        return bool(((low <= found.double()) & (found.double() <= high)).all())
-    scores, table = legal(outputs, mask), policy.actions.table
-    best = scores.max(dim=1, keepdim=True).values
-    tied = best - scores <= 8 * torch.finfo(scores.dtype).eps * best.abs().clamp(min=1)
-    chosen = (found.reshape(len(found), 1, -1) == table.reshape(1, len(table), -1)).all(dim=2)
-    return bool((tied & chosen).any(dim=1).all())
+    outputs, actions = policy.network(policy.features(obs), *extras), policy.actions
+    if isinstance(actions, ActionList):
+        scores, table = legal(outputs, mask), actions.table
+        chosen = (found.reshape(len(found), 1, -1) == table.reshape(1, len(table), -1)).all(dim=2)
+        return bool((_are_tied(scores.amax(dim=1, keepdim=True), scores) & chosen).any(dim=1).all())
+    if isinstance(actions, ActionParts) and actions.choices:
+        scores = legal(outputs[:, : actions.count], mask)
+        best, chosen = actions._best(scores, None), actions._places_of(found)
+        if not _are_tied(scores.gather(1, best), scores.gather(1, chosen)).all():
+            return False
+    # A range is -1 to 1 to the network, so its width is 2.
+    margin = 2 * TOLERANCE * outputs.abs().clamp(min=1)
+    ends = (signature.flat_action(actions(outputs + side * margin, mask)) for side in (-1, 1))
+    kinds = (leaf for _, leaf in leaf_spaces(signature.action_space))
+    return all(
+        bool(((low.double() <= part.double()) & (part.double() <= high.double())).all())
+        for leaf, part, low, high in zip(kinds, signature.flat_action(found), *ends, strict=True)
+        if isinstance(leaf, spaces.Box)
+    )
+
+
+def _are_tied(best: Tensor, scores: Tensor) -> Tensor:
+    return best - scores <= 8 * torch.finfo(scores.dtype).eps * best.abs().clamp(min=1)

@@ -71,7 +71,7 @@ def export_files(
     # Neither building the networks nor a network that draws moves the caller's random stream.
     with torch.random.fork_rng(devices=[]), torch.no_grad():
         trained = open_trained(run, checkpoint, code, trust_code=trust_code)
-        paths = file_for_each(path, trained.roster.agents)
+        paths = file_for_each(path, trained.folder.seats)
         for each in paths.values():
             _require_replaceable(each)
         with drafts_for(list(paths.values())) as drafts:
@@ -116,8 +116,8 @@ def _require_replaceable(path: Path) -> None:
 
 
 def _write(trained: TrainedRun, name: str, format: str, draft: Path, path: Path) -> ExportedFile:
-    agent = trained.roster.agents[name]
-    policy = agent.policy().eval().requires_grad_(False)
+    agent = trained.roster.agents[trained.roster.learner_of[name]]
+    policy = trained.roster.policy(name).eval().requires_grad_(False)
     for network in networks_of(agent):  # the policy may call one that it has not registered
         network.value.eval().requires_grad_(False)
     for parameter in policy.parameters():
@@ -127,6 +127,8 @@ def _write(trained: TrainedRun, name: str, format: str, draft: Path, path: Path)
     description = signature.describe() | origin | {"step": trained.step}
     description |= {"name": name} if name else {}
     description["nested"] = FORMATS[format].takes_nesting(signature.space)
+    if signature.gives_parts:
+        description["nested_action"] = FORMATS[format].takes_nesting(signature.action_space)
     samples = trained.samples.get(name, [])
     rows = rows_to_check(signature, samples)
     with _failure_explained(format, name):

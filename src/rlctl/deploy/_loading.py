@@ -7,6 +7,7 @@ from typing import Any
 
 from rlctl.deploy._player import Player, TeamPlayer
 from rlctl.engine._engine import Engine
+from rlctl.learning._agent import Agent
 from rlctl.learning._roster import Roster
 from rlctl.runs._building import build_roster
 from rlctl.runs._folder import RunFolder
@@ -28,9 +29,12 @@ class TrainedRun:
     def players(self, sample: bool = False) -> dict[str, Player]:
         engine = Engine("eager" if self.config.run.engine == "eager" else "native")
         return {
-            name: Player(agent.sampling_policy() if sample else agent.policy(), engine)
-            for name, agent in self.roster.agents.items()
+            seat: Player(self.roster.policy(seat, sample), engine) for seat in self.folder.seats
         }
+
+    @property
+    def can_sample(self) -> bool:
+        return self.config.kind.sampling_policy is not Agent.sampling_policy
 
 
 def open_trained(
@@ -54,7 +58,13 @@ def open_trained(
     if not needs_weights:
         return TrainedRun(folder, config, roster, 0, {})
     saved = load_weights(roster, folder, checkpoint)
-    return TrainedRun(folder, config, roster, saved["step"], saved["samples"])
+    return TrainedRun(
+        folder,
+        config,
+        roster,
+        saved["step"],
+        {seat: roster.samples_of(seat, saved["samples"]) for seat in folder.seats},
+    )
 
 
 def load(

@@ -3,10 +3,13 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+import numpy as np
 from torch import Tensor
 
 from rlctl._errors import InputError, suggest
-from rlctl._values import MASK_KEY, BadValueError, read_mask, reader, row_writer
+from rlctl._masks import choice_sizes
+from rlctl._nested import map_leaves
+from rlctl._values import MASK_KEY, BadValueError, read_mask, reader, row_writer, unstack
 from rlctl.acting._policy import Policy
 from rlctl.acting._runner import COMMAND, Runner
 from rlctl.engine._engine import Engine
@@ -85,23 +88,25 @@ class Player:
         if not given:
             self._runner.advance(step)
         actions = self._decide()
+        if not isinstance(actions, np.ndarray):
+            return unstack(self._actions._env_space, actions)[0]
         return actions[0].copy() if actions.ndim > 1 else actions.item()
 
     def _checked(self, mask: Any) -> Any:
         actions = self._actions
-        mask = read_mask(mask, None, MASK_KEY)
-        size = actions.count if len(mask) == actions.count else actions.mask_size
-        mask = actions._spread(actions._listed(read_mask(mask, size, MASK_KEY)))
-        if not mask.any():
+        mask = actions._read_mask(mask, None)
+        if len(mask) not in (actions.count, sum(choice_sizes(actions._env_space))):
+            mask = read_mask(mask, actions.mask_size, MASK_KEY)
+        if not actions._allows_some(listed := actions._listed(mask)):
             raise BadValueError(f"{MASK_KEY} allows no action")
-        return mask
+        return actions._spread(listed)
 
     def _act_on_rows(self, step: Step) -> Any:
         """For a step that a source has checked already."""
         if self.module.masked and step.mask is not None:
             self._actions._with_listed_masks(step)  # which refuses what does not fit
         self._runner.show(step, {MASK_KEY: True} if step.mask is None else None)
-        return self._decide().copy()
+        return map_leaves(np.ndarray.copy, self._decide(), np.ndarray)
 
     def _advance(self, step: Step) -> None:
         self._runner.advance(step)

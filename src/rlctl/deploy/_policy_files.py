@@ -38,10 +38,10 @@ def file_players(
     """The players, and the step that the files were exported at. The team's weights go unused."""
     players, step = {}, 0
     for name, path in _find(Path(given).expanduser(), list(seats)).items():
-        signature = Signature(roster.agents[name].policy(), seats[name].action_space)
+        signature = Signature(roster.policy(name), seats[name].action_space)
         function, found = read_policy(path, signature)
         wanted = signature.describe()
-        for key in ("inputs", "action_space", "masked_actions"):
+        for key in ("inputs", "action_space", "masked_actions", "masked_choices"):
             if found.get(key) != wanted.get(key):
                 raise InputError(
                     f"{path} does not fit this run. It has the {key} {found.get(key)}, and the "

@@ -1,13 +1,14 @@
 """What a policy takes and gives, as an exported file describes it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from gymnasium import Space
 from torch import Tensor, nn
 
+from rlctl._masks import choice_names, choice_sizes
 from rlctl._values import Path, leaf_spaces, nested_like, pick
 from rlctl.acting._actions import ActionList
 from rlctl.acting._policy import COMMAND, Policy
@@ -19,7 +20,7 @@ DESCRIPTION = "rlctl.json"  # its name inside a file
 
 @dataclass(frozen=True)
 class Port:
-    """One tensor. `shape` leaves out the batch, and `path` leads to it within the observation."""
+    """One tensor. `shape` leaves out the batch, and `path` leads to it within its nesting."""
 
     name: str
     dtype: str
@@ -41,17 +42,16 @@ class Signature:
     def __init__(self, policy: Policy, action_space: Space[Any]) -> None:
         self.policy, self.action_space = policy, action_space
         self.space, frames = policy.features.space, policy.features.frames
-        self.leaves: list[Port] = []
-        for path, leaf in leaf_spaces(self.space):
-            name = ".".join(["obs", *map(str, path)])
-            while any(port.name == name for port in self.leaves):  # a key may hold a dot itself
-                name += "_"
-            self.leaves.append(_port(name, leaf, (frames,) if frames > 1 else (), path))
+        self.leaves = _ports("obs", self.space, (frames,) if frames > 1 else ())
         self.extras = [Port(name, "float32", ()) for name in policy.inputs if name in COMMAND]
-        if policy.masked and isinstance(policy.actions, ActionList):
-            self.extras.append(Port("action_mask", "bool", (policy.actions.mask_size,)))
+        if policy.masked:
+            self.extras.append(Port("action_mask", "bool", (int(policy.actions.mask_size),)))  # type: ignore[arg-type]
         self.inputs = [*self.leaves, *self.extras]
-        self.output = _port("action", action_space)
+        self.gives_parts = action_space.shape is None  # as a Dict or Tuple does
+        self.outputs = _ports("action", action_space)
+
+    def flat_action(self, action: Any) -> tuple[Tensor, ...]:
+        return tuple(pick(action, port.path or ()) for port in self.outputs)
 
     def flat(self, obs: Any, *extras: Tensor) -> tuple[Tensor, ...]:
         return (*(pick(obs, path) for path in self.policy.features.paths), *extras)
@@ -62,10 +62,14 @@ class Signature:
 
     def describe(self) -> dict[str, Any]:
         policy = self.policy
+        outputs = [
+            x.as_json() if self.gives_parts else replace(x, path=None).as_json()
+            for x in self.outputs
+        ]
         description = {
             "format": FORMAT,
             "inputs": [port.as_json() for port in self.inputs],
-            "output": self.output.as_json(),
+            **({"outputs": outputs} if self.gives_parts else {"output": outputs[0]}),
             "frame_stack": policy.features.frames,
             "observation_space": space_to_json(self.space),
             "action_space": space_to_json(self.action_space),
@@ -74,6 +78,11 @@ class Signature:
             description["command"] = dict(zip(COMMAND, policy.command.tolist(), strict=True))
         if policy.masked and isinstance(policy.actions, ActionList):
             description["masked_actions"] = policy.actions._flagged()
+        elif policy.masked:
+            pairs = zip(
+                choice_names(self.action_space), choice_sizes(self.action_space), strict=True
+            )
+            description["masked_choices"] = [{"name": name, "flags": size} for name, size in pairs]
         return description
 
 
@@ -84,9 +93,17 @@ class FlatPolicy(nn.Module):
         super().__init__()
         self.policy, self._signature = signature.policy, signature
 
-    def forward(self, *tensors: Tensor) -> Tensor:
-        return self.policy(*self._signature.nested(tensors))
+    def forward(self, *tensors: Tensor) -> Any:
+        signature = self._signature
+        action = self.policy(*signature.nested(tensors))
+        return signature.flat_action(action) if signature.gives_parts else action
 
 
-def _port(name: str, space: Any, stack: tuple[int, ...] = (), path: Path | None = None) -> Port:
-    return Port(name, np.dtype(space.dtype).name, (*stack, *map(int, space.shape)), path)
+def _ports(whole: str, space: Space[Any], stack: tuple[int, ...] = ()) -> list[Port]:
+    ports: list[Port] = []
+    for path, leaf in leaf_spaces(space):
+        name = ".".join([whole, *map(str, path)])
+        while any(port.name == name for port in ports):  # a key may hold a dot itself
+            name += "_"
+        ports.append(Port(name, np.dtype(leaf.dtype).name, (*stack, *map(int, leaf.shape)), path))
+    return ports

@@ -13,11 +13,14 @@ def usage(file: ExportedFile) -> str:
     signature, path = file.signature, _literal(str(file.path))
     if file.format == "onnx":
         inputs = {port.name: _example(file, port, "np") for port in signature.inputs}
+        names = f"[{', '.join(_literal(port.name) for port in signature.outputs)}]"
         lines = [
             "import numpy as np, onnxruntime",
             f"policy = onnxruntime.InferenceSession({path})",
             f"inputs = {_written(inputs)}",
-            "(action,) = policy.run(None, inputs)",
+            f"parts = policy.run({names}, inputs)"
+            if signature.gives_parts
+            else "(action,) = policy.run(None, inputs)",
         ]
         return "\n".join(lines)
     examples = {port.name: _example(file, port, "torch") for port in signature.inputs}

@@ -13,6 +13,7 @@ from rlctl.engine._libraries import unfollowed
 from rlctl.engine._shared import Shared
 
 _MOST = 16
+_LARGEST = 1e30  # so that a sum of them stays within float32
 
 
 class Figures:
@@ -27,6 +28,13 @@ class Figures:
         totals = self._totals.tensor[self._row(name)]
         totals[0].add_(value.mean() if value.dim() else value)
         totals[1].add_(1)
+
+    def note(self, figures: dict[str, float]) -> None:
+        """The same for numbers, outside a recorded function."""
+        totals = self._totals.get()
+        for name, value in figures.items():
+            totals[self._row(name)] += (min(max(value, -_LARGEST), _LARGEST), 1)
+        self._totals.upload()
 
     @unfollowed  # or each new name would cost a second trace
     def _row(self, name: str) -> int:

@@ -17,13 +17,14 @@ from rlctl._user_code import load_module, load_named, names_code, require_named
 from rlctl.envs._arguments import accepts, fitted, parameters
 from rlctl.envs._atari import atari_layers
 from rlctl.envs._families import MinAtarFixes, route_mujoco_warnings, with_seeded_pool
+from rlctl.envs._game import Game
 from rlctl.envs._observed_masks import with_mask_in_info
 from rlctl.envs._old_interface import seed_refusal, with_old_results_explained, with_resets_fitted
 from rlctl.envs._pettingzoo import TeamSpec
 from rlctl.envs._recipe import EnvRecipe
 from rlctl.envs._registry import extra_for, family_of, find_spec, is_registered
 from rlctl.envs._team import Team
-from rlctl.envs._team_wrappers import TeamTimeLimit
+from rlctl.envs._team_wrappers import GameTimeLimit, TeamTimeLimit
 from rlctl.envs._wrappers import require_fixed_size, split_wrapper, wrap
 
 _TIME_LIMIT = "max_episode_steps"
@@ -33,7 +34,7 @@ _Layers = tuple[Any, Sequence[Any]]
 
 
 def build(recipe: EnvRecipe, render_mode: str | None = None, evaluation: bool = False) -> Any:
-    """A Gymnasium environment, a vector of them, or a Team."""
+    """A Gymnasium environment, a vector of them, a Team or a Game."""
     if render_mode == "rgb_array" and sys.platform == "linux" and not os.environ.get("DISPLAY"):
         os.environ.setdefault("MUJOCO_GL", "egl")
     env, wrappers = _layers(recipe, render_mode, evaluation)
@@ -41,7 +42,7 @@ def build(recipe: EnvRecipe, render_mode: str | None = None, evaluation: bool = 
         env = _accepted(wrap(env, entry), f"The wrapper {split_wrapper(entry)[0]}")
     require_fixed_size(env, recipe.wrappers)
     if not isinstance(env, gymnasium.Env | VectorEnv):
-        return Team(env)
+        return Game(env) if hasattr(env, "agent_iter") else Team(env)
     env = with_old_results_explained(env)
     return with_mask_in_info(env) if recipe.mask_in_obs else env
 
@@ -62,7 +63,7 @@ def _layers(recipe: EnvRecipe, render_mode: str | None, evaluation: bool) -> _La
         return _from_spec(find_spec(name), recipe, render_mode, evaluation, installed=False)
     factory = load_named(reference, "environment")
     if isinstance(factory, ModuleType):
-        factory = getattr(factory, "parallel_env", factory)
+        factory = getattr(factory, "parallel_env", None) or getattr(factory, "env", factory)
     if not callable(factory):
         raise InputError(f"{reference} must be a class or a function that builds an environment.")
     return _from_factory(factory, reference, args, render_mode), recipe.wrappers
@@ -149,7 +150,7 @@ def _from_factory(
         return env
     if isinstance(env, gymnasium.Env):
         return wrap(env, {"name": "TimeLimit", _TIME_LIMIT: limit})
-    return TeamTimeLimit(env, limit)
+    return (GameTimeLimit if hasattr(env, "agent_iter") else TeamTimeLimit)(env, limit)
 
 
 def _made_by(factory: Callable[..., Any], name: str, args: dict[str, Any]) -> Any:
@@ -195,16 +196,14 @@ def _accepted(env: Any, maker: str) -> Any:
         hint = " Derive it from gymnasium.Env." if hasattr(type(env), "step") else ""
         raise InputError(
             f"{maker} returned {type(env).__name__}, which is neither a gymnasium.Env nor a "
-            f"PettingZoo parallel environment with possible_agents.{hint}"
+            f"PettingZoo environment with possible_agents.{hint}"
         )
     if not accepts(env.reset, "seed"):
         raise InputError(
             f"The reset() of {maker} takes no seed. Begin it with:\n"
             "  def reset(self, seed=None, options=None):"
         )
-    if not hasattr(env, "agent_iter"):
+    if not (hasattr(env, "agent_iter") and getattr(env, "metadata", {}).get("is_parallelizable")):
         return env
-    if not env.metadata.get("is_parallelizable"):
-        raise InputError(f"The agents of {maker} take turns. rlctl needs a parallel environment.")
     conversions = import_optional("pettingzoo.utils.conversions", maker, '"rlctl[pettingzoo]"')
     return conversions.aec_to_parallel(env)

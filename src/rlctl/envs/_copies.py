@@ -73,6 +73,8 @@ class Copies(Source):
             if self._takes_ints and type(actions) is np.ndarray:  # from a list, and so in range
                 self._history.append(actions := actions.tolist())
             else:  # a checked copy, since an environment may clip its action in place
+                if isinstance(actions, dict | tuple):  # a nesting of arrays
+                    actions = unstack(by.seat.action_space, actions)
                 self._history.append(actions)
                 actions = [*map(by.read_action, actions)]
             if pool.send:

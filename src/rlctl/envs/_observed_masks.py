@@ -7,7 +7,8 @@ import gymnasium
 from gymnasium import spaces
 from gymnasium.vector import VectorEnv, VectorWrapper
 
-from rlctl._values import MASK_KEY
+from rlctl._masks import choice_sizes
+from rlctl._values import MASK_KEY, leaf_spaces
 from rlctl.envs._source import as_info, five_values, has_mask, split_start
 from rlctl.envs._team import holds_mask
 
@@ -16,8 +17,8 @@ def carries_mask(seen: Any, actions: Any) -> bool:
     """Whether these observations are PettingZoo's pair, or have a mask that fits the actions."""
     if not isinstance(seen, spaces.Dict) or MASK_KEY not in seen.spaces:
         return False
-    size = math.prod(seen[MASK_KEY].shape or ())
-    return holds_mask(seen) or (isinstance(actions, spaces.Discrete) and size == actions.n)
+    flags = sum(math.prod(leaf.shape) for _, leaf in leaf_spaces(seen[MASK_KEY]) if leaf.shape)
+    return holds_mask(seen) or flags == sum(choice_sizes(actions)) > 0
 
 
 def with_mask_in_info(env: Any) -> Any:

@@ -7,11 +7,12 @@ from typing import Any
 from gymnasium import Env
 from gymnasium.vector import VectorEnv
 
-from rlctl._errors import InputError, RunError
+from rlctl._errors import InputError, RunError, warn
 from rlctl._user_code import load_module, names_code
 from rlctl._values import BadValueError
 from rlctl.envs._build import build
 from rlctl.envs._copies import Copies, InProcess
+from rlctl.envs._game import Game, GameCopies
 from rlctl.envs._global_random import GlobalRandomKept, seed_global_random, seeded_reset
 from rlctl.envs._recipe import EnvRecipe
 from rlctl.envs._source import Seat, Source, episode_seed, has_mask, split_start
@@ -31,8 +32,12 @@ def open_source(
     evaluation: bool = False,
     render_mode: str | None = None,
     single: bool = False,
+    may_differ: bool = False,
 ) -> Source:
     """Build and reset the environments. Evaluation has one, in this process.
+
+    `num_envs` `may_differ` if the user did not choose it: a vector has its own, and an environment
+    may allow only one instance.
 
     The source takes over `random` and `np.random`, and gives them back when its `with` block ends.
     """
@@ -40,7 +45,7 @@ def open_source(
         num_envs, workers = 1, False
     with ExitStack() as borrowed:
         borrowed.enter_context(GlobalRandomKept())
-        source = _open(recipe, seed, num_envs, workers, evaluation, render_mode, single)
+        source = _open(recipe, seed, num_envs, workers, evaluation, render_mode, single, may_differ)
         source.borrowed = borrowed.pop_all()
     return source
 
@@ -63,6 +68,7 @@ def _open(
     evaluation: bool,
     render_mode: str | None,
     single: bool,
+    may_differ: bool,
 ) -> Source:
     if workers and num_envs > MAX_WORKERS:
         raise InputError(f"With workers, num_envs may be {MAX_WORKERS} at most, not {num_envs}.")
@@ -73,6 +79,7 @@ def _open(
         "evaluation": evaluation,
         "delay_reward": recipe.delay_reward,
         "figures": recipe.figures,
+        "masks_by_choice": recipe.masks_by_choice,
     }
     source: Source
     with ExitStack() as on_failure:
@@ -80,7 +87,7 @@ def _open(
         on_failure.callback(env.close)
         try:
             if isinstance(env, VectorEnv):
-                _check_own_vector(env, num_envs, workers)
+                _check_own_vector(env, 1 if may_differ else num_envs, workers)
                 source = Vector(env, **options)
                 on_failure.pop_all()
                 return source
@@ -92,7 +99,7 @@ def _open(
             raise RunError(f"At step 1, {error}.") from None
 
         options |= {"num_envs": num_envs, "metadata": env.metadata}
-        kind = TeamCopies if isinstance(env, Team) else Copies
+        kind = {Game: GameCopies, Team: TeamCopies}.get(type(env), Copies)
         scenario = env.env.unwrapped if recipe.data_set else None
         repeats = bool(scenario and scenario.repeats)
         if workers:
@@ -103,14 +110,29 @@ def _open(
         else:
             envs = [env]
             for index in range(1, num_envs):
-                envs.append(make(index))
+                try:
+                    envs.append(make(index))
+                except Exception as error:
+                    if not may_differ:
+                        raise
+                    _warn_of_fewer(index, error)
+                    break
                 on_failure.callback(envs[-1].close)
+            options["num_envs"] = len(envs)
             source = kind(InProcess(envs), seats, start, **options)
             source.scenario = scenario
         source.deterministic = repeats
         source.mask_in_obs = env.mask_in_obs if isinstance(env, Team) else ()
         on_failure.pop_all()
     return source
+
+
+def _warn_of_fewer(count: int, error: Exception) -> None:
+    cause = str(error).strip().partition("\n")[0].rstrip(".")
+    warn(
+        f"Copy {count + 1} of the environment failed to start ({type(error).__name__}: {cause}), "
+        f"so the run trains on {count}. --set num_envs={count} does so from the start."
+    )
 
 
 def _make(

@@ -30,6 +30,7 @@ class EnvRecipe:
     untrusted: Untrusted = field(default=Untrusted(), repr=False, compare=False)
     figures: Mapping[str, Any] = field(default_factory=dict)  # the setting `info`
     mask_in_obs: bool = True
+    masks_by_choice: bool = False  # or else few enough choices get a flag for each combination
 
     def __post_init__(self) -> None:
         if hasattr(self.env, "step") and not isinstance(self.env, type):

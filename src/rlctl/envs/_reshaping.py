@@ -1,17 +1,15 @@
-"""rlctl's own wrappers, which give an environment, a vector or a team spaces that agents take."""
+"""rlctl's own wrapper, which leaves out the parts of observations that have no fixed size."""
 
 import functools
-import math
 from collections.abc import Mapping
 from typing import Any
 
 import gymnasium
-import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import VectorEnv, VectorWrapper
 from gymnasium.vector.utils import batch_space
 
-from rlctl._values import leaf_spaces, nested_like, reader
+from rlctl._values import leaf_spaces
 from rlctl.envs._source import five_values, split_start
 from rlctl.envs._team_wrappers import TeamWrapper
 
@@ -36,7 +34,7 @@ def drop_unsized(env: Any) -> Any:
     if isinstance(env, VectorEnv):
         return _SizedVector(env)
     if not isinstance(env, gymnasium.Env):
-        return _SizedTeam(env)
+        return (_SizedGame if hasattr(env, "agent_iter") else _SizedTeam)(env)
     whole = env.observation_space
     keep = functools.partial(_sized_value, whole)
     return gymnasium.wrappers.TransformObservation(env, keep, _sized_space(whole))
@@ -106,76 +104,18 @@ class _SizedTeam(TeamWrapper):
         return {agent: _sized_value(self._wholes.get(agent), obs) for agent, obs in seen.items()}
 
 
-def flatten_action(env: Any) -> Any:
-    """Takes one Box for all parts of the action. A number that stands for a choice is rounded."""
-    if isinstance(env, VectorEnv):
-        return _FlatVector(env)
-    if not isinstance(env, gymnasium.Env):
-        return _FlatTeam(env)
-    flat = _Flat(env.action_space)
-    return gymnasium.wrappers.TransformAction(env, flat.nested, flat.box)
+class _SizedGame(_SizedTeam):
+    """`drop_unsized` for a game of turns."""
 
-
-def flat_box(space: Any) -> spaces.Box:
-    """It holds whole numbers if every part does, so that a list of choices can cover it."""
-    parts = [leaf for _, leaf in leaf_spaces(space)]
-    floats = [leaf.dtype for leaf in parts if leaf.dtype.kind == "f"]
-    dtype: Any = np.result_type(np.float32, *floats) if floats else np.int64
-    ends = zip(*map(_ends, parts), strict=True)
-    low, high = (np.concatenate([*map(np.ravel, side)]).astype(dtype) for side in ends)
-    return spaces.Box(low, high, dtype=dtype)
-
-
-def _ends(leaf: Any) -> tuple[Any, Any]:
-    if isinstance(leaf, spaces.Box):
-        return leaf.low, leaf.high
-    if isinstance(leaf, spaces.MultiBinary):
-        return np.zeros(leaf.shape), np.ones(leaf.shape)
-    return leaf.start, leaf.start + ((leaf.nvec if leaf.shape else leaf.n) - 1)
-
-
-class _Flat:
-    """An action space as one Box, and the way back."""
-
-    def __init__(self, space: Any) -> None:
-        reader(space, "the action")  # which refuses a part with no fixed size
-        self._space, self.box = space, flat_box(space)
-        self._parts = [(leaf, *_ends(leaf)) for _, leaf in leaf_spaces(space)]
-
-    def nested(self, flat: Any) -> Any:
-        """The environment's own action, for one flat action or for rows of them."""
-        values, start = [], 0
-        for leaf, low, high in self._parts:
-            end = start + math.prod(leaf.shape)
-            part, start = flat[..., start:end].reshape((*flat.shape[:-1], *leaf.shape)), end
-            part = np.clip(part if leaf.dtype.kind == "f" else part.round(), low, high)
-            is_int = isinstance(leaf, spaces.Discrete) and flat.ndim == 1
-            values.append(int(part) if is_int else np.asarray(part, leaf.dtype))
-        return nested_like(self._space, values)
-
-
-class _FlatVector(VectorWrapper):
-    """`flatten_action` for a vector environment."""
-
-    def __init__(self, env: VectorEnv) -> None:
-        super().__init__(env)
-        self._flat = _Flat(env.single_action_space)
-        self.single_action_space = self._flat.box
-        self.action_space = batch_space(self._flat.box, env.num_envs)
+    def reset(self, *arguments: Any, **options: Any) -> Any:
+        return self.env.reset(*arguments, **options)
 
     def step(self, actions: Any) -> Any:
-        return self.env.step(self._flat.nested(actions))
+        return self.env.step(actions)
 
+    def observe(self, agent: Any) -> Any:
+        return _sized_value(self._wholes.get(agent), self.env.observe(agent))
 
-class _FlatTeam(TeamWrapper):
-    """`flatten_action` for a team."""
-
-    def __init__(self, env: Any) -> None:
-        super().__init__(env)
-        self._flats = {agent: _Flat(env.action_space(agent)) for agent in env.possible_agents}
-
-    def action_space(self, agent: Any) -> Any:
-        return self._flats[agent].box
-
-    def step(self, actions: Mapping[Any, Any]) -> Any:
-        return self.env.step({agent: self._flats[agent].nested(x) for agent, x in actions.items()})
+    def last(self) -> tuple[Any, ...]:
+        obs, *rest = self.env.last()
+        return _sized_value(self._wholes.get(self.env.agent_selection), obs), *rest

@@ -5,7 +5,7 @@ import reprlib
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sized
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from operator import methodcaller
 from typing import Any, NamedTuple, Self
@@ -16,9 +16,10 @@ from numpy.typing import NDArray
 
 from rlctl import _core, _values
 from rlctl._errors import InputError, RunError, warn
+from rlctl._masks import MaskReader
 from rlctl._nested import leaves, map_leaves
 from rlctl._values import MASK_KEY, BadValueError
-from rlctl.envs._figures import Info, Ledger, chosen_kinds
+from rlctl.envs._figures import Info, Ledger, chosen_kinds, with_zeros
 from rlctl.envs._global_random import global_random_state, set_global_random_state
 
 # 2 has the keys of 1. What it changes is how some Atari games are played: see _atari.py.
@@ -33,6 +34,7 @@ class Seat:
     action_space: Space
     masked: bool = False
     treatments: tuple[Any, ...] = ()  # of the observation's parts, once a run has settled them
+    takes_turns: bool = False
 
 
 class Episode(NamedTuple):
@@ -62,6 +64,7 @@ class Step:
     next_mask: Any = None
     first: list[int] = field(default_factory=list)  # the environments whose episode begins
     last: list[int] = field(default_factory=list)  # and those whose episode ends
+    count: int = 0  # the environments' steps in it: fewer than its rows where seats are joined
 
     @classmethod
     def zeros(cls, space: Space, rows: Any, mask_size: int = 0) -> "Step":
@@ -69,26 +72,34 @@ class Step:
         obs, next_obs = (_values.zeros(space, count) for _ in range(2))
         masks = np.ones((2, count, mask_size), bool) if mask_size else ()
         terminated, truncated = np.zeros((2, count), bool)
-        return cls(rows, obs, np.zeros(count), terminated, truncated, next_obs, *masks)
+        return cls(rows, obs, np.zeros(count), terminated, truncated, next_obs, *masks, count=count)
 
     def __getitem__(self, rows: Any) -> "Step":
         """Those rows of a step that has every environment."""
-        if len(rows) == len(self.rows):
-            return self
-        take = methodcaller("take", rows := np.asarray(rows), 0)
+        return self if len(rows) == len(self.rows) else self.at(rows)
+
+    def at(self, places: Any) -> "Step":
+        """A copy of the rows at those places."""
+        take = methodcaller("take", np.asarray(places), 0)
+        rows = take(self.rows)
         obs = map_leaves(take, self.obs, np.ndarray)
         next_obs = map_leaves(take, self.next_obs, np.ndarray)
         mask = None if self.mask is None else take(self.mask)
         next_mask = None if self.mask is None else take(self.next_mask)
         reward, ended, cut = take(self.reward), take(self.terminated), take(self.truncated)
-        return Step(rows, obs, reward, ended, cut, next_obs, mask, next_mask, self.first, self.last)
+        ends = (self.first, self.last, len(rows))
+        return Step(rows, obs, reward, ended, cut, next_obs, mask, next_mask, *ends)
+
+    def with_masks(self, mask: Any, next_mask: Any) -> "Step":
+        return replace(self, mask=mask, next_mask=next_mask)
 
 
 class Masks:
     """Checks the action masks that a seat is given, and writes them into its step."""
 
-    def __init__(self, seat: Seat, step: Step, whose: str) -> None:
+    def __init__(self, seat: Seat, step: Step, whose: str, by_choice: bool) -> None:
         self._is_masked, self._step, self._field = seat.masked, step, f"{whose} {MASK_KEY}"
+        self.reader = MaskReader(seat.action_space, self._field, by_choice)
         self._has_warned = False
         if seat.masked and isinstance(seat.action_space, spaces.Discrete):
             self._make_room(int(seat.action_space.n))
@@ -104,13 +115,13 @@ class Masks:
         if mask is None and table is None:
             raise BadValueError(f"{self._field} is missing")
         if mask is not None:
-            mask = _values.read_mask(mask, None if table is None else table.shape[1], self._field)
+            mask = self.reader(mask, None if table is None else table.shape[1])
             if table is None:
                 self._make_room(len(mask))
-        allows_some = mask is not None and np.count_nonzero(mask)
-        if not (allows_some or ended or mask is None):
-            raise BadValueError(f"{self._field} allows no action, though the episode goes on")
-        self._step.next_mask[row] = mask if allows_some else True
+        fault = mask is not None and self.reader.fault(mask)
+        if fault and not ended:
+            raise BadValueError(f"{self._field} {fault}, though the episode goes on")
+        self._step.next_mask[row] = True if fault or mask is None else mask
 
     def warn_if_late(self, info: Any) -> None:
         if info and MASK_KEY in info and not self._has_warned:
@@ -122,12 +133,14 @@ class Masks:
 class Track:
     """One seat in all of a source's environments. It checks what they give, and fills the step."""
 
-    def __init__(self, name: str, seat: Seat, figures: Ledger, num_envs: int) -> None:
+    def __init__(
+        self, name: str, seat: Seat, figures: Ledger, num_envs: int, by_choice: bool
+    ) -> None:
         self.seat, whose, space = seat, f"{name}'s" if name else "the", seat.observation_space
         read_obs = _values.reader(space, f"{whose} observation")
         self.read_action = _values.reader(seat.action_space, f"{whose} action")
         self.step = step = Step.zeros(space, range(num_envs))
-        self.masks = Masks(seat, step, whose)
+        self.masks = Masks(seat, step, whose, by_choice)
         self.write_obs = _values.row_writer(space, step.next_obs, read_obs)
         self._set_obs = _values.setter(space, step.obs)
         self.totals, self._paid = np.zeros((2, num_envs))  # of the episodes under way
@@ -225,6 +238,7 @@ class Source(ABC):
         delay_reward: bool,
         figures: Mapping[str, Any],
         metadata: Mapping[str, Any],
+        masks_by_choice: bool = False,
     ) -> None:
         self.seats, self.num_envs = seats, num_envs
         self.steps = 0  # over all the environments
@@ -238,10 +252,10 @@ class Source(ABC):
         self.declared_figures = {name for name, kind in kinds.items() if kind != "off"}
         self.mask_in_obs: Collection[str] = ()  # seats whose mask was taken from the observation
         self.is_borrowed = False  # whether its environment is another source's to close
-        self._metadata, self._figures = metadata, figures
+        self._metadata, self._figures, self._by_choice = metadata, figures, masks_by_choice
         self.events: set[str] = set()  # the figures that are 0 in an episode that lacks them
         self._tracks = {
-            name: Track(name, seat, Ledger(num_envs, kinds, self.events), num_envs)
+            name: Track(name, seat, Ledger(num_envs, kinds, self.events), num_envs, masks_by_choice)
             for name, seat in seats.items()
         }
         # Of each environment's latest episode.
@@ -275,6 +289,18 @@ class Source(ABC):
         """Whether each figure seen so far is an episode's last value, its mean or its sum."""
         return {n: k for track in self._tracks.values() for n, k in track.figures.kinds.items()}
 
+    def mask_sizes(self) -> dict[str, int]:
+        """By seat, where a mask has shown it."""
+        masks = {name: track.step.mask for name, track in self._tracks.items()}
+        return {name: mask.shape[1] for name, mask in masks.items() if mask is not None}
+
+    def has_masks_by_choice(self, seat: str) -> bool:
+        return self._tracks[seat].masks.reader.is_by_choice(self.mask_sizes().get(seat, 0))
+
+    def seats_figures(self, seat: str, row: int) -> Info | None:
+        """Of the episode that has just ended there."""
+        return with_zeros(self._tracks[seat].figures.of_episode(row), self.events)
+
     def latest_figures(self, seat: str, row: int) -> Iterator[tuple[str, float, float, float]]:
         return self._tracks[seat].figures.latest(row)
 
@@ -303,7 +329,7 @@ class Source(ABC):
 
     def _lending(self, seed: int) -> dict[str, Any]:
         shared = {"delay_reward": self._delays, "figures": self._figures}
-        return {"seed": seed, "evaluation": True, **shared}
+        return {"seed": seed, "evaluation": True, "masks_by_choice": self._by_choice, **shared}
 
     def latest_observations(self) -> list[tuple[str, Any]]:
         return [(n, obs) for n, track in self._tracks.items() for obs in track.latest().values()]

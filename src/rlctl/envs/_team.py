@@ -6,7 +6,8 @@ from typing import Any
 from gymnasium import spaces
 
 from rlctl._errors import InputError
-from rlctl._values import MASK_KEY, BadValueError, read_flag
+from rlctl._masks import choice_sizes
+from rlctl._values import MASK_KEY, BadValueError, read_flag, rows_of
 from rlctl.envs._copies import Copies
 from rlctl.envs._figures import mean_figures, with_zeros
 from rlctl.envs._source import Episode, Seat, Step, as_info, has_mask, split_start
@@ -16,6 +17,8 @@ Arrivals = dict[str, tuple[Any, Any]]
 
 class Team:
     """A parallel environment in which each agent's episode has a start and a flagged end."""
+
+    takes_turns = False
 
     def __init__(self, env: Any) -> None:
         self.env = env
@@ -34,11 +37,11 @@ class Team:
         for name, agent in self._ids.items():
             seen, actions = self.env.observation_space(agent), self.env.action_space(agent)
             if name in self.mask_in_obs:
-                seats[name] = Seat(seen["observation"], actions, masked=True)
+                seats[name] = Seat(seen["observation"], actions, True, (), self.takes_turns)
             else:
                 # An agent that joins later is taken to be like those that start.
-                likely = any(masks.values()) and isinstance(actions, spaces.Discrete)
-                seats[name] = Seat(seen, actions, masks.get(name, likely))
+                likely = any(masks.values()) and bool(choice_sizes(actions))
+                seats[name] = Seat(seen, actions, masks.get(name, likely), (), self.takes_turns)
         return seats
 
     def reset(self, *, seed: int) -> Arrivals:
@@ -58,8 +61,8 @@ class Team:
         results = {}
         for name in actions:
             agent = self._ids[name]
-            truncated = _flag(truncations.get(agent), name, "truncated")
-            terminated = _flag(terminations.get(agent), name, "terminated")
+            truncated = flag_of(truncations.get(agent), name, "truncated")
+            terminated = flag_of(terminations.get(agent), name, "terminated")
             terminated = terminated or not (truncated or agent in present)
             ended = terminated or truncated
             if ended and agent not in observations:
@@ -112,16 +115,21 @@ class TeamCopies(Copies):
                 self._playing.setdefault(name, []).append(row)
         for name in self._playing:
             self._tracks[name].turn_over()
-        return self._steps()
+        return self._steps(self._playing)
 
     def step(self, actions: Mapping[str, Any]) -> dict[str, Step]:
-        left = {name: iter(each) for name, each in actions.items()}
+        self._take(actions)
+        return self._steps(self._playing)
+
+    def _take(self, actions: Mapping[str, Any]) -> None:
+        left = {
+            name: iter(rows_of(self.seats[name].action_space, x)) for name, x in actions.items()
+        }
         by_row = [self._next_action(row, left) for row in self._rows]
         self._advance(self._rows, by_row, self, [])
-        return self._steps()
 
-    def _steps(self) -> dict[str, Step]:
-        return {name: self._tracks[name].step[rows] for name, rows in self._playing.items()}
+    def _steps(self, by_seat: Mapping[str, list[int]]) -> dict[str, Step]:
+        return {name: self._tracks[name].step[rows] for name, rows in by_seat.items()}
 
     def _next_action(self, row: int, left: Mapping[str, Any]) -> dict[str, Any]:
         return {name: next(left[name]) for name in self._present[row]}
@@ -163,7 +171,7 @@ class TeamCopies(Copies):
         return [actions[name] for actions in log if name in actions]
 
 
-def _flag(value: Any, name: str, which: str) -> bool:
+def flag_of(value: Any, name: str, which: str) -> bool:
     if value is None or type(value) is bool:
         return bool(value)
     return read_flag(value, f"{name}'s {which} flag")

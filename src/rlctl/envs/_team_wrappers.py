@@ -1,4 +1,4 @@
-"""Wrappers of PettingZoo's parallel interface, which need no PettingZoo."""
+"""Wrappers of PettingZoo's interfaces, which need no PettingZoo."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -37,3 +37,11 @@ class TeamTimeLimit(TeamWrapper):
         if self._steps < self._limit or not (isinstance(outcome, tuple) and len(outcome) == 5):
             return outcome
         return *outcome[:3], {**outcome[3], **dict.fromkeys(self.env.agents, True)}, outcome[4]
+
+
+class GameTimeLimit(TeamWrapper):
+    """Carries the number of moves after which rlctl truncates a game of turns."""
+
+    def __init__(self, env: Any, limit: int) -> None:
+        super().__init__(env)
+        self.rlctl_step_limit = limit

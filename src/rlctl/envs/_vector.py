@@ -1,6 +1,7 @@
 """A Gymnasium vector environment that the user made, in any of its autoreset modes."""
 
 import copy
+import math
 from collections.abc import Mapping
 from itertools import repeat
 from typing import Any
@@ -11,6 +12,7 @@ from gymnasium.spaces import Discrete
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 
 from rlctl import _values
+from rlctl._masks import choice_sizes, choices_in
 from rlctl._nested import leaves, map_leaves
 from rlctl._values import LARGEST_REWARD, MASK_KEY, BadValueError
 from rlctl.envs._figures import with_zeros
@@ -99,10 +101,17 @@ class Vector(Source):
 
     def _keep_idle_parts_legal(self) -> None:
         space, flags = self._track.seat.action_space, self._track.step.mask[self._over]
-        sizes = np.ravel(getattr(space, "nvec", getattr(space, "n", 0)))
-        if hasattr(space, "start") and flags.shape[1] == sizes.prod():
-            choices = np.transpose(np.unravel_index(flags.argmax(axis=1), sizes))
-            self._actions[self._over] = choices.reshape(-1, *(space.shape or ())) + space.start
+        sizes = choice_sizes(space)
+        if self._track.masks.reader.is_by_choice(flags.shape[1]):
+            columns = [part.argmax(axis=1) for part in np.split(flags, np.cumsum(sizes[:-1]), 1)]
+        elif sizes and space.shape is not None and flags.shape[1] == math.prod(sizes):
+            columns = [*np.unravel_index(flags.argmax(axis=1), sizes)]
+        else:
+            return
+        for path, leaf in _values.leaf_spaces(space):
+            if count := len(starts := choices_in(leaf)[1]):
+                chosen, columns = np.transpose(columns[:count]) + starts, columns[count:]
+                _values.pick(self._actions, path)[self._over] = chosen.reshape(-1, *leaf.shape)
 
     def _advance(self) -> None:
         step, track, live = self._track.step, self._track, ~self._over
@@ -190,13 +199,15 @@ class Vector(Source):
         given = np.ones(self.num_envs, bool) & info.get(f"_{MASK_KEY}", masks is not None)
         is_table = isinstance(masks, np.ndarray) and masks.dtype.kind in "biu"
         if is_table and masks.shape == np.shape(track.step.mask):
-            allows = given & masks.any(axis=1)
+            allows = given & track.masks.reader.allowing(masks)
             flags = np.logical_or(masks, ~allows[:, None])
             np.copyto(track.step.next_mask, flags, where=np.reshape(only, (-1, 1)))
             only = given & ~allows & going_on  # which are refused below
         # Gymnasium leaves lists and tuples as they are, one for each part.
         for row in np.broadcast_to(only, given.shape).nonzero()[0].tolist():
-            track.masks.read(row, {MASK_KEY: masks[row]} if given[row] else {}, not going_on[row])
+            track.masks.read(
+                row, {MASK_KEY: _row(masks, row)} if given[row] else {}, not going_on[row]
+            )
 
     def play_at_most(self, episodes: int) -> int:
         self._wanted = min(episodes, self.num_envs)
@@ -279,6 +290,18 @@ class _KeepLastStep(Wrapper):
         if terminated or truncated:
             obs = copy.deepcopy(obs)
         return obs, reward, terminated, truncated, info
+
+
+def _row(masks: Any, row: int) -> Any:
+    """Gymnasium turns the parts' dicts into one, with a flag `_key` for those that had a key."""
+    if not isinstance(masks, dict):
+        return masks[row]
+    had = {
+        key: masks.get(f"_{key}")
+        for key in masks
+        if str(key)[1:] not in map(str, masks) or str(key)[0] != "_"
+    }
+    return {key: _row(masks[key], row) for key, flags in had.items() if flags is None or flags[row]}
 
 
 def _any_of(space: Any) -> Any:

@@ -196,7 +196,10 @@ def _result(env: Any, method: str, argument: Any) -> Any:
     if isinstance(env, gymnasium.Env):
         return _sendable(result)
     views = result if method == "step" else (result,)  # a team's, by name
-    sent = tuple({name: _sendable(each) for name, each in view.items()} for view in views)
+    sent = tuple(
+        {name: _sendable(each) for name, each in view.items()} if isinstance(view, dict) else view
+        for view in views
+    )
     return sent if method == "step" else sent[0]
 
 

@@ -12,11 +12,11 @@ from rlctl._errors import InputError, suggest
 from rlctl._user_code import load_named, names_code, require_named
 from rlctl._values import leaf_spaces, name_of_part
 from rlctl.envs._arguments import fitted
-from rlctl.envs._reshaping import drop_unsized, flatten_action, is_sized, observation_spaces
+from rlctl.envs._reshaping import drop_unsized, is_sized, observation_spaces
 
-# Gymnasium has none like these, and its own take no teams.
-DROP_UNSIZED, FLATTEN_ACTION = "DropUnsizedObservation", "FlattenAction"
-_OURS = {DROP_UNSIZED: drop_unsized, FLATTEN_ACTION: flatten_action}
+# Gymnasium has none like it, and its own take no teams.
+DROP_UNSIZED = "DropUnsizedObservation"
+_OURS = {DROP_UNSIZED: drop_unsized}
 
 _REFUSED = {
     "Autoreset": "rlctl resets environments itself",

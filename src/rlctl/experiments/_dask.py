@@ -17,6 +17,7 @@ from rlctl._user_code import absolute
 from rlctl._writing import write_atomically
 from rlctl.experiments._checks import first_difference
 from rlctl.experiments._dask_task import LostJobError, run_task
+from rlctl.experiments._former import as_started
 from rlctl.experiments._job import Event, Job
 from rlctl.runs._folder import RunFolder
 from rlctl.runs._result import RESULT_FILE
@@ -167,10 +168,10 @@ def _store(job: Job, files: Mapping[str, bytes]) -> str:
     if not all((job.folder / n).resolve().is_relative_to(job.folder.resolve()) for n in files):
         return "The worker sent files that lie outside the run's folder."
     if folder.config_file.name in files:
-        text = config_text(resolve([job.layer]))
+        found = tomllib.loads(files[folder.config_file.name].decode())
+        text = config_text(resolve([as_started(job, found)]))
         # Names of the user's files differ where the worker had to use copies.
         wanted = {k: v for k, v in tomllib.loads(text).items() if ".py:" not in repr(v).lower()}
-        found = tomllib.loads(files[folder.config_file.name].decode())
         if difference := first_difference(found, wanted):
             return f"The worker used {difference}. Install this version of rlctl there."
         files[folder.config_file.name] = text.encode("utf-8", "backslashreplace")

@@ -7,6 +7,7 @@ from rlctl._errors import InputError
 from rlctl._nested import leaves
 from rlctl._user_code import looks_loadable, names_code
 from rlctl.experiments._job import Job
+from rlctl.runs._fitting import fitted_in
 from rlctl.runs._folder import RunFolder
 from rlctl.settings._config import Layer, resolve
 from rlctl.settings._config_text import as_stored, config_text, parse_config
@@ -41,8 +42,8 @@ def kept_by_runs(jobs: Iterable[Job]) -> dict[str, dict[str, Any]]:
 
 
 def as_started(job: Job, stored: Mapping[str, Any]) -> dict[str, Any]:
-    """The job's settings, with the size that a vector environment turned out to have."""
-    return {"num_envs": stored["num_envs"], **job.layer}
+    """The job's settings, with what its environment turned out to decide, such as its size."""
+    return {**fitted_in(stored), **job.layer}
 
 
 def stored_settings(job: Job) -> dict[str, Any]:

@@ -13,8 +13,9 @@ from torch import Tensor, nn
 
 from rlctl._declaring import our_value
 from rlctl._errors import InputError
-from rlctl.acting._actions import ActionList, ActionRange
+from rlctl.acting._actions import ActionList
 from rlctl.acting._exploration import linear
+from rlctl.acting._parts import Actions
 from rlctl.acting._policy import Policy
 from rlctl.acting._runner import Runner, State, frames_for
 from rlctl.engine import Adam
@@ -54,6 +55,7 @@ class Task:
     treatments: Sequence[Treatment] = ()  # of the observation's parts, where a run settled them
     width: int = 1  # the most rows that it acts on at once
     memory: Callable[[MemorySpec, Any], Any] | None = None  # builds one in place of the usual
+    is_shared: bool = False  # by several seats, each with a stream in each environment
 
 
 class Agent(OneByOne, ABC):
@@ -67,8 +69,11 @@ class Agent(OneByOne, ABC):
     Settings: ClassVar[type[AgentSettings]] = AgentSettings
     default_steps: ClassVar[int] = 100_000
     _found_anew: ClassVar[tuple[str, ...]] = ()  # weights that a run to start from need not have
+    _default_num_envs: ClassVar[int] = 1
+    _factors_by_default: ClassVar[bool] = False  # even an action whose combinations are few
+    _takes_turns: ClassVar[bool] = False  # whether it can act again before an outcome has come
 
-    def __init__(self, task: Task, settings: Any, actions: ActionList | ActionRange) -> None:
+    def __init__(self, task: Task, settings: Any, actions: Actions) -> None:
         self.task, self.settings, self.device = task, settings, task.engine.device
         if isinstance(actions, ActionList) and our_value(settings, "mask_order") == "space":
             actions._let_masks_follow_space()
@@ -76,7 +81,7 @@ class Agent(OneByOne, ABC):
         self.learning = True
         self.steps = self.episodes = self.updates = 0
         self.random = np.random.default_rng(task.seed)
-        self.masked = task.masked and isinstance(actions, ActionList)
+        self.masked = task.masked and bool(getattr(actions, "mask_size", 0))
         features = features_for(settings, task.observation_space, task.treatments)
         self.features = features.to(self.device)
         self.normalizer = normalizer_for(settings, self.features)
@@ -88,7 +93,7 @@ class Agent(OneByOne, ABC):
         self.__run_clock = task.clock if our_value(settings, "schedule_by") == "run" else None
         OneByOne.__init__(self)
 
-    def _act_on_rows(self, step: Step) -> NDArray[Any]:
+    def _act_on_rows(self, step: Step) -> Any:
         """Exploring actions, as the environments take them."""
         if self.masked:
             step = self.actions._with_listed_masks(step)  # type: ignore[operator]
@@ -101,7 +106,7 @@ class Agent(OneByOne, ABC):
         if self.masked:
             step = self.actions._with_listed_masks(step)  # type: ignore[operator]
         if self.learning:
-            self.steps += len(step.rows)
+            self.steps += step.count
             self._store_rows(step, self._chosen_rows)
             self.episodes += len(step.last)
         if self.inputs.state:
@@ -134,6 +139,9 @@ class Agent(OneByOne, ABC):
 
     def start_episode(self, stream: int) -> None:
         """Called before the first action of an episode in that environment."""
+
+    def _forget_episodes(self) -> None:
+        self.in_episode = [False] * len(self.in_episode)
 
     def _initial_policy_state(self) -> dict[str, State]:
         return frames_for(self.features, self.task.streams)
@@ -198,10 +206,10 @@ class Agent(OneByOne, ABC):
         rows = self._record_for_rows(function)
         return lambda: rows()[0]
 
-    def _record_for_rows(self, function: Callable[..., Tensor]) -> Callable[[], NDArray[Any]]:
+    def _record_for_rows(self, function: Callable[..., Any]) -> Callable[[], Any]:
         """The same, with a row for each of the current step's."""
 
-        def acting() -> Tensor:
+        def acting() -> Any:
             return function(self.features(self.inputs.obs), self.inputs.mask)
 
         acting.__qualname__ = f"{type(self).__name__}'s acting"
@@ -249,7 +257,7 @@ class ReplayAgent(Agent):
         self,
         task: Task,
         settings: Any,
-        actions: ActionList | ActionRange,
+        actions: Actions,
         trajectories: bool = False,
     ) -> None:
         super().__init__(task, settings, actions)
@@ -274,7 +282,7 @@ class ReplayAgent(Agent):
     def _store_rows(self, step: Step, actions: NDArray[Any]) -> None:
         self.replay.add(step, actions)
         settings, steps = self.settings, self.steps
-        before = steps - len(actions)
+        before = steps - step.count
         if before < settings.learning_starts:
             before = min(settings.learning_starts, steps)
         if not settings.wait_until_full or len(self.replay.buffer) >= settings.buffer_size:

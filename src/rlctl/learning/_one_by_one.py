@@ -34,7 +34,7 @@ class OneByOne:
         """An exploring action, as the environment takes it. `stream` numbers the environment."""
         self.__rows.check(obs, "obs")
         mask = self.actions._listed(action_mask) if self.masked else None
-        if mask is not None and not np.count_nonzero(mask):
+        if mask is not None and not self.actions._allows_some(mask):
             raise InputError(NONE_LEGAL)
         is_first, self.in_episode[stream] = not self.in_episode[stream], True
         row = self.__rows[stream]
@@ -66,10 +66,10 @@ class OneByOne:
         if self.masked:
             flags = self.actions._listed(action_mask)
             # At an episode's end none may be legal, and a target needs one to take its maximum.
-            obs, next_obs = (obs, mask), (next_obs, flags | (not np.count_nonzero(flags)))
+            obs, next_obs = (obs, mask), (next_obs, flags | (not self.actions._allows_some(flags)))
         row.pending = None
         if self.learning:
-            self.steps += 1
+            self.steps += self.__rows[None].step.count
             self.remember(obs, action, reward, next_obs, terminated, truncated, stream)
         if terminated or truncated:
             self.in_episode[stream] = False
@@ -107,6 +107,10 @@ class OneByOne:
         step.terminated[0], step.truncated[0] = bool(terminated), bool(truncated)
         step.last = [stream] if terminated or truncated else []
         self._store_rows(step, np.asarray(action)[None])
+
+    def _count_next_as(self, steps: int) -> None:
+        """Where seats share the agent, several observations are one step of an environment."""
+        self.__rows[None].step.count = steps
 
     def _in_place_of_none(self, obs: Any) -> Any:
         raise InputError("next_obs is None. At an episode's end, give the final observation.")
@@ -174,7 +178,9 @@ def row_by_row(agent: Any, space: Space[Any]) -> tuple[Callable[..., Any], Calla
     def observe(step: Step) -> None:
         flags = step.terminated.tolist(), step.truncated.tolist(), masks(step.next_mask, step)
         rows = step.reward.tolist(), unstack(space, step.next_obs), *flags, step.rows.tolist()
-        for values in zip(*rows, strict=True):
+        for index, values in enumerate(zip(*rows, strict=True)):
+            if agent.task.is_shared:
+                agent._count_next_as(int(index < step.count))
             agent.observe(*values)
 
     return act, observe

@@ -1,59 +1,101 @@
 """Who plays each seat of an environment."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
+from gymnasium import spaces
 
 from rlctl._errors import RunError
+from rlctl.acting._policy import InSeat, Policy
 from rlctl.engine._engine import Engine
 from rlctl.envs import Seat, Step
 from rlctl.learning._agent import Agent, Clock, Task
 from rlctl.learning._one_by_one import needs_one_by_one, row_by_row
 from rlctl.learning._state import require_keys
+from rlctl.networks._features import SeatFeatures
+from rlctl.networks._treatments import Treatment
 
 
 class Roster:
-    """The agents of one run, by the name of the seat that each one plays.
+    """The learners of one run, each by the name of the first seat that it plays.
 
     An environment with one agent has one seat, whose name is empty.
     """
 
-    def __init__(self, agents: Mapping[str, Agent], clock: Clock | None = None) -> None:
-        self.agents, self.clock = dict(agents), clock or Clock()
+    def __init__(
+        self,
+        agents: Mapping[str, Agent],
+        clock: Clock | None = None,
+        seats: Mapping[str, Seat] | None = None,
+        groups: Mapping[str, list[str]] | None = None,
+        ids: bool = False,
+    ) -> None:
+        """`groups` has each learner's seats. With `ids`, it sees which of them it is in."""
+        self.agents, self.clock, self.seats = dict(agents), clock or Clock(), dict(seats or {})
         self.engine = next(iter(agents.values())).task.engine
+        self.groups, self._ids = dict(groups or {name: [name] for name in agents}), ids
+        self.learner_of = {seat: name for name, group in self.groups.items() for seat in group}
 
     @classmethod
-    def independent(
+    def built(
         cls,
         kind: type[Agent],
         settings: Any,
         seats: Mapping[str, Seat],
+        groups: Mapping[str, list[str]],
         *,
         engine: Engine,
         seed: int,
+        ids: bool = False,
+        clock: Clock | None = None,
         num_envs: int = 1,
         trains: bool = True,
         one_by_one: bool = False,
     ) -> "Roster":
-        """A new agent for each seat."""
-        agents, clock = {}, Clock()
-        width = 1 if one_by_one or needs_one_by_one(kind) else num_envs
-        seeds = np.random.SeedSequence(seed).spawn(len(seats))
-        for (name, seat), own in zip(seats.items(), seeds, strict=True):
-            shown = (seat.observation_space, seat.action_space, seat.masked, num_envs)
+        """A new agent for each group of seats. On another's `clock`, it has other seeds."""
+        agents, root = {}, np.random.SeedSequence([seed, 1] if clock else seed)
+        clock = clock or Clock()
+        for (name, group), own in zip(groups.items(), root.spawn(len(groups)), strict=True):
+            seat, streams = seats[name], num_envs * len(group)
+            if ids and len(group) > 1:
+                seat = _with_id(seat, len(group))
+            width = 1 if one_by_one or needs_one_by_one(kind) else streams
+            if seat.takes_turns:
+                width = num_envs
             task = Task(
-                *shown, own, engine, trains, clock if name else None, seat.treatments, width
+                *(seat.observation_space, seat.action_space, seat.masked, streams),
+                *(own, engine, trains, clock if name else None, seat.treatments, width),
+                is_shared=len(group) > 1,
             )
             with torch.random.fork_rng(devices=[]):
                 torch.default_generator.manual_seed(int(own.generate_state(1)[0]))
                 agents[name] = kind(task, settings)  # type: ignore[call-arg]
                 agents[name]._keeper  # noqa: B018 (takes note of the agent as built)
-        return cls(agents, clock)
+        return cls(agents, clock, seats, groups, ids)
+
+    def has_ids(self, learner: str) -> bool:
+        return self._ids and len(self.groups[learner]) > 1
+
+    def policy(self, seat: str, sample: bool = False) -> Policy:
+        """It takes that seat's own observations."""
+        agent = self.agents[name := self.learner_of[seat]]
+        policy = agent.sampling_policy() if sample else agent.policy()
+        return InSeat(policy, self.groups[name].index(seat)) if self.has_ids(name) else policy
+
+    def features(self, seat: str) -> Any:
+        agent = self.agents[name := self.learner_of[seat]]
+        return SeatFeatures(agent.features, 0) if self.has_ids(name) else agent.features
+
+    def samples_of(self, seat: str, samples: Mapping[str, list[Any]]) -> list[Any]:
+        """Those of its learner's inputs, as the seat's policy takes them."""
+        kept = samples.get(name := self.learner_of[seat], [])
+        return [(obs[0], mask) for obs, mask in kept] if self.has_ids(name) else kept
 
     def callbacks(self) -> tuple[dict[str, Callable[[Step], Any]], ...]:
-        """For each seat, the function that acts on a step, and the one that keeps its outcome."""
+        """For each learner, a function that acts on a step, and one that keeps its outcome."""
         act, keep = {}, {}
         for name, agent in self.agents.items():
             act[name], keep[name] = (
@@ -70,7 +112,7 @@ class Roster:
     def forget_episodes(self) -> None:
         """The episodes under way are lost: the next observation starts a new one."""
         for agent in self.agents.values():
-            agent.in_episode = [False] * len(agent.in_episode)
+            agent._forget_episodes()
 
     def require_finite(self, step: int) -> None:
         """A loss shows a weight of NaN only at the next update, which may come after a save."""
@@ -100,3 +142,9 @@ class Roster:
         require_keys(state, self.agents, "agents")
         for name, agent in self.agents.items():
             agent.load_state_dict(state[name])
+
+
+def _with_id(seat: Seat, count: int) -> Seat:
+    space = spaces.Tuple([seat.observation_space, spaces.Discrete(count)])
+    treatments = seat.treatments and (*seat.treatments, Treatment("choices"))
+    return replace(seat, observation_space=space, treatments=treatments)

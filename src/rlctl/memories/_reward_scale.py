@@ -25,7 +25,7 @@ _SMALLEST_UNIT = 1e-37  # whose inverse float32 still holds
 _TOGETHER = 512  # rewards are counted in bulk, which leaves a step little to do
 # A size is ordinary once this many numbers have reached it. Until then a number counts as at most
 # _WILD times the ordinary size.
-_WITNESSES = 5
+WITNESSES = 5
 _WILD = 100.0
 
 
@@ -75,13 +75,13 @@ class Tally:
 
     def add(self, numbers: Sequence[float]) -> None:
         ordered = sorted([*self.largest, *numbers], key=abs)
-        self.largest = ordered[-_WITNESSES:]
-        self._rest = self._rest.joined(_summary_of(ordered[:-_WITNESSES]))
+        self.largest = ordered[-WITNESSES:]
+        self._rest = self._rest.joined(_summary_of(ordered[:-WITNESSES]))
 
     def limit(self, beside: Sequence[float] = ()) -> float:
         """The size beyond which a number is wild. Those `beside` it can vouch for one too."""
         sizes = sorted(abs(number) for number in (*self.largest, *beside) if number)
-        return _WILD * sizes[-_WITNESSES:][0] if sizes else 0.0
+        return _WILD * sizes[-WITNESSES:][0] if sizes else 0.0
 
     def moments(self, limit: float) -> Summary:
         tamed = [min(max(number, -limit), limit) for number in self.largest]

@@ -71,6 +71,16 @@ class MemorySpec:
         return (obs, mask.view(np.int8)) if self.mask_size else obs
 
 
+def one_each(losses: Any, size: int, name: str) -> Tensor:
+    """What a user's loss gave. Another shape would be stretched to fit, in silence."""
+    if getattr(losses, "shape", None) != (size,):
+        raise InputError(
+            f"{name} must return one loss for each transition, as a tensor of shape "
+            f"{(size,)}, not {tuple(getattr(losses, 'shape', [losses]))}."
+        )
+    return losses
+
+
 class Sampled:
     """A buffer's batch of arrays, and tensors that follow them and stay in place."""
 
@@ -206,13 +216,7 @@ class Transitions:
         return self._scale.in_users_units(value) if self._scale else value
 
     def _checked(self, losses: Any, name: str) -> Tensor:
-        """What a user's loss gave. Another shape would be stretched to fit, in silence."""
-        if getattr(losses, "shape", None) != (self._size,):
-            raise InputError(
-                f"{name} must return one loss for each transition, as a tensor of shape "
-                f"{(self._size,)}, not {tuple(getattr(losses, 'shape', [losses]))}."
-            )
-        return losses
+        return one_each(losses, self._size, name)
 
     def mean(self, losses: Tensor, batch: Batch) -> Tensor:
         """The loss of a batch: with importance weights, and without any padding."""

@@ -168,3 +168,28 @@ class Features(nn.Module):
     def forward(self, obs: Any) -> Tensor:
         values = [part(pick(obs, path)) for part, path in zip(self.parts, self.paths, strict=True)]
         return values[0] if len(values) == 1 else torch.cat([x.flatten(1) for x in values], dim=1)
+
+
+class SeatFeatures(nn.Module):
+    """A shared learner's features for one of its seats, from that seat's own observations."""
+
+    place: Tensor
+
+    def __init__(self, features: Features, place: int) -> None:
+        super().__init__()
+        self.shared, self.frames = features, features.frames
+        self.space: Any = pick(features.space, (0,))
+        self.paths, self.summaries = (
+            [path[1:] for path in features.paths[:-1]],
+            features.summaries[:-1],
+        )
+        device = next(features.buffers()).device
+        self.register_buffer(
+            "place", torch.full((1, self.frames), place, device=device), persistent=False
+        )
+
+    def with_id(self, obs: Any) -> tuple[Any, Tensor]:
+        return obs, self.place.expand(pick(obs, self.paths[0]).shape[0], self.frames)
+
+    def forward(self, obs: Any) -> Tensor:
+        return self.shared(self.with_id(obs))

@@ -9,15 +9,18 @@ import torch
 from gymnasium import Space
 
 from rlctl._errors import InputError
-from rlctl.acting._action_advice import ways_out
+from rlctl.acting._action_advice import agents_for, ways_out
 from rlctl.acting._actions import UnsuitableActionsError
 from rlctl.engine._engine import Engine
-from rlctl.envs import Seat
-from rlctl.learning._agent import Agent
+from rlctl.envs import Seat, Source
+from rlctl.learning._agent import Agent, Clock
+from rlctl.learning._one_by_one import needs_one_by_one
 from rlctl.learning._roster import Roster
+from rlctl.learning._seating import Seating
+from rlctl.learning._self_play import SelfPlay
 from rlctl.networks._treatments import by_shape
 from rlctl.runs._memory import forward_work, require_room_for_buffers, require_room_for_updates
-from rlctl.settings._catalogue import AGENTS
+from rlctl.settings._catalogue import AGENTS, agent_class
 from rlctl.settings._config import Config, resolve
 
 # Multiplications in one forward pass of a batch. Below this a CPU's update is over in about a
@@ -48,7 +51,7 @@ def _learns_with_our_code_alone(config: Config) -> bool:
     return config.run.agent in list(AGENTS) and all(
         config.values[name] in ("", *setting.rule.choices)
         for name, setting in config.schema.items()
-        if setting.rule.code
+        if setting.rule.code and name != "opponent"
     )
 
 
@@ -59,17 +62,24 @@ def build_roster(
     num_envs: int = 1,
     trains: bool = True,
     handed_out: bool = False,
+    clock: Clock | None = None,
 ) -> Roster:
     """Agents that are `handed_out` may be changed by the user, so their functions are watched."""
     engine.steady = not handed_out and _learns_with_our_code_alone(config)
+    groups = _groups(config, seats)
     if trains and engine.device.type == "cpu":
-        require_room_for_updates(config.agent, seats)
+        require_room_for_updates(config.agent, {name: seats[name] for name in groups})
+    if trains and takes_turns(seats):
+        _require_turn_taker(config, seats)
     try:
         with config.untrusted.barred():
-            roster = Roster.independent(
+            roster = Roster.built(
                 config.kind,
                 config.agent,
                 seats,
+                groups,
+                ids=config.run.seat_ids,
+                clock=clock,
                 engine=engine,
                 seed=config.run.seed,
                 num_envs=num_envs,
@@ -79,20 +89,56 @@ def build_roster(
     except UnsuitableActionsError as error:
         env = config.recipe.name if config.run.env else "the environment"
         env += " in its wrappers" if config.run.wrappers else ""
-        advice = ways_out(
-            [seat.action_space for seat in seats.values()],
-            error.lists,
-            config.run.wrappers if config.run.env else None,
-            [name for name in ("actions", "action_bins") if name in config.given],
-        )
+        given = [name for name in ("actions", "action_bins", "factored") if name in config.given]
+        advice = ways_out([seat.action_space for seat in seats.values()], error.lists, given)
         raise InputError(
             f"{config.agent_name} needs {error.needs}, and {env} has {error.space}.\n{advice}"
         ) from None
     except MemoryError as error:
-        raise InputError(f"{str(error).rstrip('.')}. Lower buffer_size or batch_size.") from None
+        size = "rollout_steps" if "rollout_steps" in config.schema else "buffer_size"
+        raise InputError(f"{str(error).rstrip('.')}. Lower {size} or batch_size.") from None
     if trains and len(seats) > 1:
         require_room_for_buffers(roster)
     return roster
+
+
+def takes_turns(seats: Mapping[str, Seat]) -> bool:
+    return any(seat.takes_turns for seat in seats.values())
+
+
+def shares_learners(config: Config, seats: Mapping[str, Seat]) -> bool:
+    return takes_turns(seats) if config.run.shared == "auto" else bool(config.run.shared)
+
+
+def _groups(config: Config, seats: Mapping[str, Seat]) -> dict[str, list[str]]:
+    """The seats of each learner, which has the name of its first."""
+    groups: dict[str, list[str]] = {}
+    shares = shares_learners(config, seats)
+    for name, seat in seats.items():
+        first = next((other for other in groups if shares and seats[other] == seat), name)
+        groups.setdefault(first, []).append(name)
+    return groups
+
+
+def _require_turn_taker(config: Config, seats: Mapping[str, Seat]) -> None:
+    if not config.kind._takes_turns or needs_one_by_one(config.kind):
+        fitting = agents_for([seat.action_space for seat in seats.values()])
+        others = " or ".join(name for name in fitting if agent_class(name)._takes_turns)
+        raise InputError(
+            f"{config.agent_name} needs each action's outcome at once, and the players of "
+            f"{config.recipe.name} take turns. Try {others}, or a subclass that changes a loss."
+        )
+
+
+def seating_for(config: Config, source: Source, roster: Roster) -> Seating | None:
+    """None where the source's steps can go to the agents as they are."""
+    run, seats = config.run, roster.seats
+    if takes_turns(seats):
+        earlier = build_roster(
+            config, seats, roster.engine, source.num_envs, trains=False, clock=roster.clock
+        )
+        return SelfPlay(source, roster, earlier, run.pool_share, run.pool_size, run.seed)
+    return Seating(source, roster) if len(roster.agents) < len(seats) else None
 
 
 def make_agent(

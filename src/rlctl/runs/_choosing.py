@@ -1,34 +1,25 @@
 """Picks an agent by an environment's spaces, where the user names none."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping
 
-from gymnasium import spaces
-
-from rlctl._errors import InputError
-from rlctl.acting._action_advice import ways_out
-from rlctl.acting._actions import ActionList, ActionRange
+from rlctl._masks import choice_sizes
+from rlctl._values import leaf_spaces
+from rlctl.acting._action_advice import agents_for
+from rlctl.acting._grids import can_be_listed, is_bounded
 from rlctl.envs import Seat
 
 
-def choose_agent(seats: Mapping[str, Seat], wrappers: Sequence[Any] = ()) -> tuple[str, str]:
-    """An agent's name, and the reason as a clause. Where none fits, a refusal with advice."""
+def choose_agent(seats: Mapping[str, Seat]) -> tuple[str, str]:
+    """An agent's name, and the reason as a clause."""
     kinds = [seat.action_space for seat in seats.values()]
-    if all(_takes(ActionList, space) for space in kinds):
+    if all(can_be_listed(space, 0) for space in kinds):
         return "dqn", "the actions are a finite choice"
-    if all(_takes(ActionRange, space) for space in kinds):
+    if not all(map(is_bounded, kinds)):
+        return "ppo", "the actions have no bounds"
+    if "sac" in agents_for(kinds):
         if len(seats) > 1:
             return "ddpg", "the actions are continuous, and its update is the cheapest for a team"
         return "sac", "the actions are continuous"
-    for space in kinds:
-        if not _takes(ActionRange if isinstance(space, spaces.Box) else ActionList, space):
-            raise InputError(f"The actions are {space}.\n{ways_out(kinds, False, wrappers)}")
-    return "udrl", "some of the team choose among actions, and others have continuous ones"
-
-
-def _takes(build: Callable[[Any], Any], space: Any) -> bool:
-    try:
-        build(space)
-    except InputError:
-        return False
-    return True
+    if all(choice_sizes(leaf) for space in kinds for _, leaf in leaf_spaces(space)):
+        return "ppo", "an action is made of several choices"
+    return "ppo", "the actions mix choices with amounts"

@@ -81,6 +81,7 @@ class RunFolder:
                     "action_space": space_to_json(seat.action_space),
                     "masked": seat.masked,
                     "treatments": seat.treatments,
+                    **({"takes_turns": True} if seat.takes_turns else {}),
                 }
                 for name, seat in seats.items()
             },
@@ -140,7 +141,8 @@ class RunFolder:
 
 def _seat(stored: dict[str, Any]) -> Seat:
     seen, actions = (space_from_json(stored[key]) for key in ("observation_space", "action_space"))
-    return Seat(seen, actions, bool(stored["masked"]), restored(seen, stored.get("treatments", ())))
+    treatments = restored(seen, stored.get("treatments", ()))
+    return Seat(seen, actions, bool(stored["masked"]), treatments, bool(stored.get("takes_turns")))
 
 
 def _versions() -> dict[str, str]:

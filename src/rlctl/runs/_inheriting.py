@@ -11,7 +11,7 @@ from rlctl.settings._config_text import read_config
 _ARCHITECTURE = (
     *("hidden", "actor_hidden", "critic_hidden", "activation", "layer_norm", "dueling"),
     *("action_layer", "action_gain", "convolutions", "frame_stack", "normalize_obs"),
-    *("actions", "action_bins", "action_scale"),
+    *("actions", "action_bins", "action_scale", "factored", "one_network", "shared", "seat_ids"),
     *("command_input", "return_scale", "horizon_scale", "min_log_std"),
 )
 

@@ -9,6 +9,7 @@ from rlctl.envs import Seat, Source
 from rlctl.learning._observing import goes_by_content
 from rlctl.learning._roster import Roster
 from rlctl.networks._treatments import by_content
+from rlctl.runs._building import shares_learners
 from rlctl.runs._folder import RunFolder
 from rlctl.settings._config import Config
 
@@ -36,6 +37,8 @@ def treated_seats(config: Config, source: Source, origin: RunFolder | None) -> d
         # An agent that joins later has seen nothing, and is taken to be like those that start.
         alike = (obs for who, obs in starts if source.seats[who].observation_space == space)
         seen = [obs for who, obs in starts if who == name] or list(alike)
+        if shares_learners(config, source.seats):  # whose seats must be treated alike
+            seen = [obs for who, obs in starts if source.seats[who].observation_space == space]
         treatments = origin.seats[name].treatments if origin else by_content(space, seen)
         seats[name] = dataclasses.replace(seat, treatments=treatments)
     return seats
@@ -44,12 +47,16 @@ def treated_seats(config: Config, source: Source, origin: RunFolder | None) -> d
 def treatment_lines(roster: Roster) -> list[str]:
     """A line for each treatment, with the parts that get it."""
     parts: dict[str, dict[str, None]] = defaultdict(dict)
-    for agent in roster.agents.values():
-        features = agent.features
+    for features in map(roster.features, roster.agents):
         for path, summary in zip(features.paths, features.summaries, strict=True):
             shape = " x ".join(map(str, pick(features.space, path).shape))
             parts[summary][name_of_part(path) + f" ({shape})" * bool(shape)] = None
     return [f"{_listed(list(names))}: {summary}" for summary, names in parts.items()]
+
+
+def seating_lines(roster: Roster) -> list[str]:
+    """A line for each group of seats that share a learner."""
+    return [f"{_listed(seats)} share one learner." for seats in roster.groups.values() if seats[1:]]
 
 
 def _listed(names: list[str]) -> str:

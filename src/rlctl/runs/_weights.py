@@ -28,7 +28,10 @@ def load_weights(
         for key in {"step", "samples", "agents"} - checkpoint.keys():
             raise MisfitError(f"it has no {key}")
         if checkpoint["agents"].keys() != roster.agents.keys():
-            raise InputError(f"The run {folder.path} has other agents than this environment.")
+            raise InputError(
+                f"The run {folder.path} has other learners than this one would. To start from it, "
+                "leave out the setting shared."
+            )
         is_whole = place == folder.last
         if not is_whole and lacks_policy(roster, checkpoint) and has_checkpoint(folder.last):
             checkpoint = load_weights(roster, folder, "last", to_start_from)

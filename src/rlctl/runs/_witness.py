@@ -9,7 +9,7 @@ from torch import Tensor
 
 from rlctl._declaring import is_ours
 from rlctl._errors import warn
-from rlctl._nested import map_leaves
+from rlctl._nested import leaves, map_leaves
 from rlctl.acting._policy import try_out
 from rlctl.learning._agent import Agent
 from rlctl.learning._roster import Roster
@@ -41,4 +41,7 @@ def warn_of_other_actions(roster: Roster, best: Mapping[str, Any], place: Path) 
 
 def _actions(agent: Agent, samples: list[Any]) -> Tensor:
     placed = map_leaves(lambda tensor: tensor.to(agent.device), [obs for obs, _ in samples], Tensor)
-    return torch.cat(try_out(agent.policy, placed, agent.device)).cpu()
+    actions = try_out(agent.policy, placed, agent.device)
+    if not isinstance(actions[0], Tensor):  # a nesting, whose parts are laid side by side
+        actions = [torch.cat([x.reshape(1, -1) for x in leaves(a, Tensor)], 1) for a in actions]
+    return torch.cat(actions).cpu()

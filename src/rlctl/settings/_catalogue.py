@@ -20,14 +20,16 @@ class Entry(NamedTuple):
 
 
 _CHOICES = "Discrete, MultiDiscrete, MultiBinary; Box as a list or grid"
+_AMOUNTS = "Box, or a Dict or Tuple of those"
 AGENTS = {
-    "dqn": Entry("DQN", _CHOICES),
+    "ppo": Entry("PPO", "Any, with choices and amounts mixed in a Dict or Tuple"),
+    "dqn": Entry("DQN", "Choices of any number, also in a Dict or Tuple; Box as a list or grid"),
     "expected-sarsa": Entry("ExpectedSarsa", _CHOICES),
     "action-q": Entry("ActionQ", _CHOICES),
     "udrl": Entry("UDRL", "Discrete, MultiDiscrete, MultiBinary, Box"),
-    "ddpg": Entry("DDPG", "Box"),
-    "td3": Entry("TD3", "Box"),
-    "sac": Entry("SAC", "Box"),
+    "ddpg": Entry("DDPG", _AMOUNTS),
+    "td3": Entry("TD3", _AMOUNTS),
+    "sac": Entry("SAC", _AMOUNTS),
 }
 
 

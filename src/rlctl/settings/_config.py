@@ -6,12 +6,14 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from rlctl._declaring import Added, declared_by, is_ours
+from rlctl._declaring import Added, declared_by, is_ours, our_value
 from rlctl._errors import InputError
 from rlctl._nested import merged
 from rlctl._trust import Untrusted
 from rlctl._user_code import name_of
+from rlctl.acting._parts import FactoredSettings
 from rlctl.envs import EnvRecipe
+from rlctl.envs._recipe import DATA_SETS
 from rlctl.learning._agent import Agent
 from rlctl.settings._as_before import (
     kept_for_loops,
@@ -55,7 +57,15 @@ class Config:
     def recipe(self) -> EnvRecipe:
         run = self.run
         built = (run.env, run.env_args, run.wrappers, run.delay_reward)
-        return EnvRecipe(*built, self.untrusted, run.info, run.mask_in_obs)
+        return EnvRecipe(*built, self.untrusted, run.info, run.mask_in_obs, self._masks_by_choice)
+
+    @property
+    def _masks_by_choice(self) -> bool:
+        settings = self.agent
+        if not isinstance(settings, FactoredSettings) or settings.actions or settings.action_bins:
+            return False
+        factored = our_value(settings, "factored")
+        return self.kind._factors_by_default if factored == "auto" else bool(factored)
 
     def recipe_for(self, episodes: int) -> EnvRecipe:
         """For evaluation. A vector that is told its size needs no more parts than episodes."""
@@ -110,6 +120,10 @@ def resolve(
     for layer in (_checked(preset, schema, agent), chosen):
         unled = {name: x for name, x in values.items() if schema[name].rule.follows not in layer}
         values = merged(unled, layer)
+    is_lone = for_loop or (schema["single_env"].is_ours and values["single_env"])
+    is_lone |= str(values["env"]).partition(":")[0] in DATA_SETS  # whose copies are costly
+    if is_lone and "num_envs" not in chosen and schema["num_envs"].is_ours:
+        values["num_envs"] = 1
     is_pinned = "reward_scale" in preset and "reward_scale" not in chosen
     if is_pinned and values["wrappers"] and values["preset"] is True:
         values |= _for_other_units(schema, kind, values, predated)
@@ -167,7 +181,12 @@ def _in_place_of_the_users(schema: dict[str, Setting]) -> dict[str, Any]:
 
 def _schema(kind: type[Agent]) -> dict[str, Setting]:
     schema = {**schema_of(RunSettings), **schema_of(kind.Settings)}
-    return schema | {"steps": dataclasses.replace(schema["steps"], default=kind.default_steps)}
+    own = {"steps": kind.default_steps, "num_envs": kind._default_num_envs}
+    return schema | {
+        name: dataclasses.replace(schema[name], default=default)
+        for name, default in own.items()
+        if name == "steps" or schema[name].is_ours
+    }
 
 
 def _last(layers: Sequence[Layer], name: str, default: Any = None) -> Any:

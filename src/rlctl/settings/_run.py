@@ -35,6 +35,33 @@ class RunSettings:
     )
     num_envs: int = setting(1, "Environments stepped side by side", low=1, high=2**16)
     workers: bool = setting(False, "Step each of them in a process of its own")
+    shared: bool | str = setting(
+        "auto",
+        "Seats with equal spaces share one learner; auto is in a game of turns",
+        choices=("auto",),
+        as_before=Added(False),
+    )
+    seat_ids: bool = setting(
+        True, "A shared learner sees which seat it is in", as_before=Added(True)
+    )
+    pool_share: float = setting(
+        0.5,
+        "In a game of turns, the share of games against earlier policies and random moves",
+        low=0,
+        high=1,
+        as_before=Added(0.5),
+    )
+    pool_size: int = setting(
+        8, "The most earlier policies that are kept", low=1, high=1000, as_before=Added(8)
+    )
+    opponent: str = setting(
+        "random",
+        "In a game of turns, whom evaluations play against: random, self, or file.py:function",
+        choices=("random", "self"),
+        code=True,
+        training_only=True,
+        as_before=Added("random"),
+    )
     single_env: bool = setting(
         False, "Never build a second instance: evaluate between episodes", as_before=Added(False)
     )

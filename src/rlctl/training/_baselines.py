@@ -12,9 +12,7 @@ from rlctl.envs import EnvRecipe
 from rlctl.envs._figures import Info
 from rlctl.training._intervals import Interval, mean_interval
 from rlctl.training._playing import Evaluation
-from rlctl.training._rules import require_rule
-
-RANDOM = "random"
+from rlctl.training._rules import RANDOM, require_rule
 
 
 @dataclass(frozen=True)

@@ -70,6 +70,10 @@ class Best:
         if self.evaluation is None or self.is_lost:
             return True
         old = self.evaluation._with_events(new.events, {})
+        if new.opponent and self._by == "return":
+            # Most policies beat a weak opponent, and luck alone would then keep an early one.
+            doubt = math.sqrt(sum(np.var(each.returns) / each.episodes for each in (old, new)))
+            return new.return_mean >= old.return_mean - 2 * doubt
         if not self._varies:
             return self.standing(new) >= self.standing(old)
         count = min(old.episodes, new.episodes)

@@ -11,6 +11,7 @@ from rlctl.settings._run import RunSettings
 # Of the training steps: for all evaluation, and for the part of it that chooses the best policy.
 _IN_ALL, _TO_CHOOSE = 0.2, 0.1
 _FEWEST, _MOST = 3, 30  # episodes in an evaluation during the run
+MOST_GAMES = 1000  # whose results are so coarse that it takes many to tell policies apart
 _SHORTEST_LIMIT = 1000
 
 
@@ -22,8 +23,8 @@ def within(steps: float) -> Callable[[list[Episode]], bool]:
 class Budget:
     """Counts the steps that evaluations have taken, against those of training."""
 
-    def __init__(self, run: RunSettings) -> None:
-        self._run, self.spent = run, 0
+    def __init__(self, run: RunSettings, is_game: bool = False) -> None:
+        self._run, self.spent, self._most = run, 0, MOST_GAMES if is_game else _MOST
         self._lengths: deque[int] = deque(maxlen=10)  # of the latest training episodes
 
     def add_episodes(self, episodes: list[Episode]) -> None:
@@ -38,8 +39,10 @@ class Budget:
         usual = max(_SHORTEST_LIMIT, int(_TO_CHOOSE * run.steps), 2 * max(self._lengths, default=0))
         return min(run.eval_max_steps, usual)
 
-    def episodes_in(self, steps: float, most: int = _MOST) -> int:
-        return max(1, min(most, int(steps / fmean(self._lengths or [self.max_steps]))))
+    def episodes_in(self, steps: float, most: int = 0) -> int:
+        return max(
+            1, min(most or self._most, int(steps / fmean(self._lengths or [self.max_steps])))
+        )
 
     def to_choose(self, step: int) -> float:
         return _TO_CHOOSE * step - self.spent

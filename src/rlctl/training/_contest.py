@@ -13,11 +13,12 @@ from rlctl._values import BadValueError
 from rlctl.deploy._player import Player
 from rlctl.envs import EnvRecipe, Outcome, Seat, Source, open_source
 from rlctl.runs._seats import require_same_seats
-from rlctl.training._baselines import RANDOM, Baselines, set_against
+from rlctl.training._baselines import Baselines, set_against
 from rlctl.training._episode_plot import Column, Trace
-from rlctl.training._playing import Evaluation, fresh_seed, play
+from rlctl.training._opponents import Opponent, play_against
+from rlctl.training._playing import Evaluation, fresh_seed
 from rlctl.training._rendering import recording
-from rlctl.training._rules import random_players, rule_players
+from rlctl.training._rules import RANDOM, random_players, rule_players
 
 _POLICY = "the policy"
 
@@ -37,6 +38,7 @@ class Contest:
     tell: Callable[[str], None]
     is_watched: bool
     traced: tuple[str, list[Column]] | None  # a seat, and what to follow of it
+    opponent: Opponent | None = None
     traces: dict[str, Trace] = field(default_factory=dict)
     loads: dict[str, list[float]] = field(default_factory=dict)  # a district's, by player
 
@@ -98,9 +100,12 @@ class Contest:
             watchers = [*watchers, self.traces[name]]
         announce([])
         torch.default_generator.manual_seed(self.seed % 2**63)  # whatever building has drawn
-        evaluation = play(
+        evaluation = play_against(
+            self.opponent,
             source,
             players,
+            self.players,
+            self.seed,
             step=self.step,
             episodes=count,
             max_steps=self.max_steps,

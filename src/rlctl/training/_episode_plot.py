@@ -10,7 +10,7 @@ import numpy as np
 
 from rlctl._errors import InputError, suggest
 from rlctl._layout import COLOURS
-from rlctl._values import Path, leaf_spaces, pick
+from rlctl._values import Path, leaf_spaces, pick, rows_of
 from rlctl.envs import Seat, Source, Step
 
 MOST_PANELS = 16
@@ -105,8 +105,10 @@ class Trace:
     def __call__(self, steps: Mapping[str, Step], actions: Mapping[str, Any]) -> None:
         step, source = steps.get(self._seat), self._source
         self._is_over |= source.episodes_begun(0) > 1
+        if self._seat in actions:  # In a game of turns its outcome comes later.
+            self._actions = rows_of(source.seats[self._seat].action_space, actions[self._seat])
         if not self._is_over and step is not None and step.rows[0] == 0:
-            self._add(step, actions[self._seat][0])
+            self._add(step, self._actions[0])
         self._time += 1
 
     def _add(self, step: Step, action: Any) -> None:

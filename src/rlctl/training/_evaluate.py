@@ -17,12 +17,15 @@ from rlctl._writing import PathLike, picture_file
 from rlctl.deploy._loading import open_trained
 from rlctl.deploy._player import Player
 from rlctl.deploy._policy_files import file_players
+from rlctl.runs._building import takes_turns
 from rlctl.training._baselines import named_baselines
 from rlctl.training._contest import Contest
 from rlctl.training._episode_plot import chosen_columns, episode_figure
+from rlctl.training._opponents import SELF, opponent_for
 from rlctl.training._playing import Evaluation
 from rlctl.training._process import torch_state
 from rlctl.training._rendering import drawing
+from rlctl.training._rules import RANDOM
 
 _EPISODES = 100
 
@@ -47,6 +50,7 @@ def evaluate(
     trust_code: bool = False,
     baseline: Any = None,
     show: str | Iterable[str] = (),
+    opponent: Any = None,
     **changes: Any,
 ) -> Evaluation:
     """Play fresh episodes with a run's policy: 100, or one if watched or if all are the same.
@@ -55,6 +59,10 @@ def evaluate(
     plays the same episodes. `plot` is a file for one episode of each, with the numbers that `show`
     names. `policy` is an exported file to play in place of the checkpoint. `video` is a GIF or MP4
     file to record to, and `render` opens a window. `progress` is told what is being played.
+
+    With an `opponent` ("random", a function, or another run), the policy takes each seat in turn,
+    and the result counts `wins`, `draws` and `losses`. A game of turns is played against random
+    moves unless one is given, and "self" gives the policy every seat.
 
     On CityLearn, `baselines=True` adds no control and CityLearn's best rule, and "all" the surplus
     rule too. With no `show`, its plot is one `week` of the district's load under each.
@@ -105,6 +113,10 @@ def evaluate(
         tell, traced = progress or (lambda _: None), chosen_columns(seats, show) if draw else None
         limits = (count, episodes is None, trained.config.run.eval_max_steps)
         contest = Contest(recipe, seats, players, seed, step, *limits, tell, bool(mode), traced)
+        if opponent is None and takes_turns(seats) and len(seats) > 1:
+            opponent = SELF if trained.config.run.opponent == SELF else RANDOM
+        if opponent is not None:
+            contest.opponent = opponent_for(opponent, seats, sample, trust_code)
 
         with drawing(mode):
             evaluation = contest.play_policy(mode, None if video is None else _path(video))

@@ -36,7 +36,8 @@ class Evaluator(Tracker):
     ) -> None:
         self._run, self._folder, self._metrics, self._samples = config.run, folder, metrics, samples
         self.examiner = Examiner(config, loop.roster, loop.source)
-        self.best, self.budget = Best(config.run, folder, loop.roster), Budget(config.run)
+        self.best = Best(config.run, folder, loop.roster)
+        self.budget = Budget(config.run, is_game=bool(self.examiner.opponent))
         self.callback: Callback | None = None
         self.latest_step = -1
         self.latest_return: float | None = None
@@ -85,6 +86,8 @@ class Evaluator(Tracker):
         self.note(loop, evaluation, is_fresh)
         figures: dict[str, Any] = {"return_mean": evaluation.return_mean}
         figures |= {"return_std": evaluation.return_std, "seconds": round(loop.seconds, 3)}
+        if evaluation.opponent:
+            figures |= {name: getattr(evaluation, name) for name in ("wins", "draws", "losses")}
         extras = {"agents": evaluation.agents, "info": evaluation.info, **evaluation.details}
         self._metrics.write("eval", loop.step, figures | {n: x for n, x in extras.items() if x})
         if self.callback:

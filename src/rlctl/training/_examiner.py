@@ -8,7 +8,8 @@ from rlctl.engine._engine import Engine
 from rlctl.envs import Source, borrow_source, open_source
 from rlctl.learning._roster import Roster
 from rlctl.settings._config import Config
-from rlctl.training._playing import Evaluation, play
+from rlctl.training._opponents import play_against, training_opponent
+from rlctl.training._playing import Evaluation
 from rlctl.training._process import torch_state
 from rlctl.training._rules import random_players
 
@@ -25,7 +26,8 @@ class Examiner:
         self.borrows = config.run.single_env
         engine = Engine(roster.engine.name, roster.engine.device)
         engine.steady = roster.engine.steady
-        self.players = {n: Player(agent.policy(), engine) for n, agent in roster.agents.items()}
+        self.players = {seat: Player(roster.policy(seat), engine) for seat in source.seats}
+        self.opponent = training_opponent(config, source.seats)
 
     @property
     def must_wait(self) -> bool:
@@ -43,7 +45,16 @@ class Examiner:
             self._opened(seed, episodes, waits) as source,
         ):
             players = random_players(source, self.players, seed) if random else self.players
-            evaluation = play(source, players, episodes=episodes, draws=random, **options)
+            evaluation = play_against(
+                self.opponent,
+                source,
+                players,
+                self.players,
+                seed,
+                episodes=episodes,
+                draws=random,
+                **options,
+            )
         self._source.events |= evaluation.events
         return evaluation._with_events(self._source.events, self._source.figure_kinds)
 

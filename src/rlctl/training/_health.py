@@ -71,6 +71,7 @@ class Health:
 
     def _no_update(self) -> str:
         waits = self._setting("learning_starts") + self._setting("train_every")
+        waits += self._setting("rollout_steps")
         if self._setting("wait_until_full"):
             waits = max(waits, self._setting("buffer_size"))
         length = self.history.lengths.mean() if self.history.lengths.size else self.steps
@@ -92,7 +93,8 @@ class Health:
 
     def _first_returns(self) -> list[float]:
         """Those from before the first update, or at least the first two."""
-        count = len(self.history.between(0, self._setting("learning_starts")))
+        start = self._setting("learning_starts") or self._setting("rollout_steps")
+        count = len(self.history.between(0, start))
         count = max(count, self._setting("warmup_episodes"), 2)
         is_alike = not (self.began_trained or self.config.run.eval_env_args)
         return (

@@ -9,6 +9,7 @@ from typing import Any
 
 from rlctl.envs import Episode, Source
 from rlctl.learning._roster import Roster
+from rlctl.learning._seating import Seating
 
 
 class Tracker(ABC):
@@ -36,10 +37,17 @@ def next_multiple(step: int, every: int) -> float:
 class Loop:
     """Passes steps between a source and the agents of a roster, and runs trackers when due."""
 
-    def __init__(self, source: Source, roster: Roster, total: int, waits: bool = False) -> None:
+    def __init__(
+        self,
+        source: Source,
+        roster: Roster,
+        total: int,
+        waits: bool = False,
+        seating: Seating | None = None,
+    ) -> None:
         """If it `waits`, updates are made only when an episode has ended."""
         self.source, self.roster, self.total = source, roster, total
-        self.waits = waits
+        self.waits, self.seating = waits, seating
         self.signal = 0  # the first that asked it to stop
         self.ended_early = False
         self._seconds = 0.0
@@ -66,7 +74,10 @@ class Loop:
 
     def run(self, trackers: Sequence[Tracker]) -> None:
         """Until the last step, or a request to stop. What is due at the last step is not run."""
-        self._started, self._callbacks = time.perf_counter(), self.roster.callbacks()
+        self._started, self._callbacks = (
+            time.perf_counter(),
+            (self.seating or self.roster).callbacks(),
+        )
         while self.step < self.total and not (self.signal or self.ended_early):
             due = min(trackers, key=lambda tracker: max(tracker.due, self.step))
             if due.due <= self.step:
@@ -77,13 +88,13 @@ class Loop:
 
     def _advance(self, until: float, trackers: Sequence[Tracker]) -> None:
         source, clock, agents = self.source, self.roster.clock, self.roster.agents.values()
-        (act, keep), waits = self._callbacks, self.waits
+        (act, keep), waits, seats = self._callbacks, self.waits, self.seating or source
         while clock.steps < until and not self.signal:
             actions = {}
-            for seat, step in source.observe().items():  # a row for each environment
-                actions[seat] = act[seat](step)
-            for seat, step in source.step(actions).items():
-                keep[seat](step)
+            for name, step in seats.observe().items():  # a row for each environment and seat
+                actions[name] = act[name](step)
+            for name, step in seats.step(actions).items():
+                keep[name](step)
             clock.steps = source.steps
             if not waits or source.finished:
                 for agent in agents:

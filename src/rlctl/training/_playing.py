@@ -42,6 +42,21 @@ class Evaluation:
     deterministic: bool = False  # whether every episode was the same
     events: frozenset[str] = field(default=frozenset(), repr=False)  # figures that are 0 if absent
     steps_taken: int = field(default=0, repr=False)  # with those of repeats that are not listed
+    opponent: str = ""  # who took the other seats, if the policy took each one in turn
+    outcomes: list[tuple[str, int]] = field(default_factory=list, repr=False)  # seat; 1, 0 or -1
+
+    @property
+    def wins(self) -> int:
+        """Games in which the policy's return was above that of every other seat."""
+        return sum(outcome > 0 for _, outcome in self.outcomes)
+
+    @property
+    def draws(self) -> int:
+        return sum(outcome == 0 for _, outcome in self.outcomes)
+
+    @property
+    def losses(self) -> int:
+        return sum(outcome < 0 for _, outcome in self.outcomes)
 
     @property
     def episodes(self) -> int:
@@ -95,22 +110,28 @@ def play(
     draws: bool = False,
     is_quiet: bool = False,
     limit_by: str = "eval_max_steps sets that",
+    opponents: Mapping[str, Any] | None = None,
 ) -> Evaluation:
     """Up to `episodes`, or until `is_enough` says so of those played. A vector's go side by side.
 
     With `skips_repeats`, episodes that are all the same count as one, and few of them are played.
     `draws` says that the players leave something to chance, with a stream of their own.
+    With `opponents` in the other seats, `players` take each seat in turn.
     """
     played: list[Episode] = []
     endings: set[Any] = set()
     cut_off, finished = 0, source.finished
     width = source.play_at_most(1 if one_by_one else episodes)
+    seats, results = [*source.seats] if opponents else [""], []
     actors = {name: player._for_rows(width) for name, player in players.items()}
     details: dict[str, Any] = {}
     stream = torch.get_rng_state()
     states: list[bytes | None] = []  # the environment's, after each episode that was a repeat
     while len(played) < episodes:
         count = source.play_at_most(min(episodes - len(played), width))
+        if opponents:
+            seat = seats[len(played) % len(seats)]
+            actors = {**opponents, seat: players[seat]}
         for _ in range(max_steps):
             actions = {name: actors[name]._act_on_rows(s) for name, s in source.observe().items()}
             outcomes = source.step(actions)
@@ -125,19 +146,23 @@ def play(
             details = source.scenario.report()
             finished[0] = finished[0]._replace(info=(finished[0].info or {}) | details["kpis"])
         new = finished + source.abandon()
+        if opponents:
+            new, outcome = _as_seen_from(seat, new[0], source)
+            results.append((seat, outcome))
         played += new
         finished.clear()
-        if len(endings) < 2:
+        if len(endings) <= len(seats):
             endings.add((source.ending(), repr(new)))
         if len(endings) == 1 < len(played) and None not in states and len(set(states)) < 2:
             is_steady = not draws and torch.equal(stream, torch.get_rng_state())
             states.append(source.settled_state() if is_steady else None)
         is_proven = len(endings) == len(set(states)) == 1 < len(states) and None not in states
-        if is_enough and is_enough(played):
+        if is_enough and is_enough(played) and not len(played) % len(seats):
             break
         if skips_repeats and is_proven:
             break
-    is_likely = len(endings) == 1 and len(played) >= _MANY_REPEATS and source.ending() is not None
+    is_likely = len(endings) == len(seats) and len(played) >= _MANY_REPEATS * len(seats)
+    is_likely &= source.ending() is not None
     is_steady = torch.equal(stream, torch.get_rng_state())
     if skips_repeats and is_proven:
         played, cut_off = played[:1], min(cut_off, 1)
@@ -154,7 +179,17 @@ def play(
         info_kinds=dict(sorted(kinds.items())),
         deterministic=is_proven or is_likely or (source.deterministic and not draws and is_steady),
         steps_taken=source.steps,
+        outcomes=results,
     )._with_events(source.events, kinds)
+
+
+def _as_seen_from(seat: str, episode: Episode, source: Source) -> tuple[list[Episode], int]:
+    """With that seat's own return and figures, and whether it won, drew or lost."""
+    others = dict(episode.by_agent or {})
+    own = others.pop(seat, 0.0)
+    best = max(others.values(), default=0.0)
+    seen = Episode(own, episode.length, {seat: own}, source.seats_figures(seat, 0))
+    return [seen], (own > best) - (own < best)
 
 
 def _summed_up(step: int, played: list[Episode], players: Mapping[str, Any]) -> Evaluation:

@@ -9,11 +9,12 @@ from gymnasium import spaces
 
 from rlctl._errors import InputError, warn
 from rlctl._values import MASK_KEY, reader, unstack
-from rlctl.acting._actions import ActionList
+from rlctl.acting._actions import ActionRange
 from rlctl.deploy._player import Player
 from rlctl.envs import Seat, Source, Step
 from rlctl.envs._arguments import parameters
 
+RANDOM = "random"
 Choose = Callable[[Any, Any], Any]  # from an observation and its mask, or None, to an action
 
 
@@ -52,18 +53,18 @@ def _at_random(seat: Seat, actions: Any, random: np.random.Generator) -> Choose:
     def choose(obs: Any, mask: Any) -> Any:
         if mask is not None and isinstance(space, spaces.Discrete) and len(mask) == space.n:
             return space.sample(mask)
-        if mask is not None and isinstance(actions, ActionList):  # which the mask's flags follow
+        if mask is not None and not isinstance(
+            actions, ActionRange
+        ):  # which the mask's flags follow
             return actions.for_env(actions.random(random, actions._listed(mask)))
         return space.sample()
 
     return choose
 
 
-def require_rule(function: Any, name: str) -> None:
+def require_rule(function: Any, name: str, role: str = "baseline") -> None:
     if isinstance(function, type) or not callable(function):
-        raise InputError(
-            f"The baseline {name} must be a function from an observation to an action."
-        )
+        raise InputError(f"The {role} {name} must be a function from an observation to an action.")
     known = parameters(function)
     positional = [p for p in (known or {}).values() if p.kind <= p.VAR_POSITIONAL]
     needed = [
@@ -73,12 +74,14 @@ def require_rule(function: Any, name: str) -> None:
     ]
     if (known is not None and not positional) or set(needed) - {MASK_KEY}:
         raise InputError(
-            f"The baseline {name} takes ({', '.join(known or ())}). It is given an observation, "
+            f"The {role} {name} takes ({', '.join(known or ())}). It is given an observation, "
             f"and {MASK_KEY} if it has that argument. Give any other argument a default."
         )
 
 
-def rule_players(source: Source, function: Callable[..., Any], name: str) -> dict[str, Rule]:
+def rule_players(
+    source: Source, function: Callable[..., Any], name: str, role: str = "baseline"
+) -> dict[str, Rule]:
     """The same function in every seat. Where there are no masks, its `action_mask` is None."""
     takes_mask = MASK_KEY in (parameters(function) or ())
     clipped: list[Any] = []
@@ -94,7 +97,7 @@ def rule_players(source: Source, function: Callable[..., Any], name: str) -> dic
             if not clipped:
                 clipped.append(action)
                 warn(
-                    f"The baseline {name} gave the action {action.tolist()}, which is outside "
+                    f"The {role} {name} gave the action {action.tolist()}, which is outside "
                     f"{space}. Its actions are clipped to those bounds, as the policy's are."
                 )
             return action.clip(space.low, space.high)

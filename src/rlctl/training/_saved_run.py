@@ -10,6 +10,7 @@ import torch
 from rlctl._errors import InputError
 from rlctl.learning._agent import Agent
 from rlctl.learning._roster import Roster
+from rlctl.learning._self_play import SelfPlay
 from rlctl.learning._state import LAYOUT, MisfitError, require_keys
 from rlctl.runs._checkpoint import has_checkpoint, write_checkpoint
 from rlctl.runs._folder import RunFolder
@@ -66,7 +67,9 @@ def checked(state: dict[str, Any], loop: Loop, trackers: Mapping[str, Tracker]) 
     """`state` in today's format. A part that is missing or unknown is refused by its name."""
     if state["format"] == 1:
         state = state | {"weights": {}}
-    require_keys(state, _PARTS)
+    require_keys(state, (*_PARTS, *["self_play"] * isinstance(loop.seating, SelfPlay)))
+    if isinstance(loop.seating, SelfPlay):
+        require_keys(state["self_play"], loop.seating.state_dict(), "self_play")
     if state["format"] < 3 and "evaluator" in (state["trackers"] or ()):
         evaluator = state["trackers"]["evaluator"]  # which skipped none, and counted no steps
         evaluator |= {"passed": max(evaluator["step"], 0), "spent": 0, "lengths": []}

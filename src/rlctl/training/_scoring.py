@@ -10,7 +10,7 @@ from gymnasium import spaces
 from rlctl.envs import Episode, Seat, Step
 from rlctl.settings._run import RunSettings
 from rlctl.training._baselines import differences
-from rlctl.training._budget import within
+from rlctl.training._budget import MOST_GAMES, within
 from rlctl.training._evaluator import Evaluator
 from rlctl.training._intervals import mean_interval
 from rlctl.training._loop import Loop
@@ -70,6 +70,8 @@ def score_policy(run: RunSettings, evaluator: Evaluator, loop: Loop, **options: 
         episodes = (
             evaluator.budget.episodes_in(steps, _USUAL_EPISODES) if is_vector else _USUAL_EPISODES
         )
+        if evaluator.examiner.opponent:
+            episodes = MOST_GAMES
         options |= {"is_enough": within(steps), "skips_repeats": True}
     options["watchers"] = [bounds, *options.get("watchers", ())]
     evaluation = evaluator.examiner.play(

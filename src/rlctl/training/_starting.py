@@ -15,9 +15,11 @@ from rlctl._writing import PathLike
 from rlctl.engine._engine import Engine
 from rlctl.envs import Source, open_source
 from rlctl.learning._agent import Agent
+from rlctl.learning._roster import Roster
 from rlctl.runs._building import DEVICE_OF, build_roster, choose_device
 from rlctl.runs._checkpoint import has_checkpoint, read_checkpoint, write_checkpoint
 from rlctl.runs._choosing import choose_agent
+from rlctl.runs._fitting import fitted_to
 from rlctl.runs._folder import RunFolder
 from rlctl.runs._inheriting import inherited_settings
 from rlctl.runs._opening import stored_config
@@ -31,6 +33,7 @@ from rlctl.settings._files import read_settings
 from rlctl.settings._run import RunSettings
 from rlctl.training._evaluator import Callback
 from rlctl.training._metrics import tensorboard_writer_class
+from rlctl.training._opponents import training_opponent
 from rlctl.training._process import torch_state
 from rlctl.training._trainer import Trainer
 
@@ -38,9 +41,9 @@ from rlctl.training._trainer import Trainer
 _CHANGEABLE = (
     *("steps", "device", "engine", "threads", "workers", "tensorboard"),
     *("checkpoint_every", "eval_every", "eval_max_steps", "final_episodes"),
-    *("single_env", "max_seconds", "stop_at", "best_by", "info"),
+    *("single_env", "max_seconds", "stop_at", "best_by", "info", "opponent"),
 )
-_AS_BEFORE = {"eval_env_args": {}, "best_by": "return", "info": {}}
+_AS_BEFORE = {"eval_env_args": {}, "best_by": "return", "info": {}, "opponent": "random"}
 _DECIDE_A_SCORE = (
     "env",
     "env_args",
@@ -49,6 +52,7 @@ _DECIDE_A_SCORE = (
     "eval_env_args",
     "best_by",
     "info",
+    "opponent",
 )
 
 
@@ -105,17 +109,21 @@ def started(
             bare = _without_an_agent(layers)
             _require_start(bare, out)
             source = opened.enter_context(_open_source(bare))
-            name, why = choose_agent(source.seats, bare.run.wrappers)
+            name, why = choose_agent(source.seats)
             layers = [*layers, {"agent": name}]
         config = resolve(layers)
         _require_start(config, out)
         origin = None if init_from is None else RunFolder(init_from)
-        if source is None or config.recipe != bare.recipe:  # A preset may build it otherwise.
+        # A preset may build it otherwise, and an agent may want more copies.
+        if source is None or (config.recipe, config.run.num_envs) != (
+            bare.recipe,
+            bare.run.num_envs,
+        ):
             opened.close()
             source = opened.enter_context(_open_source(config))
         _require_held_out(config, source)
-        if source.num_envs != config.run.num_envs:  # a vector environment, which says so only now
-            layers = [*layers, {"num_envs": source.num_envs}]
+        if fitted := fitted_to(source, config):
+            layers = [*layers, fitted]
             config = resolve(layers)
         if origin:
             config = treated_as_in(origin, resolve([inherited_settings(config, origin), *layers]))
@@ -125,6 +133,7 @@ def started(
         roster = build_roster(config, seats, engine, source.num_envs)
         if origin:
             load_weights(roster, origin, "best", to_start_from=True)
+        _check_seating(config, roster)
         name = config.recipe.name
         folder = RunFolder.unused(config.agent_name, name) if out is None else RunFolder(out)
         with folder.locked(), _released(engine):
@@ -163,6 +172,12 @@ def _require_held_out(config: Config, source: Source) -> None:
             open_source(config.recipe_for(1), seed=run.seed, evaluation=True) as other,
         ):
             require_same_seats(source.seats, other.seats)
+
+
+def _check_seating(config: Config, roster: Roster) -> None:
+    if config.run.shared is True and len(roster.agents) == len(roster.seats) > 1:
+        warn("No two seats have equal spaces, so each has a learner of its own in spite of shared.")
+    training_opponent(config, roster.seats)
 
 
 def _warned(run: Run) -> Run:
@@ -236,6 +251,7 @@ def _open_source(config: Config) -> Iterator[Source]:
             num_envs=run.num_envs,
             workers=run.workers,
             single=run.single_env,
+            may_differ="num_envs" not in config.given,
         ) as source,
     ):
         yield source

@@ -13,6 +13,8 @@ from rlctl._errors import warn
 from rlctl._signals import excused, handled, terminations
 from rlctl.envs import Source, corrections_since
 from rlctl.learning._roster import Roster
+from rlctl.learning._self_play import SelfPlay
+from rlctl.runs._building import seating_for
 from rlctl.runs._checkpoint import write_checkpoint
 from rlctl.runs._folder import RunFolder
 from rlctl.runs._result import Run, read_result, write_result
@@ -44,7 +46,8 @@ class Trainer:
 
     def __init__(self, config: Config, folder: RunFolder, source: Source, roster: Roster) -> None:
         self.config, self.folder, self.roster = config, folder, roster
-        self.loop = Loop(source, roster, config.run.steps, config.run.train_between_episodes)
+        run, seating = config.run, seating_for(config, source, roster)
+        self.loop = Loop(source, roster, run.steps, run.train_between_episodes, seating)
         self.saved_step = 0
         self.why_this_agent = ""  # where rlctl has chosen it
         self._score: Score | None = None
@@ -190,6 +193,8 @@ class Trainer:
             "world": loop.source.state(),
             "trackers": {name: tracker.state_dict() for name, tracker in self._trackers.items()},
         }
+        if isinstance(loop.seating, SelfPlay):
+            state["self_play"] = loop.seating.state_dict()
         write_checkpoint(self.folder.last, state, same_buffers)
         self.saved_step = loop.step
 
@@ -197,6 +202,8 @@ class Trainer:
         with refusing(f"{self.folder.last} does not fit {self.folder.config_file}"):
             state = checked(state, self.loop, self._trackers)
             self.roster.load_state_dict(state["agents"])
+            if isinstance(self.loop.seating, SelfPlay):
+                self.loop.seating.load_state_dict(state["self_play"])
             self.loop.resume_from(state["step"], state["seconds"])
             self._samples.kept, self._torch_streams = state["samples"], state["torch_streams"]
             for name, tracker in self._trackers.items():

@@ -12,6 +12,7 @@ from gymnasium import Space, spaces
 from torch import Tensor, nn
 
 from rlctl._errors import InputError, warn
+from rlctl._values import nested_like
 from rlctl.deploy._signature import DESCRIPTION, FlatPolicy, Signature
 
 TITLE, SUFFIX = "TorchScript", ".pt"
@@ -40,18 +41,21 @@ def write(signature: Signature, example: Sequence[Tensor], description: str) -> 
 def read(path: Path, signature: Signature) -> tuple[Callable[..., Tensor], str]:
     with _torchscript_in_use():
         module = torch.jit.load(io.BytesIO(path.read_bytes()), map_location="cpu")
-    if takes_nesting(signature.space):
-        return module, module.description
+    obs_nests, action_nests = map(takes_nesting, (signature.space, signature.action_space))
 
-    def by_name(obs: Any, *extras: Tensor) -> Tensor:
-        names = [port.name for port in signature.leaves]
-        return module(dict(zip(names, signature.flat(obs), strict=True)), *extras)
+    def policy(obs: Any, *extras: Tensor) -> Any:
+        if not obs_nests:
+            obs = dict(zip((x.name for x in signature.leaves), signature.flat(obs), strict=True))
+        action = module(obs, *extras)
+        if action_nests:
+            return action
+        return nested_like(signature.action_space, (action[x.name] for x in signature.outputs))
 
-    return by_name, module.description
+    return policy, module.description
 
 
 def takes_nesting(space: Space[Any]) -> bool:
-    """If not, the observation is one flat dict, by the names of the inputs."""
+    """If not, an observation or action is one flat dict, by the names of its parts."""
     try:
         _type_of(space)
     except _UntypableError:
@@ -126,8 +130,33 @@ class _Source:
                 f"    raise ValueError({message} + str({name}.size()))",
             ]
         parameters = [f"obs: {kind}", *(f"{port.name}: Tensor" for port in signature.extras)]
-        head = f"def forward(self, {', '.join(parameters)}) -> Tensor:"
-        self.code = "\n    ".join([head, *self._lines, f"return self.traced({', '.join(names)})\n"])
+        self._lines.append(f"outputs = self.traced({', '.join(names)})")
+        space, result = signature.action_space, "outputs"
+        parts = (f"outputs[{index}]" for index in range(len(signature.outputs)))
+        given = _type_of(space) if takes_nesting(space) else "Dict[str, Tensor]"
+        if not takes_nesting(space):
+            result = self._dict(given, [(port.name, next(parts)) for port in signature.outputs])
+        elif signature.gives_parts:
+            result = self._pack(space, parts)
+        head = f"def forward(self, {', '.join(parameters)}) -> {given}:"
+        self.code = "\n    ".join([head, *self._lines, f"return {result}\n"])
+
+    def _pack(self, space: Space[Any], parts: Iterator[str]) -> str:
+        """Adds the lines that put an action together, and returns the expression for it."""
+        if isinstance(space, spaces.Tuple):
+            return f"({''.join(f'{self._pack(part, parts)}, ' for part in space.spaces)})"
+        if not isinstance(space, spaces.Dict):
+            return next(parts)
+        return self._dict(_type_of(space), [(k, self._pack(x, parts)) for k, x in space.items()])
+
+    def _dict(self, kind: str, items: list[tuple[Any, str]]) -> str:
+        name = f"part_{len(self._lines)}"
+        self._lines.append(f"{name}: {kind} = {{}}")
+        self._lines += [f"{name}[{self._key(key)}] = {value}" for key, value in items]
+        return name
+
+    def _key(self, key: str | int) -> str:
+        return self._text(key) if isinstance(key, str) else str(key)
 
     def _text(self, text: str) -> str:
         self.texts.append(text)
@@ -135,7 +164,7 @@ class _Source:
 
     def _item(self, owner: str, key: str | int) -> str:
         name = f"part_{len(self._lines)}"
-        self._lines.append(f"{name} = {owner}[{self._text(key) if isinstance(key, str) else key}]")
+        self._lines.append(f"{name} = {owner}[{self._key(key)}]")
         return name
 
     def _unpack(self, space: Space[Any], name: str) -> list[str]:
