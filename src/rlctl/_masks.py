@@ -3,7 +3,7 @@
 import functools
 import math
 import reprlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 
 from rlctl._values import (
     BadValueError,
-    is_in_order,
     leaf_spaces,
     name_of_part,
     numbers_of,
@@ -64,21 +63,28 @@ class MaskReader:
         self._combines = not by_choice and has_few_combinations(space)
         self._total, self._firsts = sum(self._sizes), np.cumsum([0, *self._sizes[:-1]])
         self._combinations = math.prod(self._sizes) if self._combines else 0
-        self._is_by_choice = not (self._is_one_choice or self._combines)
+        is_switches = isinstance(space, spaces.MultiBinary) and not self._combines
+        self._switches = len(self._sizes) if is_switches else -1
 
     def __call__(self, mask: Any, size: int | None) -> Flags:
         """`size` is None until a first mask has shown it."""
         if not self._is_one_choice and self._is_nested(mask):
-            mask = self._flags(self._space, mask, self._field)
+            mask = self._read_nested(mask)
             if self._combines:
                 parts = np.split(mask, self._firsts[1:])
                 mask = functools.reduce(np.logical_and.outer, parts).ravel()
         return read_mask(mask, size, self._field)
 
+    @functools.cached_property
+    def _read_nested(self) -> Callable[[Any], Flags]:
+        return _nested_reader(self._space, self._field)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: x for name, x in vars(self).items() if name != "_read_nested"}
+
     def is_by_choice(self, flags: int) -> bool:
         """Whether so many are the flags of several choices, side by side."""
-        is_known = self._is_by_choice or flags != self._combinations
-        return flags == self._total and not self._is_one_choice and is_known
+        return flags == self._total != self._combinations and not self._is_one_choice
 
     def fault(self, flags: Flags) -> str:
         """Why no action is legal, if none is."""
@@ -96,59 +102,51 @@ class MaskReader:
         return np.logical_or.reduceat(table != 0, self._firsts, axis=1).all(axis=1)
 
     def _is_nested(self, mask: Any) -> bool:
-        if isinstance(mask, np.ndarray) and mask.dtype != object:
-            is_row = mask.ndim < 2 or is_in_order(mask.shape, (mask.size,))
-            is_gymnasiums = isinstance(self._space, spaces.MultiBinary) and self._is_by_choice
-            return not is_row or (is_gymnasiums and mask.size == len(self._sizes))
-        if isinstance(mask, tuple | list | np.ndarray):
-            return any(x is None or isinstance(x, Mapping) or _has_items(x) for x in mask[:1]) and (
-                isinstance(mask, tuple)
-                or (len(mask) > 1 and any(np.size(x) > 1 for x in _rows(mask)))
-            )
-        return isinstance(mask, Mapping)
+        rows = _rows(mask)
+        if not all(map(_has_items, rows)):
+            return isinstance(mask, Mapping) or rows[0] is not mask
+        if isinstance(mask, tuple) and rows[0] is not mask:
+            return True
+        is_one_row = len(rows) == 1 or all(len(row) == 1 for row in rows)
+        return not is_one_row or sum(map(len, rows)) == self._switches
 
-    def _flags(self, space: Any, mask: Any, field: str) -> Flags:
-        """None, or a missing key, allows all of that part."""
-        sizes = choice_sizes(space)
-        if mask is None or not sizes:
-            return np.ones(sum(sizes), bool)
-        if space.shape is not None:
-            return _flags_of_leaf(space, sizes, mask, field)
-        is_dict = isinstance(space, spaces.Dict)
-        keys = list(space.spaces if is_dict else range(len(space)))
-        fits = isinstance(mask, Mapping) if is_dict else _has_items(mask) and len(mask) == len(keys)
-        if not fits:
-            wanted = "a dict" if is_dict else f"a tuple of {len(keys)}"
+
+def _nested_reader(space: Any, field: str) -> Callable[[Any], Flags]:
+    """None, or a missing key, allows all of that part."""
+    sizes = choice_sizes(space)
+    if space.shape is not None:
+        read = functools.partial(_flags_of_leaf, space, sizes, field)
+    else:
+        keys = space.spaces if isinstance(space, spaces.Dict) else range(len(space))
+        parts = {key: _nested_reader(space[key], f"{field}[{key!r}]") for key in keys}
+        read = functools.partial(_flags_of_parts, space, parts, field)
+    everything = np.ones(sum(sizes), bool)
+    return lambda mask: everything if mask is None or not sizes else read(mask)
+
+
+def _flags_of_parts(space: Any, parts: dict[Any, Any], field: str, mask: Any) -> Flags:
+    if isinstance(space, spaces.Tuple):
+        if not _has_items(mask) or len(mask) != len(parts):
+            wanted = f"a tuple of {len(parts)}"
             raise BadValueError(f"{field} is {reprlib.repr(mask)}, and must be {wanted}")
-        for key in (key for key in mask if key not in keys) if is_dict else ():
+        mask = dict(enumerate(mask))
+    if not isinstance(mask, Mapping):
+        raise BadValueError(f"{field} is {reprlib.repr(mask)}, and must be a dict")
+    for key in mask.keys() - parts.keys():
+        raise BadValueError(f"{field} has the key {key!r}, and the action has none of that name")
+    return np.concatenate([read(mask.get(key)) for key, read in parts.items()])
+
+
+def _flags_of_leaf(leaf: Any, sizes: list[int], field: str, mask: Any) -> Flags:
+    if isinstance(leaf, spaces.MultiBinary):
+        held = numbers_of(mask, field).ravel()
+        if len(held) != len(sizes):
+            return read_mask(held, 2 * len(sizes), field)
+        # True and False are more likely to say which switches may be on.
+        if held.dtype == bool or np.count_nonzero(held * (held - 1) * (held - 2)):
             raise BadValueError(
-                f"{field} has the key {key!r}, and the action has none of that name"
-            )
-        given = [mask.get(key) for key in keys] if is_dict else mask
-        pairs = zip(keys, given, strict=True)
-        return np.concatenate([self._flags(space[k], x, f"{field}[{k!r}]") for k, x in pairs])
-
-
-def _has_items(value: Any) -> bool:
-    return isinstance(value, tuple | list) or getattr(value, "ndim", 0) > 0
-
-
-def _rows(mask: Any) -> list[Any]:
-    """The innermost sequences of a nesting, in order."""
-    if isinstance(mask, Mapping):
-        return [[0, 0]]
-    if _has_items(mask) and len(mask) and (_has_items(mask[0]) or mask[0] is None):
-        return [row for part in mask for row in _rows(part)]
-    return [mask]
-
-
-def _flags_of_leaf(leaf: Any, sizes: list[int], mask: Any, field: str) -> Flags:
-    if isinstance(leaf, spaces.MultiBinary) and np.size(numbers_of(mask, field)) == len(sizes):
-        held = numbers_of(mask, field).ravel()  # as Gymnasium has it
-        if held.dtype == bool or not np.isin(held, (0, 1, 2)).all():
-            raise BadValueError(
-                f"{field} has one item for each switch, so each must be the number 0 to hold it "
-                "off, 1 to hold it on, or 2 to leave it free"
+                f"{field} has one item for each switch, so as in Gymnasium each must be the number "
+                "0 to hold it off, 1 to hold it on, or 2 to leave it free"
             )
         return np.stack([held != 1, held != 0], axis=1).ravel()
     rows = _rows(mask)
@@ -162,6 +160,18 @@ def _flags_of_leaf(leaf: Any, sizes: list[int], mask: Any, field: str) -> Flags:
             for index, (row, size) in enumerate(zip(rows, sizes, strict=True))
         ]
     )
+
+
+def _has_items(value: Any) -> bool:
+    return isinstance(value, tuple | list) or getattr(value, "ndim", 0) > 0
+
+
+def _rows(mask: Any) -> list[Any]:
+    """The innermost sequences of a nesting, in order, with any dict or None that is among them."""
+    first = next(iter(mask), 0) if _has_items(mask) else 0
+    if _has_items(first) or first is None or isinstance(first, Mapping):
+        return [row for part in mask for row in _rows(part)]
+    return [mask]
 
 
 def choice_names(space: Space[Any]) -> list[str]:

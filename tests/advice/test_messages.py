@@ -59,7 +59,7 @@ def run(stored, tmp_path):
         f"{TRAIN} --set activation=<than>",
         f"{TRAIN} --env-arg <lenght>=2",
         f"{TRAIN} --set wrappers=<FlatenObservation>",
-        f"{TRAIN} --set wrappers=<FlattenActions>",
+        f"{TRAIN} --set wrappers=<DropUnsizedObservations>",
     ],
 )
 def test_what_was_meant(shell, line):

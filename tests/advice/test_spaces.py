@@ -1,13 +1,10 @@
 """A refusal of a space names only what takes that space."""
 
-import numpy as np
 import pytest
-from gymnasium import spaces
 from gymnasium.wrappers import FlattenObservation
 
 import rlctl
-from rlctl.envs import EnvRecipe, Seat
-from rlctl.envs._build import build
+from rlctl.envs import Seat
 from rlctl.runs._choosing import choose_agent
 from tests.advice.following import QUICK, WORLDS, agents_in, flags_in, refusal, succeeds
 from tests.advice.worlds import ACTIONS, World
@@ -21,7 +18,9 @@ from tests.advice.worlds import ACTIONS, World
         ("dqn", "World", "wide_box", ""),
         ("action-q", "World", "huge_box", ""),
         ("dqn", "World", "counts", ""),
-        ("dqn", "World", "dials", ""),
+        ("expected-sarsa", "World", "dials", ""),
+        ("action-q", "World", "switches", ""),
+        ("dqn", "World", "switches", "--set factored=false"),
         ("udrl", "World", "dials", ""),
         ("sac", "World", "dials", ""),
         ("td3", "World", "switches", ""),
@@ -29,7 +28,7 @@ from tests.advice.worlds import ACTIONS, World
         ("dqn", "World", "mixed", ""),
         ("action-q", "World", "pair", ""),
         ("sac", "vector", "mixed", ""),
-        ("dqn", "vector", "pair", ""),
+        ("udrl", "vector", "pair", ""),
         ("sac", "Pair", "box", ""),
         ("dqn", "Pair", "box", ""),
         ("ddpg", "Pair", "switches", ""),
@@ -41,6 +40,8 @@ def test_each_agent_and_flag_that_is_named_takes_the_actions(shell, agent, env, 
     message = refusal(shell, f"rlctl train {agent} {rest}")
     others, flags = agents_in(message.partition("\n")[2]), flags_in(message)
     assert others or flags
+    if "without factored" in message:
+        rest = rest.replace(more, "")
     for other in others[:1]:
         succeeds(shell, f"rlctl train {other} {rest}")
     for other in others[1:]:  # Building one is where it would refuse, and is quicker.
@@ -51,24 +52,13 @@ def test_each_agent_and_flag_that_is_named_takes_the_actions(shell, agent, env, 
         succeeds(shell, f"rlctl train {agent} {rest} {flags}")
 
 
-@pytest.mark.parametrize("actions", ["switches", "many"])
-def test_actions_too_many_for_any_grid(shell, actions):
-    rest = f"--env {WORLDS}:World --env-arg actions={actions} {QUICK}"
-    advice = refusal(shell, f"rlctl train dqn {rest}").partition("\n")[2]
-    assert not agents_in(advice)
-    assert "continuous actions, with the wrapper FlattenAction" in advice
-    rest += " --set wrappers=FlattenAction"
-    succeeds(shell, f"rlctl train sac {rest}")
-    size = spaces.flatdim(ACTIONS[actions])
-    succeeds(shell, f"rlctl train dqn {rest} --set 'actions={[[0] * size, [1] * size]}'")
-
-
 @pytest.mark.parametrize("agent", ["dqn", "action-q", "sac", "udrl"])
-def test_unbounded_actions_are_sent_to_no_other_agent(shell, agent):
-    line = f"rlctl train {agent} --env {WORLDS}:World --env-arg actions=unbounded {QUICK}"
-    advice = refusal(shell, line).partition("\n")[2]
+def test_unbounded_actions_are_sent_to_ppo_alone(shell, agent):
+    rest = f"--env {WORLDS}:World --env-arg actions=unbounded {QUICK}"
+    advice = refusal(shell, f"rlctl train {agent} {rest}").partition("\n")[2]
     assert "finite low and high" in advice
-    assert not (agents_in(advice) or flags_in(advice))
+    assert (agents_in(advice), flags_in(advice)) == (["ppo"], "")
+    succeeds(shell, f"rlctl train ppo {rest}")
 
 
 def test_leaving_out_clip_action(shell):
@@ -79,29 +69,14 @@ def test_leaving_out_clip_action(shell):
 
 def test_another_agent_is_not_to_be_given_this_ones_grid(shell):
     line = f"rlctl train dqn --env {WORLDS}:World --env-arg actions=wide_box --set action_bins=9"
-    assert "Try sac, td3 or ddpg, without action_bins." in refusal(shell, line)
+    assert "Try sac, td3, ddpg or ppo, without action_bins." in refusal(shell, line)
 
 
-@pytest.mark.parametrize("actions", ["dials", "switches", "mixed", "pair"])
-def test_the_wrapper_lets_an_agent_be_chosen(actions):
-    def seats(*wrappers):
-        env = build(EnvRecipe(World, {"actions": actions}, wrappers))
-        return {"": Seat(env.observation_space, env.action_space)}
-
-    with pytest.raises(rlctl.InputError) as refused:
-        choose_agent(seats())
-    assert choose_agent(seats(flags_in(str(refused.value)).partition("=")[2]))
-
-
-def test_a_flat_action_is_rounded_and_put_back_in_its_parts():
-    env = build(EnvRecipe(World, {"actions": "mixed"}, ["FlattenAction"]))
-    assert env.action_space == spaces.Box(np.array([1, 0.0]), np.array([3, 0.1]), dtype=float)
-    assert env.get_wrapper_attr("action")(np.array([2.6, 0.05])) == {"gear": 3, "pedal": 0.05}
-
-
-def test_a_loop_of_ones_own_is_offered_no_wrapper():
-    with pytest.raises(rlctl.InputError, match="Give it one Box"):
-        rlctl.make_agent("sac", ACTIONS["box"], ACTIONS["mixed"])
+@pytest.mark.parametrize("actions", ACTIONS)
+def test_an_agent_is_chosen_for_every_space_and_takes_it(actions):
+    name, _ = choose_agent({"": Seat(ACTIONS["box"], ACTIONS[actions])})
+    agent = rlctl.make_agent(name, ACTIONS["box"], ACTIONS[actions], hidden=[4], engine="eager")
+    assert ACTIONS[actions].contains(agent.act(ACTIONS["box"].sample()))
 
 
 @pytest.mark.parametrize(

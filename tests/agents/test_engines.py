@@ -7,7 +7,7 @@ from gymnasium import spaces
 
 import rlctl
 from rlctl.networks._network import ACTIVATIONS
-from tests.agents.worlds import ALL, Noise, agent_for, drive, noise_for, parameters
+from tests.agents.worlds import ALL, REPLAYING, Noise, agent_for, drive, noise_for, parameters
 
 NESTED = spaces.Dict(
     screen=spaces.Box(0, 255, (7, 7, 3), np.uint8),
@@ -46,7 +46,7 @@ def test_plain(name, instruction_set):
 
 @pytest.mark.parametrize("name", ALL)
 def test_everything_at_once(name):
-    replay = {} if name == "udrl" else {"prioritized": True, "n_step": 3, "max_grad_norm": 0.5}
+    replay = {"prioritized": True, "n_step": 3, "max_grad_norm": 0.5} if name in REPLAYING else {}
     settings = {"frame_stack": 2, "normalize_obs": True, "layer_norm": True, "masked": True}
     assert_engines_agree(name, lambda: noise_for(name, NESTED), **replay, **settings)
 
@@ -61,7 +61,10 @@ def test_activations(activation):
 def test_defaults_run_natively_with_no_call_to_torch(name):
     env = noise_for(name)
     agent = rlctl.make_agent(name, env.observation_space, env.action_space, device="cpu")
-    drive(agent, env, getattr(agent.settings, "learning_starts", 200) + 20)
+    waits = getattr(
+        agent.settings, "learning_starts", getattr(agent.settings, "rollout_steps", 200)
+    )
+    drive(agent, env, waits + 20)
     assert_all_recorded(agent)
 
 
@@ -74,5 +77,5 @@ def test_udrl_with_continuous_actions():
 @pytest.mark.parametrize("name", ALL)
 @pytest.mark.parametrize("space", [None, NESTED], ids=["plain", "nested"])
 def test_cuda_graphs(name, space):
-    replay = {"prioritized": True} if space and name != "udrl" else {}
+    replay = {"prioritized": True} if space and name in REPLAYING else {}
     assert_engines_agree(name, lambda: noise_for(name, space), device="cuda", **replay)

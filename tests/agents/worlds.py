@@ -11,6 +11,7 @@ from rlctl.settings._catalogue import AGENTS
 DISCRETE = ["dqn", "expected-sarsa", "action-q"]
 CONTINUOUS = ["ddpg", "td3", "sac"]
 ALL = list(AGENTS)
+REPLAYING = DISCRETE + CONTINUOUS
 
 
 class Corridor(gym.Env):
@@ -98,7 +99,9 @@ def noise_for(name, observation_space=None):
 def agent_for(name, env, /, **settings):
     """Small, and quick to start learning."""
     start = {"warmup_episodes": 2, "round_episodes": 1, "updates": 3}
-    if name != "udrl":
+    if name == "ppo":
+        start = {"rollout_steps": 10, "epochs": 2}
+    elif name != "udrl":
         start = {"learning_starts": 10, "train_every": 1, "updates": 1, "buffer_size": 10_000}
     settings = {"hidden": [16, 16], "batch_size": 16, **start, **settings}
     return rlctl.make_agent(name, env.observation_space, env.action_space, **settings)

@@ -19,10 +19,11 @@ SHORT = {"steps": 120, "hidden": [8], "batch_size": 8, "preset": False, "log_eve
 SHORT |= {"eval_every": 40, "eval_episodes": 2, "final_episodes": 2, "checkpoint_every": 0}
 REPLAY = {"learning_starts": 20, "buffer_size": 64, "train_every": 2, "updates": 1}
 EPISODES = {"warmup_episodes": 2, "round_episodes": 2, "updates": 3, "max_episodes": 6}
+ROLLOUTS = {"rollout_steps": 18, "epochs": 2, "num_envs": 2}
 
 
 def short(agent="dqn", **changes):
-    own = EPISODES if agent == "udrl" else REPLAY
+    own = {"udrl": EPISODES, "ppo": ROLLOUTS}.get(agent, REPLAY)
     env = {} if "env" in changes else {"env": Walk, "env_args": {"box": agent in BOX_AGENTS}}
     return {"agent": agent, **env, **SHORT, **own, **changes}
 

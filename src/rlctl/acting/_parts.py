@@ -86,7 +86,7 @@ class ActionParts(nn.Module):
         self._places = None if (places == np.arange(self.count)).all() else places
         arrays = {"places": self._places, "firsts": self._firsts}
         for name, array in (arrays | {"values": self._values, "columns": self._columns}).items():
-            tensor = None if array is None else torch.from_numpy(array)
+            tensor = None if array is None or not self.choices else torch.from_numpy(array)
             self.register_buffer(name, tensor, persistent=False)
         self._read_mask = MaskReader(space, MASK_KEY, by_choice=True)
         self.space: Space[Any] = (
@@ -208,13 +208,18 @@ def amounts_of(space: Space[Any]) -> ActionRange | ActionParts:
     return ActionParts(space)
 
 
-def choices_of(space: Space[Any], settings: Any) -> ActionList | ActionParts:
+def is_factored(space: Space[Any], settings: Any) -> bool:
     """For an agent that values choices. With "auto", they are listed wherever they can be."""
     factored = isinstance(settings, FactoredSettings) and our_value(settings, "factored")
-    is_choices = not any(isinstance(leaf, spaces.Box) for _, leaf in leaf_spaces(space))
+    if not factored or any(isinstance(leaf, spaces.Box) for _, leaf in leaf_spaces(space)):
+        return False
     is_listed = space.shape is not None and bool(settings.actions or settings.action_bins)
     is_listed |= factored == "auto" and has_few_combinations(space)
-    if factored and is_choices and not (is_listed or isinstance(space, spaces.Discrete)):
+    return not (is_listed or isinstance(space, spaces.Discrete))
+
+
+def choices_of(space: Space[Any], settings: Any) -> ActionList | ActionParts:
+    if is_factored(space, settings):
         return ActionParts(space)
     return ActionList(space, settings.actions, settings.action_bins)
 

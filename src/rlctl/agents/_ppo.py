@@ -30,8 +30,14 @@ class PPOSettings(FactoredSettings, AgentSettings):
         "auto", "The actor gives the value too; auto is for images", choices=("auto",)
     )
     log_std_init: float = setting(-0.5, "For amounts: the log of the first deviation", high=10)
-    gamma: float = setting(0.99, "The discount for each step", low=0, high=1)
-    gae_lambda: float = setting(0.9, "0 trusts the critic, and 1 the rewards", low=0, high=1)
+    gamma: float | str = setting(
+        "auto",
+        "The discount for each step; auto is 0.99, or less under a short time limit",
+        low=0,
+        high=1,
+        choices=("auto",),
+    )
+    gae_lambda: float = setting(0.92, "0 trusts the critic, and 1 the rewards", low=0, high=1)
     reward_scale: float | str = setting(
         "auto",
         "Rewards are multiplied by this for learning; auto makes their units not matter",
@@ -49,7 +55,6 @@ class PPOSettings(FactoredSettings, AgentSettings):
     entropy_end_share: float = setting(0.0, "The share of it left after lr_steps", low=0, high=1)
     value_weight: float = setting(0.5, "Of the critic's squared error", low=0)
     max_kl: float = setting(0.1, "A round ends once the policy has moved so far; 0 is off", low=0)
-    activation: str = "tanh"
     batch_size: int = 256
     lr: float = 1e-3
     adam_eps: float = 1e-5
@@ -66,6 +71,10 @@ class PPO(Agent):
     default_steps = 300_000
     _default_num_envs = 16
     _factors_by_default = _takes_turns = True
+    # Self-play must stay random, or it never meets the positions that another player brings about.
+    _defaults_for: ClassVar[dict[str, dict[str, Any]]] = {
+        "game": {"hidden": [128, 128], "entropy_weight": 0.3, "entropy_end_share": 0.3},
+    }
     settings: PPOSettings
 
     def __init__(self, task: Task, settings: PPOSettings) -> None:

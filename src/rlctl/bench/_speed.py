@@ -106,6 +106,10 @@ def _runnable(
             case = replace(case, env=f"{case.env}{citylearn or ''}")
         if steps and case.settings:
             case = replace(case, settings=case.settings | {"steps": steps})
+            if steps < case.settings.get("rollout_steps", 0):
+                rollout = max(steps // 64, 1) * 64
+                shorter = {"steps": rollout, "rollout_steps": rollout}
+                case = replace(case, settings=case.settings | shorter)
         if case.needs and not find_spec(case.needs):
             packages = f'"rlctl[{case.needs}]"', *case.then_install
             install = " && ".join(map(pip_install, packages))

@@ -6,8 +6,11 @@ from typing import Any
 OURS, EAGER, SB3, SB3_VECTOR, SBX = "rlctl", "eager", "sb3", "sb3-vector", "sbx"
 TITLES = {OURS: "rlctl", EAGER: "rlctl, eager", SB3: "Stable-Baselines3", SBX: "SBX"}
 TITLES[SB3_VECTOR] = "Stable-Baselines3, same vector"
+RL_TOOLS = "rl-tools"
+TITLES[RL_TOOLS] = "rl-tools"
 PEER_MODULES = {SB3: "stable_baselines3", SB3_VECTOR: "stable_baselines3", SBX: "sbx"}
 PEER_PACKAGES = {SB3: "stable-baselines3", SB3_VECTOR: "stable-baselines3", SBX: "sbx-rl"}
+PEER_PACKAGES[RL_TOOLS] = "rltools"
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,12 @@ _DQN |= {"tau": 1, "target_every": 250, "epsilon_end": 0.04, "epsilon_repeat": 1
 _SAC: dict[str, Any] = _REPLAY | {"learning_starts": 100, "tau": 0.005, "temperature": 1}
 _SAC |= {"target_entropy": -1, "entropy_bonus": "plain", "actor_every": 1, "warmup_repeat": 1}
 _SAC |= {"action_gain": 1, "actor_init": 1, "pessimism": 1, "max_grad_norm": 0}
+# Stable-Baselines3's defaults, on 8 environments.
+_PPO: dict[str, Any] = _PLAIN | {"num_envs": 8, "rollout_steps": 8 * 2048, "steps": 65_536}
+_PPO |= {"hidden": [64, 64], "activation": "tanh", "batch_size": 64, "epochs": 10, "lr": 3e-4}
+_PPO |= {"gamma": 0.99, "gae_lambda": 0.95, "clip_range": 0.2, "clip_end_share": 1}
+_PPO |= {"entropy_weight": 0, "value_weight": 0.5, "max_grad_norm": 0.5, "max_kl": 0}
+_PPO |= {"reward_scale": 1, "log_std_init": 0, "adam_eps": 1e-5}
 
 CASES = {
     "dqn-small": Case(
@@ -70,6 +79,8 @@ CASES = {
         _SAC | {"steps": 4000, "hidden": [256, 256], "batch_size": 256},
         (SB3, SBX),
     ),
+    "ppo-small": Case("ppo", "CartPole-v1", _PPO, (SB3, SBX)),
+    "ppo-pendulum": Case("ppo", "Pendulum-v1", _PPO, (SB3, SBX, RL_TOOLS)),
     "minatar": Case(
         "dqn",
         "MinAtar/Breakout-v1",

@@ -14,6 +14,8 @@ def train_peer(peer: str, case: Case, seed: int, device: str) -> dict[str, Any]:
 
     torch.set_num_threads(1)
     library = importlib.import_module(PEER_MODULES[peer])
+    if case.agent == "ppo":
+        return _train_ppo(library, peer, case, seed, device)
     ours, vector = case.settings, case.settings.get("env_args")
     env: Any = _copies(peer, **vector) if vector else gymnasium.make(find_spec(case.env).id)
     copies = vector["num_envs"] if vector else 1
@@ -34,10 +36,25 @@ def train_peer(peer: str, case: Case, seed: int, device: str) -> dict[str, Any]:
     where = {"device": device} if peer != SBX else {}
     algorithm = getattr(library, case.agent.upper())
     model = algorithm("MlpPolicy", env, policy_kwargs=policy, seed=seed, **options, **where)
+    return {"train_seconds": _timed(model, env, ours["steps"]), "updates": model._n_updates}
+
+
+def _train_ppo(library: Any, peer: str, case: Case, seed: int, device: str) -> dict[str, Any]:
+    """The case has the peer's own defaults, so only the rollout's length is given."""
+    ours = case.settings
+    env = _copies(SB3, case.env, ours["num_envs"])
+    options = {"n_steps": ours["rollout_steps"] // ours["num_envs"], "seed": seed}
+    model = library.PPO("MlpPolicy", env, **options, **{"device": device} if peer != SBX else {})
+    seconds = _timed(model, env, ours["steps"])
+    in_an_epoch = ours["rollout_steps"] // model.batch_size
+    return {"train_seconds": seconds, "updates": model._n_updates * in_an_epoch}
+
+
+def _timed(model: Any, env: Any, steps: int) -> float:
     start = time.perf_counter()
-    model.learn(ours["steps"])
+    model.learn(steps)
     model.predict(env.reset()[0])  # waits for work that is still queued
-    return {"train_seconds": time.perf_counter() - start, "updates": model._n_updates}
+    return time.perf_counter() - start
 
 
 def _copies(peer: str, id: str, num_envs: int) -> Any:

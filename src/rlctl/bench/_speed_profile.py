@@ -36,8 +36,11 @@ def profile(training: Trainer) -> dict[str, Any]:
         watch(agent, "update", "update")
         watch(agent, "_act_on_rows", "acting")
         watch(agent, "_observe_rows", "storing")
-        store = getattr(agent, "replay", None) or agent.memory  # type: ignore[attr-defined]
-        watch(store, "sample", "sampling")
+        held = vars(agent)
+        if "rollout" in held:
+            watch(held["rollout"], "_gather", "sampling")
+        else:
+            watch(held.get("replay") or held["memory"], "sample", "sampling")
     training.run()
 
     parts = {

@@ -4,7 +4,7 @@ import json
 import sys
 from typing import Any
 
-from rlctl.bench._speed_cases import EAGER, PEER_MODULES, Case
+from rlctl.bench._speed_cases import EAGER, PEER_MODULES, RL_TOOLS, Case
 
 PROFILE = "profile"
 
@@ -22,6 +22,10 @@ def main(case: Case, contender: str, seed: int, device: str, out: str) -> None:
         from rlctl.bench._speed_peers import train_peer
 
         figures = train_peer(contender, case, seed, device)
+    elif contender == RL_TOOLS:
+        from rlctl.bench._speed_rl_tools import train_rl_tools
+
+        figures = train_rl_tools(case, seed)
     else:
         from rlctl.bench._speed_profile import profile
         from rlctl.training._starting import started

@@ -25,6 +25,7 @@ from rlctl.engine._engine import Engine
 from rlctl.envs import Source, open_source
 from rlctl.runs._building import build_roster, choose_device
 from rlctl.runs._choosing import choose_agent
+from rlctl.runs._fitting import kind_of_task
 from rlctl.runs._seats import require_same_seats
 from rlctl.runs._treatments import treated_seats
 from rlctl.settings._config import Config, resolve
@@ -109,7 +110,8 @@ def _choose(report: Check, source: Source, config: Config, given: Settings) -> C
     if not agent:
         agent, reason = choose_agent(source.seats)
     size = {"num_envs": source.num_envs} if source.num_envs > 1 else {}
-    config = resolve([size, given, {"agent": agent}])
+    config = resolve(layers := [size, given, {"agent": agent}])
+    config = resolve([*layers, kind_of_task(source.seats, config)])
     report.agent, report.reason = config.agent_name, reason
     return config
 

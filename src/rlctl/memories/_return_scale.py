@@ -17,7 +17,7 @@ class ReturnScale:
 
     def __init__(self) -> None:
         self.mean = self.spread = 0.0
-        self._rollouts = 0
+        self._rollouts, self._gamma = 0, -1.0
         self._going, self._ending = Tally(), Tally()
 
     def tamed(self, rewards: Array, terminated: NDArray[np.bool_], gamma: float) -> Array:
@@ -30,9 +30,10 @@ class ReturnScale:
         limit = self._going.limit(beside=self._ending.largest)
         limits = np.where(terminated, max(limit, self._ending.limit()), limit)
         rewards = rewards.clip(-limits, limits)
-        used = np.where(terminated, 1, 1 - gamma).sum()
-        if not self._rollouts and used:  # The critic knows nothing yet, so this is every value.
-            self.mean = float(rewards.sum() / used)
+        if gamma != self._gamma:  # The critic knows nothing of such values yet, so all are equal.
+            used = np.where(terminated, 1, 1 - gamma).sum()
+            self.mean, self.spread = float(rewards.sum() / used) if used else 0.0, 0.0
+            self._rollouts, self._gamma = 0, gamma
         return rewards
 
     def values(self, outputs: Array) -> Array:
@@ -49,10 +50,12 @@ class ReturnScale:
 
     def state_dict(self) -> dict[str, Any]:
         tallies = {"going": self._going.state_dict(), "ending": self._ending.state_dict()}
-        return {"mean": self.mean, "spread": self.spread, "rollouts": self._rollouts, **tallies}
+        moments = {"mean": self.mean, "spread": self.spread, "rollouts": self._rollouts}
+        return {**moments, "gamma": self._gamma, **tallies}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.mean, self.spread, self._rollouts = state["mean"], state["spread"], state["rollouts"]
+        self._gamma = state["gamma"]
         self._going.load_state_dict(state["going"])
         self._ending.load_state_dict(state["ending"])
 

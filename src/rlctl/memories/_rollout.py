@@ -13,6 +13,7 @@ from rlctl._nested import leaves, map_leaves
 from rlctl._values import zeros
 from rlctl.engine._shared import Shared
 from rlctl.envs import Step
+from rlctl.memories._horizon import Horizon
 from rlctl.memories._return_scale import ReturnScale, standardised
 from rlctl.memories._transitions import MemorySpec
 
@@ -41,6 +42,7 @@ class Rollout:
         self._spec, self._settings, self._count = spec, settings, 0
         self._random = np.random.default_rng(spec.seed)
         self._scale = ReturnScale() if settings.reward_scale == "auto" else None
+        self._horizon = Horizon(spec.num_envs) if settings.gamma == "auto" else None
         # Of the action that awaits its outcome in each environment.
         self.log_probabilities = np.zeros(spec.num_envs, np.float32)
         rows = settings.batch_size if spec.trains else 1
@@ -100,6 +102,8 @@ class Rollout:
         values = *drawn, step.reward, step.terminated, step.truncated
         self._write(first, count, (*values, *(seen if self._is_flat else _arrays(seen))))
         self._count += count
+        if self._horizon:
+            self._horizon.add(step)
 
     def cut_episodes(self) -> None:
         """Those under way will not go on, so each ends as at a time limit."""
@@ -110,12 +114,13 @@ class Rollout:
     def estimate(self, critic: Callable[[], Tensor]) -> dict[str, float]:
         """Finds advantages and targets. `critic` values the observations of `batch`.
 
-        Returns the mean value, and the share of the returns' variance that the values explain.
+        Returns the mean value, the share of the returns' variance that values explain, and gamma.
         """
         settings, steps, scale = self._settings, self._filled(), self._scale
         terminated = steps["terminated"]
+        gamma = self._horizon.gamma if self._horizon else settings.gamma
         if scale:
-            rewards = scale.tamed(steps["reward"], terminated, settings.gamma)
+            rewards = scale.tamed(steps["reward"], terminated, gamma)
         else:
             rewards = steps["reward"] * settings.reward_scale
         successors = _core.successors(steps["stream"], terminated | steps["truncated"])
@@ -124,7 +129,7 @@ class Rollout:
         next_values = np.where(terminated, 0, values[successors])
         next_values[unfinished] = self._values(critic, self._gather_next, unfinished)
         advantages = _core.advantages(
-            rewards, values, next_values, successors, settings.gamma, settings.gae_lambda
+            rewards, values, next_values, successors, gamma, settings.gae_lambda
         )
         returns = values + advantages
         explained = 1 - advantages.var() / returns.var() if returns.var() else 0
@@ -136,7 +141,7 @@ class Rollout:
             advantages = standardised(advantages, scale.spread, scale.mean)
         self._estimates["advantage"][: self._count] = advantages
         self._estimates["target"][: self._count] = targets
-        return {"value": float(values.mean()), "explained": float(explained)}
+        return {"value": float(values.mean()), "explained": float(explained), "gamma": gamma}
 
     def _values(self, critic: Callable[[], Tensor], gather: Any, places: Any) -> NDArray[Any]:
         size = self._settings.batch_size
@@ -177,6 +182,7 @@ class Rollout:
             "log_probabilities": self.log_probabilities,
             "random": self._random.bit_generator.state,
             **({"scale": self._scale.state_dict()} if self._scale else {}),
+            **({"horizon": self._horizon.state_dict()} if self._horizon else {}),
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -188,6 +194,8 @@ class Rollout:
         self._random.bit_generator.state = state["random"]
         if self._scale:
             self._scale.load_state_dict(state["scale"])
+        if self._horizon:
+            self._horizon.load_state_dict(state["horizon"])
 
 
 def _arrays(nesting: Any) -> list[NDArray[Any]]:

@@ -4,8 +4,20 @@ from collections.abc import Mapping
 from typing import Any
 
 from rlctl._masks import is_of_combinations
-from rlctl.envs import Source
+from rlctl.acting._parts import is_factored
+from rlctl.envs import Seat, Source
 from rlctl.settings._config import Config
+
+
+def kind_of_task(seats: Mapping[str, Seat], config: Config) -> dict[str, Any]:
+    """A layer that brings in the agent's defaults for such a task, if it has any."""
+    kind = ""
+    if any(seat.takes_turns for seat in seats.values()):
+        kind = "game"
+    elif any(is_factored(seat.action_space, config.agent) for seat in seats.values()):
+        kind = "parts"
+    is_wanted = config.run.task_kind == "auto" and kind in config.kind._defaults_for
+    return {"task_kind": kind} if is_wanted else {}
 
 
 def fitted_to(source: Source, config: Config) -> dict[str, Any]:
@@ -21,5 +33,5 @@ def fitted_to(source: Source, config: Config) -> dict[str, Any]:
 
 
 def fitted_in(stored: Mapping[str, Any]) -> dict[str, Any]:
-    """What `fitted_to` may have put into a run's config.toml, as a layer beneath the user's."""
-    return {name: stored[name] for name in ("num_envs", "factored") if name in stored}
+    """What those may have put into a run's config.toml, as a layer beneath the user's."""
+    return {name: stored[name] for name in ("num_envs", "factored", "task_kind") if name in stored}

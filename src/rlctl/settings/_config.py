@@ -101,6 +101,8 @@ def resolve(
     if presets and (owner := algorithm_of(kind) or (agent if isinstance(agent, str) else "")):
         env, choice = _last(given, "env"), _last(given, "preset", True)
         preset_name, preset = find_preset(owner, choice, _env_keys(env))
+        suited = kind._defaults_for.get(_last(given, "task_kind"), {})
+        preset = {**{n: x for n, x in suited.items() if n in schema}, **preset}
         if not is_ours(kind):  # A default that a subclass declares is the user's choice.
             preset = {n: x for n, x in preset.items() if is_ours(declared_by(kind, n))}
 

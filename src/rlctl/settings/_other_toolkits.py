@@ -93,7 +93,11 @@ def _is_foreign(key: str, value: Any, schema: Schema) -> bool:
     if key not in schema:
         return key in sb3.KEYS
     text = value if isinstance(value, str) and schema[key].is_ours else ""
-    return (key == "lr" and text.startswith("lin_")) or (key, text) == ("target_entropy", "auto")
+    is_schedule = text.startswith("lin_") or (callable(value) and schema[key].is_ours)
+    return (key in ("lr", "clip_range") and is_schedule) or (key, text) == (
+        "target_entropy",
+        "auto",
+    )
 
 
 def _translated(
@@ -107,13 +111,14 @@ def _translated(
     found: Settings = {}
     lines = {}
     parts = [*_opened(theirs)]
-    is_on_policy = any(key in sb3.ON_POLICY for _, key, _ in parts)
+    is_for_ppo = "epochs" not in schema and any(key in sb3.ON_POLICY for _, key, _ in parts)
     order = {key: place for place, key in enumerate((*sb3.RENAMED, *sb3.CONVERTED))}
     for label, key, value in sorted(parts, key=lambda part: order.get(part[1], len(order))):
         try:
-            if is_on_policy and key == "n_steps":  # a rollout's length
-                raise NoCounterpartError(sb3.WITHOUT["n_epochs"])
-            settings = _counterpart(key, value, complete(found | ours), schema, owner)
+            if is_for_ppo and (key in sb3.ON_POLICY or key in ("n_steps", "ent_coef")):
+                raise NoCounterpartError(sb3.FOR_PPO)
+            run = complete(found | ours) | {sb3.GIVEN: found | ours}
+            settings = _counterpart(key, value, run, schema, owner)
             left = {name: x for name, x in settings.items() if name not in ours}
             found |= left
             lines[label] = " ".join(_pair(*each) for each in (left or settings).items())
@@ -138,6 +143,8 @@ def _opened(theirs: Settings, within: str = "") -> Iterator[tuple[str, str, Any]
 def _counterpart(key: str, value: Any, run: Settings, schema: Schema, owner: str) -> Settings:
     if key in sb3.TABLES:
         raise NoCounterpartError("of its keys, net_arch is hidden and activation_fn is activation")
+    if key in sb3.SHARED and key in schema and key not in sb3.CONVERTED:  # from within a table
+        return {key: schema[key].checked(value)}
     if key not in sb3.RENAMED and key not in sb3.CONVERTED:
         raise NoCounterpartError(
             f"{owner} has none" if key in sb3.SHARED else sb3.WITHOUT.get(key, "")

@@ -74,6 +74,12 @@ class RunSettings:
         as_before=Added({}),
     )
     preset: bool | str = setting(True, "true takes the environment's preset, false none; or a name")
+    task_kind: str = setting(
+        "auto",
+        "A game of turns, and an action of very many combinations, have some defaults of their own",
+        choices=("auto", "plain", "game", "parts"),
+        as_before=Added("plain"),
+    )
     steps: int = setting(1, "Environment steps to train for", low=1)
     max_seconds: float = setting(
         0.0, "Or end after this much training; 0 is no limit", low=0, as_before=Added(0.0)

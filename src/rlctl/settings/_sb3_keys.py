@@ -10,6 +10,7 @@ import gymnasium
 import numpy as np
 
 Settings = dict[str, Any]
+GIVEN = " given"  # the key, among a run's settings, of the names that are no defaults
 
 
 class NoCounterpartError(Exception):
@@ -20,7 +21,6 @@ RENAMED = {
     "total_timesteps": "steps",
     "n_timesteps": "steps",
     "n_envs": "num_envs",
-    "n_steps": "n_step",
     "env_kwargs": "env_args",
     "eval_env_kwargs": "eval_env_args",
     "exploration_initial_eps": "epsilon_start",
@@ -34,6 +34,8 @@ RENAMED = {
     "prioritized_replay": "prioritized",
     "prioritized_replay_alpha": "priority_alpha",
     "double_q": "double",
+    "n_epochs": "epochs",
+    "vf_coef": "value_weight",
 }
 # The setting to offer for a slip in one of these, though its value may need converting.
 NEAREST = RENAMED | {
@@ -41,15 +43,17 @@ NEAREST = RENAMED | {
     "net_arch": "hidden",
     "train_freq": "train_every",
     "gradient_steps": "updates",
+    "target_kl": "max_kl",
 }
 # Both toolkits have these, though not every agent does.
-SHARED = ("gamma", "tau", "buffer_size", "learning_starts", "target_entropy", "target_noise_clip")
+SHARED = (
+    *("gamma", "tau", "buffer_size", "learning_starts", "target_entropy", "target_noise_clip"),
+    *("gae_lambda", "normalize_advantage", "log_std_init"),
+)
 # Tables of further keys.
 TABLES = ("policy_kwargs", "optimizer_kwargs", "normalize_kwargs")
-ON_POLICY = (
-    *("gae_lambda", "clip_range", "clip_range_vf", "n_epochs", "vf_coef", "target_kl"),
-    *("normalize_advantage", "use_rms_prop", "rms_prop_eps", "ortho_init"),
-)
+ON_POLICY = ("gae_lambda", "clip_range", "n_epochs", "vf_coef", "target_kl", "normalize_advantage")
+FOR_PPO = "it is a setting of the agent ppo"
 WITHOUT = {
     "policy": "the network follows from the observation space",
     "features_extractor_class": "a module of your own goes in network",
@@ -58,16 +62,18 @@ WITHOUT = {
     "callback": "evaluation and checkpoints are always on",
     "monitor_kwargs": "numbers in info are reported by themselves",
     "vec_env_wrapper": "see wrappers, normalize_obs and frame_stack",
-    **dict.fromkeys(ON_POLICY, "it belongs to on-policy algorithms"),
+    "clip_range_vf": "the critic's error is not clipped",
+    "ortho_init": "the first weights of ppo are always orthogonal",
+    **dict.fromkeys(("use_rms_prop", "rms_prop_eps"), "the optimizer is Adam"),
     **dict.fromkeys(
-        ("use_sde", "sde_sample_freq", "use_sde_at_warmup", "log_std_init", "use_expln"),
+        ("use_sde", "sde_sample_freq", "use_sde_at_warmup", "full_std", "use_expln"),
         "there is no state-dependent exploration",
     ),
     **dict.fromkeys(
         (
             *("optimize_memory_usage", "replay_buffer_class", "replay_buffer_kwargs", "verbose"),
             *("stats_window_size", "log_interval", "progress_bar", "reset_num_timesteps"),
-            *("tb_log_name", "n_critics", "share_features_extractor", "features_extractor_kwargs"),
+            *("tb_log_name", "n_critics", "squash_output", "features_extractor_kwargs"),
             *("clip_mean", "clip_obs", "clip_reward", "weight_decay", "vec_env_kwargs"),
             *("n_quantiles", "top_quantiles_to_drop_per_net", "goal_selection_strategy"),
             *("n_sampled_goal", "rollout_buffer_class", "rollout_buffer_kwargs"),
@@ -105,10 +111,14 @@ def _literal(node: ast.expr) -> Any:
 
 def _learning_rate(value: Any, _: Settings) -> Settings:
     """rlctl's rate falls unless it is told otherwise, and SB3's stays."""
+    return dict(zip(("lr", "lr_end_share"), _schedule(value), strict=True))
+
+
+def _schedule(value: Any) -> tuple[float, float]:
+    """The first value, and the share of it that is left at the end."""
     if callable(value):  # of the share of the run that is left
-        return {"lr": value(1.0), "lr_end_share": value(0.0) / value(1.0)}
-    falls = str(value).startswith("lin_")
-    return {"lr": float(str(value).removeprefix("lin_")), "lr_end_share": 0 if falls else 1}
+        return value(1.0), value(0.0) / value(1.0)
+    return float(str(value).removeprefix("lin_")), 0 if str(value).startswith("lin_") else 1
 
 
 def _net_arch(value: Any, run: Settings) -> Settings:
@@ -126,7 +136,27 @@ def _activation(value: Any, _: Settings) -> Settings:
     return {"activation": name.replace("leaky", "leaky_").replace("__", "_")}
 
 
+def _n_steps(value: Any, run: Settings) -> Settings:
+    """PPO's counts the steps of each environment, of which SB3 has one unless it is told."""
+    if "rollout_steps" not in run:
+        return {"n_step": value}
+    count = run["num_envs"] if "num_envs" in run[GIVEN] else 1
+    return {"rollout_steps": int(value) * count}
+
+
+def _clip_range(value: Any, _: Settings) -> Settings:
+    return dict(zip(("clip_range", "clip_end_share"), _schedule(value), strict=True))
+
+
+def _one_network(value: Any, run: Settings) -> Settings:
+    if "one_network" not in run:
+        raise NoCounterpartError("")
+    return {"one_network": "auto" if value else False}
+
+
 def _ent_coef(value: Any, run: Settings) -> Settings:
+    if "entropy_weight" in run:
+        return {"entropy_weight": float(value), "entropy_end_share": 1}
     if str(value).startswith("auto"):
         return {"temperature": float(value.partition("_")[2] or 1), "learn_temperature": True}
     # A fixed weight is in the reward's own units.
@@ -231,6 +261,10 @@ CONVERTED: dict[str, Callable[[Any, Settings], Settings]] = {
     "lr": _learning_rate,
     "eps": lambda value, _: {"adam_eps": value},
     "betas": lambda value, _: {"adam_betas": value},
+    "n_steps": _n_steps,
+    "clip_range": _clip_range,
+    "target_kl": lambda value, _: {"max_kl": 1.5 * (value or 0)},  # which is where SB3 stops
+    "share_features_extractor": _one_network,
     "net_arch": _net_arch,
     "activation_fn": _activation,
     "ent_coef": _ent_coef,

@@ -10,6 +10,7 @@ import numpy as np
 
 from rlctl._errors import number
 from rlctl.learning._roster import Roster
+from rlctl.memories._horizon import USUAL_GAMMA
 from rlctl.memories._transitions import Transitions
 from rlctl.settings._config import Config
 from rlctl.training._history import History
@@ -192,6 +193,7 @@ class Health:
 
     def _diverging(self) -> str:
         history, gamma = self.history, self._setting("gamma", 1)
+        gamma = USUAL_GAMMA if gamma == "auto" else gamma
         advice = f"Learn more gently, with {self._lower_rate()}."
         if gamma > 0.999:
             advice = "Discount the future, with --set gamma=0.99."

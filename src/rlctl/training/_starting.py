@@ -19,7 +19,7 @@ from rlctl.learning._roster import Roster
 from rlctl.runs._building import DEVICE_OF, build_roster, choose_device
 from rlctl.runs._checkpoint import has_checkpoint, read_checkpoint, write_checkpoint
 from rlctl.runs._choosing import choose_agent
-from rlctl.runs._fitting import fitted_to
+from rlctl.runs._fitting import fitted_to, kind_of_task
 from rlctl.runs._folder import RunFolder
 from rlctl.runs._inheriting import inherited_settings
 from rlctl.runs._opening import stored_config
@@ -104,27 +104,25 @@ def started(
 ) -> Iterator[Trainer]:
     """Everything that can be refused is refused before the folder is made."""
     with ExitStack() as opened:
-        source, why = None, ""
-        if not any(layer.get("agent") for layer in layers):
-            bare = _without_an_agent(layers)
-            _require_start(bare, out)
-            source = opened.enter_context(_open_source(bare))
+        has_agent, why = any(layer.get("agent") for layer in layers), ""
+        first = resolve(layers) if has_agent else _without_an_agent(layers)
+        _require_start(first, out)
+        origin = None if init_from is None else RunFolder(init_from)
+        source = opened.enter_context(_open_source(first))
+        if not has_agent:
             name, why = choose_agent(source.seats)
             layers = [*layers, {"agent": name}]
-        config = resolve(layers)
+        config = first if has_agent else resolve(layers)
+        if kind := kind_of_task(source.seats, config):
+            config = resolve(layers := [*layers, kind])
         _require_start(config, out)
-        origin = None if init_from is None else RunFolder(init_from)
         # A preset may build it otherwise, and an agent may want more copies.
-        if source is None or (config.recipe, config.run.num_envs) != (
-            bare.recipe,
-            bare.run.num_envs,
-        ):
+        if config.recipe != first.recipe or config.run.num_envs != first.run.num_envs:
             opened.close()
             source = opened.enter_context(_open_source(config))
         _require_held_out(config, source)
         if fitted := fitted_to(source, config):
-            layers = [*layers, fitted]
-            config = resolve(layers)
+            config = resolve(layers := [*layers, fitted])
         if origin:
             config = treated_as_in(origin, resolve([inherited_settings(config, origin), *layers]))
             require_same_seats(origin.seats, source.seats, weights_only=True)
