@@ -31,9 +31,11 @@ DISK_IS_FULL = 28
 
 def settings_for(agent, steps):
     shared = {"agent": agent, "steps": steps, "preset": False, "hidden": [16], "batch_size": 16}
-    shared |= {"env": "Pendulum-v1" if AGENTS[agent].actions == "Box" else "CartPole-v1"}
+    shared |= {"env": "Pendulum-v1" if AGENTS[agent].actions.startswith("Box") else "CartPole-v1"}
     shared |= {"eval_every": steps // 4, "eval_episodes": 1, "final_episodes": 0, "log_every": 100}
     shared |= {"checkpoint_every": 50, "normalize_obs": True, "frame_stack": 2}
+    if agent == "ppo":
+        return shared | {"num_envs": 2, "rollout_steps": 128, "epochs": 4}
     if agent == "udrl":
         return shared | {"warmup_episodes": 3, "round_episodes": 3, "updates": 10}
     return shared | {"learning_starts": 50, "buffer_size": 500, "prioritized": True, "n_step": 3}

@@ -1,8 +1,8 @@
 """Runs `rlctl benchmark scores`, and renews the tables in docs/scores.md.
 
-    python benchmarks/scores.py FOLDER [full] [defaults] [long]
+    python benchmarks/scores.py FOLDER [full] [defaults] [long] [wide]
 
-The three take over an hour on two cores. Runs that FOLDER already holds are not trained again.
+They take over an hour on two cores. Runs that FOLDER already holds are not trained again.
 """
 
 import sys
@@ -32,7 +32,7 @@ def defaults(scores):
 
 
 if __name__ == "__main__":
-    tables = {"full": full, "long": full, "defaults": defaults}
+    tables = {"full": full, "long": full, "wide": full, "defaults": defaults}
     folder, *suites = sys.argv[1:]
     for suite in suites or tables:
         rows = chosen_rows([suite])

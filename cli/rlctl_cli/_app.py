@@ -55,7 +55,7 @@ def _options(
         typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
-    """Off-policy reinforcement learning: plain torch agents at the speed of C++.
+    """Reinforcement learning: plain torch agents at the speed of C++.
 
     Start with: rlctl train dqn --env CartPole-v1
     """

@@ -82,7 +82,7 @@ def scores(
         list[str] | None,
         typer.Argument(
             metavar="SUITE",
-            help="quick, full, long, defaults, its parts tuning and held-out, or a row's name.",
+            help="quick, full, long, wide, defaults, its parts tuning and held-out, or a row.",
             show_default="quick",
         ),
     ] = None,

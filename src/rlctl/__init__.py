@@ -1,4 +1,4 @@
-"""Off-policy reinforcement learning: plain torch agents at the speed of C++."""
+"""Reinforcement learning: plain torch agents at the speed of C++."""
 
 import importlib
 from typing import TYPE_CHECKING, Any

@@ -95,7 +95,7 @@ class MaskReader:
             return ""
         return f"allows no value of {choice_names(self._space)[allowed.argmin()]}"
 
-    def allowing(self, table: Any) -> Flags:
+    def allowing(self, table: Any) -> Any:
         """Whether each row of a table allows an action."""
         if not self.is_by_choice(table.shape[1]):
             return table.any(axis=1)

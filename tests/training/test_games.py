@@ -183,19 +183,24 @@ def test_a_team_that_moves_at_once_can_have_an_opponent_too(tmp_path):
 
 def test_a_game_has_defaults_of_its_own_beneath_the_users(tmp_path):
     def stored(name, **given):
-        with started([{"env": Nim, **given}], tmp_path / name) as training:
+        with started([{"env": Nim, "agent": "dqn", **given}], tmp_path / name) as training:
             return read_config(training.folder.config_file)
 
     usual, given = stored("a"), stored("b", n_step=4, num_envs=2, steps=1000)
-    assert (usual["agent"], usual["n_step"], usual["num_envs"]) == ("dqn", 1, 16)
+    assert (usual["n_step"], usual["num_envs"]) == (1, 16)
+    assert stored("c", task_kind="plain")["n_step"] == 3
     assert (given["n_step"], given["num_envs"], given["lr_steps"]) == (4, 2, 1000)
 
 
 def test_a_game_is_checked_plotted_and_swept(tmp_path):
-    assert rlctl.check(Nim).can_train
+    assert (report := rlctl.check(Nim)).can_train and report.agent == "ppo"
     settings = {name: x for name, x in short("ppo", env=NIM).items() if name != "agent"}
     for _ in range(2):  # the second finds its runs finished
         rlctl.sweep("ppo", out=tmp_path / "sweep", seeds=1, workers=1, **settings)
     (run,) = (file.parent for file in (tmp_path / "sweep").rglob("rlctl.json"))
     rlctl.evaluate(run, 2, env=Nim, plot=tmp_path / "game.svg")
     assert (tmp_path / "game.svg").stat().st_size
+
+
+def test_the_returns_of_self_play_are_no_cause_for_a_warning(tmp_path, judged):
+    assert train(tmp_path, env=Nim, eval_episodes=0).warnings == []

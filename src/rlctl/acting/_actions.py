@@ -118,7 +118,7 @@ class ActionList(nn.Module):
             sizes, starts = choices_in(self._env_space)
             if len(sizes) > 1 and flags.shape == (*rows, sizes.sum()):  # a mask for each choice
                 places = self.values.reshape(self.count, -1) - starts + sizes.cumsum() - sizes
-                return flags[..., places].all(axis=-1).astype(np.int8)
+                return np.array(flags[..., places].all(axis=-1), np.int8)
             space = "" if self.count == self.mask_size else f", of the space's {self.mask_size}"
             raise InputError(
                 f"action_mask has shape {flags.shape[len(rows) :]}, and there are {self.count} "

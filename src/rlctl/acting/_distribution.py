@@ -37,7 +37,7 @@ class Factored:
             self._scores = self.mean = outputs
         if self._count:
             scores = self._scores if mask is None else torch.where(mask, self._scores, _RULED_OUT)
-            groups = by_group(scores, self._actions._groups)
+            groups = by_group(scores, getattr(actions, "_groups", []))
             logs = [group.log_softmax(dim=2).flatten(1) for group in groups]
             self._logs = logs[0] if len(logs) == 1 else torch.cat(logs, dim=1)
 
@@ -80,7 +80,7 @@ class Draws:
         shared = [Shared.zeros((rows, width), device) for width in outputs_for(actions)]
         self.tensors = [each.tensor for each in shared]
         kinds = zip((random.standard_exponential, random.standard_normal), shared, strict=True)
-        self._kinds = [(draw, each) for draw, each in kinds if each.array.size]
+        self._kinds: list[Any] = [(draw, each) for draw, each in kinds if each.array.size]
 
     def renew(self) -> None:
         for draw, shared in self._kinds:

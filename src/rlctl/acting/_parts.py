@@ -139,7 +139,8 @@ class ActionParts(nn.Module):
 
     def _parts(self, chosen: Any, amounts: Any) -> list[tuple[Any, Any, Any]]:
         """Each leaf of the space, its range if it is a Box, and its columns."""
-        parts, boxes, choice, amount = [], iter(self.ranges), 0, 0
+        parts: list[tuple[Any, Any, Any]] = []
+        boxes, choice, amount = iter(self.ranges), 0, 0
         for leaf in self._leaves:
             size = math.prod(leaf.shape)
             if isinstance(leaf, spaces.Box):

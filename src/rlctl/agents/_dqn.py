@@ -40,10 +40,12 @@ class DQN(ReplayAgent):
 
     Settings: ClassVar[Any] = DQNSettings
     _takes_turns = True
-    # A window of several steps would seldom be free of random moves.
+    # In both, a window of several steps would seldom be free of random moves. One head's part in
+    # a return is small beside the noise, which large batches and a small network average out.
     _defaults_for: ClassVar[dict[str, dict[str, Any]]] = {
         "game": {"steps": 400_000, "num_envs": 16, "n_step": 1, "epsilon_end": 0.25},
-        "parts": {"n_step": 1, "hidden": [64, 64], "batch_size": 256, "train_every": 8},
+        "parts": {"steps": 300_000, "n_step": 1, "hidden": [64, 64], "batch_size": 256}
+        | {"train_every": 16},
     }
     settings: DQNSettings
     actions: ActionList | ActionParts

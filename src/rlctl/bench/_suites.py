@@ -1,4 +1,4 @@
-"""The rows of scores.toml, long.toml and ground.toml, and the choice among them."""
+"""The rows of the files of scores beside this one, and the choice among them."""
 
 import tomllib
 from collections.abc import Sequence
@@ -43,7 +43,7 @@ class Row:
 
 
 def all_rows() -> dict[str, Row]:
-    return _read("scores.toml") | _read("long.toml") | _read("ground.toml")
+    return _read("scores.toml") | _read("long.toml") | _read("wide.toml") | _read("ground.toml")
 
 
 def chosen_rows(names: Sequence[str], agents: Sequence[str] = ()) -> dict[str, Row]:

@@ -70,9 +70,10 @@ class Step:
     def zeros(cls, space: Space, rows: Any, mask_size: int = 0) -> "Step":
         rows, count = np.array(rows, np.int64), len(rows)
         obs, next_obs = (_values.zeros(space, count) for _ in range(2))
-        masks = np.ones((2, count, mask_size), bool) if mask_size else ()
+        mask, next_mask = np.ones((2, count, mask_size), bool) if mask_size else (None, None)
         terminated, truncated = np.zeros((2, count), bool)
-        return cls(rows, obs, np.zeros(count), terminated, truncated, next_obs, *masks, count=count)
+        outcome = np.zeros(count), terminated, truncated, next_obs
+        return cls(rows, obs, *outcome, mask, next_mask, count=count)
 
     def __getitem__(self, rows: Any) -> "Step":
         """Those rows of a step that has every environment."""

@@ -42,7 +42,7 @@ class Generators(gymnasium.Env):
 
     def __init__(self) -> None:
         self.observation_space = spaces.Box(0, PEAKS[1] + 1, (6,), np.float32)
-        power = spaces.Box(np.float32(LEAST), np.float32(MOST))
+        power = spaces.Box(np.array(LEAST, np.float32), np.array(MOST, np.float32))
         self.action_space = spaces.Dict({"on": spaces.MultiBinary(3), "power": power})
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict]:

@@ -65,11 +65,9 @@ class Roster:
             width = 1 if one_by_one or needs_one_by_one(kind) else streams
             if seat.takes_turns:
                 width = num_envs
-            task = Task(
-                *(seat.observation_space, seat.action_space, seat.masked, streams),
-                *(own, engine, trains, clock if name else None, seat.treatments, width),
-                is_shared=len(group) > 1,
-            )
+            shown = (seat.observation_space, seat.action_space, seat.masked, streams)
+            run = (own, engine, trains, clock if name else None)
+            task = Task(*shown, *run, seat.treatments, width, is_shared=len(group) > 1)
             with torch.random.fork_rng(devices=[]):
                 torch.default_generator.manual_seed(int(own.generate_state(1)[0]))
                 agents[name] = kind(task, settings)  # type: ignore[call-arg]

@@ -16,14 +16,15 @@ from rlctl.learning._seating import Callbacks, Seating, joined, rows_in
 
 _EARLIER = "earlier"
 _STINT = 250  # steps for which one member of the pool is the opponent
+_RANDOM_SHARE = 0.25  # of the stints
 _FIRST_GAP = 1000  # steps between two policies that join the pool, until it is full
 
 
 class SelfPlay(Seating):
     """In `share` of the games one seat learns, and a member of the pool plays all the others.
 
-    Its members are spread evenly over the run so far, and one moves at random. In the other games
-    every seat learns. `earlier` has a twin of each learner, which takes a member's weights.
+    Its members are spread evenly over the run so far, and at times it moves at random. In the other
+    games every seat learns. `earlier` has a twin of each learner, which takes a member's weights.
     """
 
     def __init__(
@@ -107,7 +108,7 @@ class SelfPlay(Seating):
                 self._pool, self._gap = self._pool[::-2][::-1], 2 * self._gap
             self._next_member = steps + self._gap
         self._next_stint = steps + _STINT
-        self._is_random = not self._pool or self._random.random() < RANDOM_SHARE
+        self._is_random = not self._pool or self._random.random() < _RANDOM_SHARE
         if not self._is_random:
             member = self._pool[self._random.integers(len(self._pool))]
             for tensor, saved in zip(self._earlier_weights, member, strict=True):
@@ -131,11 +132,6 @@ class SelfPlay(Seating):
         self._random.bit_generator.state = state["random"]
         self._games, self._learners = map(list, state["games"])
         self._gap, self._next_member, self._next_stint, self._is_random = state["turns"]
-
-
-import os
-
-RANDOM_SHARE = float(os.environ.get("RS", 0.25))
 
 
 def _policy_tensors(roster: Roster) -> list[Tensor]:

@@ -12,6 +12,8 @@ from rlctl.envs import Seat
 def choose_agent(seats: Mapping[str, Seat]) -> tuple[str, str]:
     """An agent's name, and the reason as a clause."""
     kinds = [seat.action_space for seat in seats.values()]
+    if any(seat.takes_turns for seat in seats.values()):
+        return "ppo", "the players take turns"
     if all(can_be_listed(space, 0) for space in kinds):
         return "dqn", "the actions are a finite choice"
     if not all(map(is_bounded, kinds)):

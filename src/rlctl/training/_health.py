@@ -41,6 +41,7 @@ class Health:
     began_trained: bool
     repeats: bool  # whether one episode shows all that there is to see
     largest_reward: float  # as the agent learns it, unless that rescales rewards by itself
+    is_game: bool = False  # whose training returns, those of self-play, say nothing
 
     def warnings(self) -> list[str]:
         if not self.updates:
@@ -50,6 +51,8 @@ class Health:
                 "No episode has ended, so nothing is known of the policy. If the environment has "
                 "no time limit, give it one, as with --env-arg max_episode_steps=200."
             ]
+        if self.is_game and not self.config.run.eval_episodes:
+            return [text] if (text := self._diverging()) else []
         found = [self._diverging(), self._flat_reward(), poor := self._no_better_than_random()]
         found += [self._collapsed(), self._stuck(is_poor=bool(poor))]
         if not (any(found) or self.is_content):
@@ -97,7 +100,7 @@ class Health:
         start = self._setting("learning_starts") or self._setting("rollout_steps")
         count = len(self.history.between(0, start))
         count = max(count, self._setting("warmup_episodes"), 2)
-        is_alike = not (self.began_trained or self.config.run.eval_env_args)
+        is_alike = not (self.began_trained or self.config.run.eval_env_args or self.is_game)
         return (
             self.history.returns[: min(count, len(self.history.returns) // 2)].tolist() * is_alike
         )

@@ -147,8 +147,8 @@ def play(
             finished[0] = finished[0]._replace(info=(finished[0].info or {}) | details["kpis"])
         new = finished + source.abandon()
         if opponents:
-            new, outcome = _as_seen_from(seat, new[0], source)
-            results.append((seat, outcome))
+            new, result = _as_seen_from(seat, new[0], source)
+            results.append((seat, result))
         played += new
         finished.clear()
         if len(endings) <= len(seats):

@@ -168,6 +168,7 @@ class Trainer:
             began_trained=self.folder.has_initial,
             repeats=shown.deterministic or loop.source.deterministic,
             largest_reward=largest_reward(self.roster),
+            is_game=bool(evaluator.examiner.opponent),
         )
         episodes = shown.episodes if score and not loop.source.deterministic else 0
         kinds = loop.source.figure_kinds | shown.info_kinds
