@@ -105,7 +105,7 @@ class Copying(gymnasium.Env):
 
 @pytest.mark.parametrize("agent", ["ppo", "dqn"])
 def test_sixteen_million_joint_actions_are_learned(agent, tmp_path):
-    more = {"rollout_steps": 512} if agent == "ppo" else {"num_envs": 8}
+    more = {"rollout_steps": 512} if agent == "ppo" else {"num_envs": 8, "train_every": 8}
     run = rlctl.train(agent, Copying, steps=16_000, out=tmp_path, eval_every=0, **more)
     assert run.return_mean > 22  # Random actions get 12.
 

@@ -13,7 +13,7 @@ from rlctl.envs import Seat
 from rlctl.learning._roster import Roster
 from rlctl.settings._config import resolve
 from tests.agents.test_engines import NESTED
-from tests.agents.worlds import ALL, noise_for
+from tests.agents.worlds import ALL, REPLAYING, noise_for
 
 
 class OneDevice(TorchDispatchMode):
@@ -35,12 +35,11 @@ def test_recorded_functions_stay_on_their_device(name, monkeypatch):
     monkeypatch.setattr(Shared, "upload", lambda self: None)
     monkeypatch.setattr(Shared, "get", lambda self: self.array)
     settings = {"agent": name, "hidden": 8, "normalize_obs": True, "frame_stack": 2}
-    replay = {} if name == "udrl" else {"prioritized": True, "buffer_size": 10, "max_grad_norm": 1}
-    config, engine = resolve([settings, replay]), Engine("eager", "meta")
+    replay = {"prioritized": True, "buffer_size": 10} if name in REPLAYING else {}
+    config, engine = resolve([settings, replay, {"max_grad_norm": 1}]), Engine("eager", "meta")
     seat = Seat(NESTED, noise_for(name).action_space, masked=True)
-    agent = Roster.independent(config.kind, config.agent, {"": seat}, engine=engine, seed=0).agents[
-        ""
-    ]
+    roster = Roster.built(config.kind, config.agent, {"": seat}, {"": [""]}, engine=engine, seed=0)
+    agent = roster.agents[""]
     for function in engine.recorded:
         with OneDevice() as mode:
             function()

@@ -48,6 +48,7 @@ def learned(name, env, steps=60, **settings):
 def test_every_update_is_the_same_in_any_unit(name):
     """Powers of two leave no rounding, so the weights agree to the last bit."""
     settings = {"sample_by": "return"} if name == "udrl" else {"prioritized": True, "n_step": 3}
+    settings = {} if name == "ppo" else settings
     units = (1, 2.0**-40, 2.0**40)
     first, *others = (learned(name, in_units(noise_for(name), u), **settings) for u in units)
     assert all(torch.equal(parameters(first), parameters(other)) for other in others)

@@ -100,7 +100,7 @@ def agent_for(name, env, /, **settings):
     """Small, and quick to start learning."""
     start = {"warmup_episodes": 2, "round_episodes": 1, "updates": 3}
     if name == "ppo":
-        start = {"rollout_steps": 10, "epochs": 2}
+        start = {"rollout_steps": 10, "epochs": 4}
     elif name != "udrl":
         start = {"learning_starts": 10, "train_every": 1, "updates": 1, "buffer_size": 10_000}
     settings = {"hidden": [16, 16], "batch_size": 16, **start, **settings}

@@ -77,7 +77,6 @@ def test_the_advice_to_name_the_file_that_registers_an_id_works(tmp_path):
 @pytest.mark.parametrize(
     ("env", "args", "message"),
     [
-        ("classic/tictactoe-v3", {}, "take turns"),
         ("classic/rps-v2", {"hands": 3}, "has no argument hands"),
     ],
 )

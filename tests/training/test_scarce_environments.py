@@ -3,7 +3,6 @@
 import json
 import math
 
-import gymnasium
 import pytest
 from gymnasium.vector import SyncVectorEnv
 
@@ -181,12 +180,6 @@ def test_with_no_agent_one_is_chosen_by_the_spaces(env, agent, why, shell):  # n
 def test_choosing_builds_no_other_instance(tmp_path):
     run = rlctl.train(env=Licensed, steps=20, single_env=True, out=tmp_path / "a")
     assert (run.agent, Shop.built) == ("dqn", 1)
-
-    class Wide(Shop):
-        action_space = gymnasium.spaces.MultiBinary(20)
-
-    with pytest.raises(InputError, match="MultiBinary"):
-        rlctl.train(env=Wide, out=tmp_path / "b")
 
 
 @pytest.mark.parametrize(

@@ -55,7 +55,6 @@ class Task:
     treatments: Sequence[Treatment] = ()  # of the observation's parts, where a run settled them
     width: int = 1  # the most rows that it acts on at once
     memory: Callable[[MemorySpec, Any], Any] | None = None  # builds one in place of the usual
-    is_shared: bool = False  # by several seats, each with a stream in each environment
 
 
 class Agent(OneByOne, ABC):

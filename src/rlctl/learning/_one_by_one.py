@@ -165,7 +165,9 @@ def needs_one_by_one(kind: type) -> bool:
     return any(getattr(kind, name) is not getattr(OneByOne, name) for name in names)
 
 
-def row_by_row(agent: Any, space: Space[Any]) -> tuple[Callable[..., Any], Callable[..., None]]:
+def row_by_row(
+    agent: Any, space: Space[Any], is_shared: bool = False
+) -> tuple[Callable[..., Any], Callable[..., None]]:
     """What the loop calls for such an agent: it takes a step apart, into values of its own."""
 
     def masks(table: Any, step: Step) -> Any:
@@ -179,7 +181,7 @@ def row_by_row(agent: Any, space: Space[Any]) -> tuple[Callable[..., Any], Calla
         flags = step.terminated.tolist(), step.truncated.tolist(), masks(step.next_mask, step)
         rows = step.reward.tolist(), unstack(space, step.next_obs), *flags, step.rows.tolist()
         for index, values in enumerate(zip(*rows, strict=True)):
-            if agent.task.is_shared:
+            if is_shared:
                 agent._count_next_as(int(index < step.count))
             agent.observe(*values)
 

@@ -67,7 +67,7 @@ class Roster:
                 width = num_envs
             shown = (seat.observation_space, seat.action_space, seat.masked, streams)
             run = (own, engine, trains, clock if name else None)
-            task = Task(*shown, *run, seat.treatments, width, is_shared=len(group) > 1)
+            task = Task(*shown, *run, seat.treatments, width)
             with torch.random.fork_rng(devices=[]):
                 torch.default_generator.manual_seed(int(own.generate_state(1)[0]))
                 agents[name] = kind(task, settings)  # type: ignore[call-arg]
@@ -97,7 +97,7 @@ class Roster:
         act, keep = {}, {}
         for name, agent in self.agents.items():
             act[name], keep[name] = (
-                row_by_row(agent, agent.task.observation_space)
+                row_by_row(agent, agent.task.observation_space, len(self.groups[name]) > 1)
                 if needs_one_by_one(type(agent))
                 else (agent._act_on_rows, agent._observe_rows)
             )

@@ -11,9 +11,11 @@ from rlctl.settings._config_text import read_config
 _ARCHITECTURE = (
     *("hidden", "actor_hidden", "critic_hidden", "activation", "layer_norm", "dueling"),
     *("action_layer", "action_gain", "convolutions", "frame_stack", "normalize_obs"),
-    *("actions", "action_bins", "action_scale", "factored", "one_network", "shared", "seat_ids"),
+    *("actions", "action_bins", "action_scale", "one_network"),
     *("command_input", "return_scale", "horizon_scale", "min_log_std"),
 )
+# So do these, whose defaults matter only where the first release could not train.
+_HEADS_AND_SEATS = ("factored", "shared", "seat_ids")
 
 
 def inherited_settings(config: Config, origin: RunFolder) -> dict[str, Any]:
@@ -30,7 +32,7 @@ def _architecture(config: Config, stored: dict[str, Any]) -> dict[str, Any]:
     found = {}
     for name, setting in config.schema.items():
         is_given = name in config.given or setting.rule.follows in config.given
-        if name not in _ARCHITECTURE or not setting.is_ours or is_given:
+        if name not in (*_ARCHITECTURE, *_HEADS_AND_SEATS) or not setting.is_ours or is_given:
             continue
         if name in stored:
             found[name] = stored[name]
