@@ -53,7 +53,7 @@ def speed(
         list[str] | None,
         option(
             "NAME",
-            "rlctl, eager, sb3, sb3-vector or sbx. Repeatable.",
+            "rlctl, eager, sb3, sb3-vector, sbx or rl-tools. Repeatable.",
             show_default="all installed",
         ),
     ] = None,

@@ -70,6 +70,20 @@ py::object row_appender(const std::vector<py::array>& columns, Array<std::int64_
       });
 }
 
+// Gives a function of no arguments that copies each source into its target.
+py::object array_copier(const std::vector<py::array>& sources,
+                        const std::vector<py::array>& targets) {
+  std::vector<std::pair<Table, Table>> pairs;
+  for (std::size_t i = 0; i < sources.size(); ++i) {
+    const auto& [from, to] = pairs.emplace_back(Table(sources[i], 0), Table(targets.at(i), 0));
+    if (from.cell_bytes() != to.cell_bytes()) throw py::value_error("the arrays differ in size");
+  }
+  return plain_function<0>("copy", [pairs](PyObject* const*) {
+    for (const auto& [from, to] : pairs) std::memmove(to.cell(0), from.cell(0), to.cell_bytes());
+    return py::none();
+  });
+}
+
 // For a table of doubles. Gives a function of (values, row) that copies them into `width` columns
 // from `column` on, from that row down.
 py::object block_writer(Array<double> table, py::ssize_t column, py::ssize_t width) {
@@ -163,6 +177,7 @@ py::object perturbed(PyObject* const* arguments) {
 void bind_rows(py::module_& module) {
   module.def("frame_pusher", &frame_pusher);
   module.def("row_appender", &row_appender);
+  module.def("array_copier", &array_copier);
   module.def("block_writer", &block_writer);
   module.def("command_keeper", &command_keeper);
   module.attr("perturbed") = plain_function<4>(

@@ -61,8 +61,10 @@ class Team:
         results = {}
         for name in actions:
             agent = self._ids[name]
-            truncated = flag_of(truncations.get(agent), name, "truncated")
-            terminated = flag_of(terminations.get(agent), name, "terminated")
+            terminated, truncated = terminations.get(agent), truncations.get(agent)
+            if terminated is not False or truncated is not False:
+                truncated = flag_of(truncated, name, "truncated")
+                terminated = flag_of(terminated, name, "terminated")
             terminated = terminated or not (truncated or agent in present)
             ended = terminated or truncated
             if ended and agent not in observations:
@@ -70,6 +72,8 @@ class Team:
             else:
                 obs, info = self._view(agent, observations, infos)
             results[name] = (obs, rewards.get(agent, 0.0), terminated, truncated, info)
+        if present.keys() <= actions.keys():
+            return results, {}
         arrivals = {
             str(agent): self._view(agent, observations, infos)
             for agent in present
@@ -104,28 +108,37 @@ class TeamCopies(Copies):
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         self._present: list[list[str]] = [[] for _ in range(options["num_envs"])]
+        self._seated: list[list[str]] = []  # as at the latest `observe`
+        self._playing: dict[str, list[int]] = {}
         super().__init__(*arguments, **options)
 
     def observe(self) -> dict[str, Step]:
         if self._ended:
             self._begin()
-        self._playing: dict[str, list[int]] = {}
+        if self._present != self._seated:
+            self._seat_those_present()
+        for name in self._playing:
+            self._tracks[name].turn_over()
+        return self._whole or self._steps(self._playing)
+
+    def _seat_those_present(self) -> None:
+        self._seated, self._playing = [*map(list, self._present)], {}
         for row, names in enumerate(self._present):
             for name in names:
                 self._playing.setdefault(name, []).append(row)
-        for name in self._playing:
-            self._tracks[name].turn_over()
-        return self._steps(self._playing)
+        is_whole = all(len(rows) == self.num_envs for rows in self._playing.values())
+        self._whole = self._steps(self._playing) if is_whole else {}
 
     def step(self, actions: Mapping[str, Any]) -> dict[str, Step]:
         self._take(actions)
-        return self._steps(self._playing)
+        return self._whole or self._steps(self._playing)
 
     def _take(self, actions: Mapping[str, Any]) -> None:
-        left = {
-            name: iter(rows_of(self.seats[name].action_space, x)) for name, x in actions.items()
-        }
-        by_row = [self._next_action(row, left) for row in self._rows]
+        by_row = [*map(dict.fromkeys, self._present)]  # in the order that a replay has
+        for name, rows in self._playing.items():
+            given = rows_of(self.seats[name].action_space, actions[name])
+            for place, row in enumerate(rows):
+                by_row[row][name] = given[place]
         self._advance(self._rows, by_row, self, [])
 
     def _steps(self, by_seat: Mapping[str, list[int]]) -> dict[str, Step]:
@@ -143,7 +156,8 @@ class TeamCopies(Copies):
             if self._tracks[name].record(row, results[name]):
                 self._tracks[name].step.last.append(row)
                 self._present[row].remove(name)
-        self._admit(row, arrivals)
+        if arrivals:
+            self._admit(row, arrivals)
         return not self._present[row]
 
     def _enter(self, row: int, start: Arrivals) -> None:

@@ -1,6 +1,7 @@
 """Joins the steps of seats that share a learner, so that one forward pass serves them all."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from operator import itemgetter
 from typing import Any
 
@@ -24,70 +25,73 @@ class Joiner:
 
     def __init__(self, seats: list[str], space: Any, num_envs: int, ids: bool) -> None:
         self._seats, self._space, self._num_envs, self._ids = seats, space, num_envs, ids
-        self._places = np.repeat(np.arange(len(seats)), num_envs).reshape(-1, num_envs)
         self._views: dict[int, Step] = {}
-        self._whole: Step | None = None
-        self._was_whole = False
+        self._parts: list[Step | None] = []
+        self._copiers: dict[bool, Callable[[], None]] = {}
         self.spans: list[tuple[str, slice]] = []  # of each seat, in the latest step
-
-    def _make_room(self, like: Step) -> Step:
-        flags = 0 if like.mask is None else like.mask.shape[1]
-        whole = Step.zeros(self._space, range(self._places.size), flags)
-        obs, next_obs = whole.obs, whole.next_obs
-        if self._ids:
-            (obs, ids), (next_obs, next_ids) = obs, next_obs
-        self._is_flat = isinstance(obs, np.ndarray)
-        outcome = whole.reward, whole.terminated, whole.truncated, next_obs, whole.next_mask
-        self._write_shown = _core.column_writer(_arrays((obs, whole.mask)))
-        self._write_taken = _core.column_writer(
-            _arrays((*outcome[:4], obs, whole.mask, outcome[4]))
-        )
-        self._write_who = _core.column_writer([whole.rows, *([ids, next_ids] if self._ids else [])])
-        return whole
 
     def join(self, steps: Mapping[str, Step], is_taken: bool) -> Step | None:
         """What there is to act on, or if the step `is_taken`, what came of it."""
-        parts = [(i, name, steps[name]) for i, name in enumerate(self._seats) if name in steps]
-        if not parts:
+        parts = [*map(steps.get, self._seats)]
+        if parts == self._parts:  # A seat that plays everywhere always has the same arrays.
+            (self._copiers.get(is_taken) or self._copier(is_taken))()
+        elif any(parts):
+            self._write(parts, is_taken)
+        else:
             return None
-        if self._whole is None:
-            self._whole = self._make_room(parts[0][2])
-        size, first, last, width = 0, [], [], self._num_envs
-        write = self._write_taken if is_taken else self._write_shown
-        for place, _, step in parts:
-            if is_taken:
-                values: Any = step.reward, step.terminated, step.truncated, step.next_obs
-                values += step.obs, step.mask, step.next_mask
-            else:
-                values = step.obs, step.mask
-            write(size, step.count, values if self._is_flat else _arrays(values))
-            size += step.count
-            if step.first:
-                first += [row + place * width for row in step.first]
-            if step.last:
-                last += [row + place * width for row in step.last]
-        if size != self._places.size or not self._was_whole:
-            self._note_who(parts, is_whole=size == self._places.size)
-        if size not in self._views:
-            self._views[size] = _first_rows(self._whole, size)
-        view = self._views[size]
-        view.first, view.last, view.count = first, last, self._count
+        view, offset = self._view, 0
+        view.first, view.last = [], []
+        for step in parts:
+            if step and (step.first or step.last):
+                view.first += [row + offset for row in step.first]
+                view.last += [row + offset for row in step.last]
+            offset += self._num_envs
         return view
 
-    def _note_who(self, parts: list[tuple[int, str, Step]], is_whole: bool) -> None:
-        """While every seat plays in every environment, this stays the same."""
-        self.spans, size = [], 0
-        for place, name, step in parts:
+    def _make_room(self, like: Step) -> None:
+        size, flags = (
+            len(self._seats) * self._num_envs,
+            0 if like.mask is None else like.mask.shape[1],
+        )
+        self._whole = self._own = whole = Step.zeros(self._space, range(size), flags)
+        self._places, who = (
+            np.arange(size).reshape(-1, self._num_envs) // self._num_envs,
+            [whole.rows],
+        )
+        if self._ids:
+            self._own = replace(whole, obs=whole.obs[0], next_obs=whole.next_obs[0])
+            who += [whole.obs[1], whole.next_obs[1]]
+        self._write_who = _core.column_writer(who)
+        self._writers = [_core.column_writer(_arrays(self._own, x)) for x in (False, True)]
+
+    def _write(self, parts: list[Step | None], is_taken: bool) -> None:
+        present = [(place, step) for place, step in enumerate(parts) if step]
+        if not self._views:
+            self._make_room(present[0][1])
+        self._parts, self._copiers, self.spans, size = parts, {}, [], 0
+        for place, step in present:
             ids = self._places[place, : step.count]
             self._write_who(size, step.count, (step.rows + place * self._num_envs, ids, ids))
-            self.spans.append((name, slice(size, size := size + step.count)))
-        rows = [step.rows for *_, step in parts]
-        self._count = len(rows[0]) if len(rows) == 1 else len(np.unique(np.concatenate(rows)))
-        self._was_whole = is_whole
+            self._writers[is_taken](size, step.count, _arrays(step, is_taken))
+            self.spans.append((self._seats[place], slice(size, size := size + step.count)))
+        if size not in self._views:
+            self._views[size] = _first_rows(self._whole, size)
+        self._view = self._views[size]
+        self._view.count = len({row for _, step in present for row in step.rows.tolist()})
+
+    def _copier(self, is_taken: bool) -> Callable[[], None]:
+        sources = [array for step in self._parts if step for array in _arrays(step, is_taken)]
+        targets = [array[span] for _, span in self.spans for array in _arrays(self._own, is_taken)]
+        return self._copiers.setdefault(is_taken, _core.array_copier(sources, targets))
 
 
-def _arrays(nesting: Any) -> list[Any]:
-    return [*leaves(nesting, np.ndarray)]
+def _arrays(step: Step, is_taken: bool) -> list[Any]:
+    fields = [step.obs, step.mask]
+    if is_taken:
+        fields += step.reward, step.terminated, step.truncated, step.next_obs, step.next_mask
+    if type(step.obs) is np.ndarray:
+        return [array for array in fields if array is not None]
+    return [*leaves(fields, np.ndarray)]
 
 
 def _first_rows(step: Step, size: int) -> Step:
