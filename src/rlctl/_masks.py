@@ -53,17 +53,18 @@ class MaskReader:
     """Turns a mask into one row of flags.
 
     One that is nested as the action is has a flag for each value of each choice. Those stay side by
-    side if `by_choice`, or if their combinations are too many for a flag each.
+    side if `by_choice`, or if their combinations are too many for a flag each. None is for
+    a list of the user's own, whose one row of flags is never Gymnasium's mask of switches.
     """
 
-    def __init__(self, space: Space[Any], field: str, by_choice: bool) -> None:
+    def __init__(self, space: Space[Any], field: str, by_choice: bool | None) -> None:
         self._space, self._field = space, field
         self._sizes = choice_sizes(space)
         self._is_one_choice = isinstance(space, spaces.Discrete) or not self._sizes
         self._combines = not by_choice and has_few_combinations(space)
         self._total, self._firsts = sum(self._sizes), np.cumsum([0, *self._sizes[:-1]])
         self._combinations = math.prod(self._sizes) if self._combines else 0
-        is_switches = isinstance(space, spaces.MultiBinary) and not self._combines
+        is_switches = isinstance(space, spaces.MultiBinary) and by_choice is not None
         self._switches = len(self._sizes) if is_switches else -1
 
     def __call__(self, mask: Any, size: int | None) -> Flags:

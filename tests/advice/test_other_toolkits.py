@@ -1,5 +1,6 @@
 """Stable-Baselines3's keys get their real counterparts, all at once, in a form that trains."""
 
+import inspect
 import shlex
 from pathlib import Path
 
@@ -119,6 +120,14 @@ def test_a_file_and_flags_are_answered_together(shell):
         ("sac", {"target_update_interval": 2}, {"target_every": 2}),
         ("sac", {"n_envs": 4, "train_freq": 8, "gradient_steps": -1}, {"updates": 32}),
         ("sac", {"learning_rate": lambda left: 0.01 * left}, {"lr": 0.01, "lr_end_share": 0}),
+        ("ppo", {"n_steps": 128, "n_envs": 4}, {"rollout_steps": 512, "num_envs": 4}),
+        ("ppo", {"n_steps": 128, "n_epochs": 3}, {"rollout_steps": 128, "epochs": 3}),
+        ("ppo", {"ent_coef": 0.02, "vf_coef": 1}, {"entropy_weight": 0.02, "value_weight": 1}),
+        ("ppo", {"clip_range": "lin_0.1"}, {"clip_range": 0.1, "clip_end_share": 0}),
+        ("ppo", {"clip_range": lambda left: 0.1 + 0.1 * left}, {"clip_end_share": 0.5}),
+        ("ppo", {"target_kl": 0.02}, {"max_kl": 0.03}),
+        ("ppo", {"policy_kwargs": {"log_std_init": -2}}, {"log_std_init": -2}),
+        ("ppo", {"policy_kwargs": {"net_arch": {"pi": [4], "vf": [8]}}}, {"critic_hidden": [8]}),
         ("td3", {"policy_delay": 3}, {"actor_every": 3, "target_every": 3}),
         ("td3", {"noise_std": 0.3}, {"noise_sigma": 0.3}),
         (
@@ -181,3 +190,14 @@ def test_a_slip_in_one_of_their_keys_leads_to_that_key():
 
 def test_what_the_user_has_set_in_our_terms_stays():
     assert "tau" not in settings_in(message_for("dqn", target_update_interval=1, tau=0.5))
+
+
+def test_every_argument_of_their_ppo_is_ours_too_or_is_answered_and_in_the_manual():
+    theirs = inspect.signature(pytest.importorskip("stable_baselines3").PPO).parameters
+    defaults = {n: x.default for n, x in theirs.items() if n[0] != "_" and n not in ("env", "seed")}
+    message = message_for("ppo", **defaults | {"policy": "MlpPolicy"})
+    assert "no such setting" not in message
+    ours = resolve([{"agent": "ppo"}, settings_in(message)]).values
+    assert (ours["rollout_steps"], ours["lr"], ours["max_kl"]) == (2048, 3e-4, 0)
+    manual = (Path(__file__).parents[2] / "docs/from-sb3.md").read_text("utf-8")
+    assert [n for n in defaults if f"`{n}" not in manual and n != "policy"] == []

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
+from gymnasium.wrappers import TimeLimit
 
 import rlctl
 from rlctl._masks import MaskReader
@@ -211,3 +212,37 @@ def test_a_loop_of_ones_own_gives_nested_masks():
 def test_check_plays_legal_actions(actions):
     report = rlctl.check(Strict, env_args={"actions": actions})
     assert report.can_train, report.problems
+
+
+class Few(gymnasium.Env):
+    """Its first choice must be 1, and its second 0."""
+
+    observation_space = spaces.Box(0, 1, (1,))
+
+    def __init__(self, switches, mask, by_method):
+        self.action_space = spaces.MultiBinary(3) if switches else spaces.MultiDiscrete([3, 2])
+        self.info = {} if by_method else {"action_mask": np.int8(mask)}
+        if by_method:
+            self.action_masks = lambda: [*map(bool, mask)]
+
+    def reset(self, *, seed=None, options=None):
+        return np.ones(1, np.float32), self.info
+
+    def step(self, action):
+        assert action[:2].tolist() == [1, 0]
+        return np.ones(1, np.float32), float(action.sum()), False, False, self.info
+
+
+@pytest.mark.parametrize("agent", ["dqn", "expected-sarsa", "ppo"])
+@pytest.mark.parametrize(
+    "form",
+    [
+        (False, [0, 1, 0, 1, 0], False),
+        (False, [0, 1, 0, 1, 0], True),
+        (True, [0, 1, 1, 0, 1, 1], True),
+        (True, [1, 0, 2], False),
+    ],
+)
+def test_the_masks_of_sb3_contrib_and_gymnasium_where_combinations_are_few(agent, form, tmp_path):
+    run = train(tmp_path, agent, env=lambda: TimeLimit(Few(*form), 4))
+    assert rlctl.load(run).act([1], form[1])[:2].tolist() == [1, 0]

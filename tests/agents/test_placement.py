@@ -1,17 +1,18 @@
 """Without a GPU, checks that no tensor is left on the CPU when an agent is built elsewhere."""
 
-import numpy as np
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from rlctl._nested import leaves
+from rlctl._values import leaf_spaces, pick
 from rlctl.engine._engine import Engine
 from rlctl.engine._shared import Shared
 from rlctl.engine._trace import Recorder
 from rlctl.envs import Seat
 from rlctl.learning._roster import Roster
 from rlctl.settings._config import resolve
+from tests.agents.parts import SPACES
 from tests.agents.test_engines import NESTED
 from tests.agents.worlds import ALL, REPLAYING, noise_for
 
@@ -30,14 +31,17 @@ class OneDevice(TorchDispatchMode):
         return func(*args, **(kwargs or {}))
 
 
-@pytest.mark.parametrize("name", ALL)
-def test_recorded_functions_stay_on_their_device(name, monkeypatch):
+@pytest.mark.parametrize(
+    ("name", "actions"),
+    [*((name, "") for name in ALL), ("ppo", "mixed"), ("dqn", "uneven"), ("sac", "amounts")],
+)
+def test_recorded_functions_stay_on_their_device(name, actions, monkeypatch):
     monkeypatch.setattr(Shared, "upload", lambda self: None)
     monkeypatch.setattr(Shared, "get", lambda self: self.array)
     settings = {"agent": name, "hidden": 8, "normalize_obs": True, "frame_stack": 2}
     replay = {"prioritized": True, "buffer_size": 10} if name in REPLAYING else {}
     config, engine = resolve([settings, replay, {"max_grad_norm": 1}]), Engine("eager", "meta")
-    seat = Seat(NESTED, noise_for(name).action_space, masked=True)
+    seat = Seat(NESTED, SPACES[actions] if actions else noise_for(name).action_space, masked=True)
     roster = Roster.built(config.kind, config.agent, {"": seat}, {"": [""]}, engine=engine, seed=0)
     agent = roster.agents[""]
     for function in engine.recorded:
@@ -52,7 +56,8 @@ def test_recorded_functions_stay_on_their_device(name, monkeypatch):
             *extras,
             *[agent.inputs.mask] * policy.masked,
         )
-    assert action.shape == (1, *np.shape(seat.action_space.sample()))
+    for path, leaf in leaf_spaces(seat.action_space):
+        assert pick(action, path).shape == (1, *leaf.shape)
 
 
 def test_a_value_from_the_cpu_is_not_frozen_into_another_devices_trace():

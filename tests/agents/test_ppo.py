@@ -1,5 +1,7 @@
 """What ppo learns, what it stores, and how its rounds end."""
 
+import json
+
 import gymnasium
 import numpy as np
 import pytest
@@ -15,7 +17,7 @@ from tests.agents.parts import Strict
 from tests.agents.worlds import Aim, Corridor, Forbidden, Noise, agent_for, drive
 from tests.envs.toys import cartpoles
 from tests.training.short_runs import assert_same, rows, stopped, train
-from tests.training.toys import Walk
+from tests.training.toys import GlobalWalk, Walk
 
 SMALL = {"rollout_steps": 128, "batch_size": 64, "epochs": 4, "lr": 5e-3}
 
@@ -169,13 +171,67 @@ def test_it_chooses_the_number_of_environments(tmp_path):
     assert agent_for("ppo", Walk()).task.streams == 1
 
 
-@pytest.mark.filterwarnings("ignore:A second instance")
-def test_an_environment_that_allows_one_instance_gets_one(tmp_path):
-    with pytest.warns(rlctl.RlctlWarning, match="port is in use.*trains on 1. --set num_envs=1"):
-        assert copies_in(tmp_path / "a", Alone) == 1
-    with pytest.raises(OSError, match="port is in use"):
-        copies_in(tmp_path / "b", Alone, num_envs=16)
+class LateLicence(Walk):
+    holder = None
+
+    def reset(self, **options):
+        if LateLicence.holder not in (None, self):
+            raise OSError("the licence is taken")
+        LateLicence.holder = self
+        return super().reset(**options)
+
+    def close(self):
+        LateLicence.holder = None if LateLicence.holder is self else LateLicence.holder
+
+
+class OneSimulator(Walk):
+    place = property(lambda _: simulator[0], lambda _, x: simulator.__setitem__(0, x))
+
+
+class FourLicences(Alone):
+    def __init__(self):
+        if Alone.open_ones == 4:
+            raise OSError("no licence is left")
+        Alone.open_ones += 1
+        Walk.__init__(self)
+
+
+simulator, built = [None], Walk()
+
+
+@pytest.mark.parametrize(
+    ("env", "cause"),
+    [
+        (Alone, "port is in use"),
+        (LateLicence, "licence is taken"),
+        (OneSimulator, "shared a simulator"),
+        (lambda: built, "the same object"),
+        (FourLicences, "no licence is left"),
+    ],
+)
+def test_an_environment_whose_copies_clash_gets_one(env, cause, tmp_path):
+    with pytest.warns(rlctl.RlctlWarning, match=cause) as caught:
+        assert copies_in(tmp_path / "a", env) == 1
+    name, value = str(caught[0].message).partition("--set ")[2].split()[0].split("=")
+    assert copies_in(tmp_path / "b", env, **{name: json.loads(value)}) == 1
+    assert rows(tmp_path / "a", "episode") == rows(tmp_path / "b", "episode") != []
     assert Alone.open_ones == 0
+
+
+def test_copies_that_the_user_asks_for_are_not_given_up(tmp_path):
+    with pytest.raises(OSError, match="no licence is left"):
+        copies_in(tmp_path, FourLicences, num_envs=16)
+    assert Alone.open_ones == 0
+
+
+class Unseeded(Walk):
+    def noise(self):
+        return np.random.default_rng().normal(size=2)
+
+
+@pytest.mark.parametrize("env", [GlobalWalk, Unseeded])
+def test_chance_is_not_taken_for_a_shared_simulator(env, tmp_path):
+    assert copies_in(tmp_path, env) == 16
 
 
 def test_a_run_too_short_for_a_rollout_says_how_long_to_train(tmp_path, judged):

@@ -33,6 +33,7 @@ def add(rollout, row, obs, reward, next_obs, ending=""):
     step = Step.zeros(SPACE, [row])
     step.obs[...], step.reward[...], step.next_obs[...] = obs, reward, next_obs
     step.terminated[...], step.truncated[...] = "terminated" in ending, "truncated" in ending
+    step.last = [row] * bool(ending)
     rollout.add(step, np.zeros(1, np.int64))
 
 
@@ -107,3 +108,17 @@ def test_every_order_is_as_likely():
     counts = Counter(tuple(_core.shuffled(3, seed)) for seed in range(6000))
     assert len(counts) == 6
     assert all(abs(count - 1000) < 120 for count in counts.values())  # four deviations
+
+
+@pytest.mark.parametrize(("length", "gamma"), [(10, 0.95), (200, 0.975), (600, 0.99)])
+def test_the_discount_follows_a_time_limit_until_an_episode_terminates(length, gamma):
+    def discount():
+        return rollout.estimate(lambda: rollout.batch().obs[:, 0])["gamma"]
+
+    rollout = rollout_of([(row, 0, 1, 0) for row in (0, 1)] * (length - 1), gamma="auto")
+    assert discount() == 0.99
+    add(rollout, 0, 0, 1, 0, "truncated")
+    assert discount() == gamma
+    add(rollout, 1, 0, 1, 0, "terminated")
+    add(rollout, 0, 0, 1, 0, "truncated")
+    assert discount() == 0.99

@@ -31,6 +31,12 @@ def test_each_case_is_a_valid_config(name):
     assert bool(config.preset_name) == (name == "cartpole-default")
 
 
+def test_and_so_they_do_with_ppo():
+    pytest.importorskip("stable_baselines3")
+    report = benchmark_speed(["ppo-small"], ["rlctl", "sb3"], repeats=1, steps=200)
+    assert [timing.updates for timing in report.cases["ppo-small"].timings.values()] == [30, 30]
+
+
 def test_an_unknown_case_is_refused():
     with pytest.raises(InputError, match="Did you mean dqn-small"):
         benchmark_speed(["dqn-smal"])

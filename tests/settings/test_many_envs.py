@@ -66,3 +66,10 @@ def test_a_sweep_over_vectors_of_two_sizes_goes_on(tmp_path):
         assert not swept.failures
     configs = [tomllib.loads(file.read_text()) for file in tmp_path.rglob("config.toml")]
     assert sorted(config["num_envs"] for config in configs) == [2, 2, 4, 4]
+
+
+@pytest.mark.parametrize("count", [16, 256, 4096])
+def test_ppos_rollouts_keep_some_dozens_of_steps_of_each_environment(count):
+    values = resolve([{"agent": "ppo", "num_envs": count}]).values
+    assert values["rollout_steps"] >= 32 * count
+    assert values["steps"] // values["rollout_steps"] > 70

@@ -2,11 +2,14 @@
 
 import json
 
+import numpy as np
 import pytest
+from gymnasium import spaces
 
 import rlctl
 from rlctl.envs import EnvRecipe, open_source
 from rlctl.settings._config_text import read_config
+from rlctl.training._playing import Evaluation
 from rlctl.training._starting import reopened, started
 from tests.training import games
 from tests.training.games import Nim, Roles, perfect, take_one
@@ -17,10 +20,10 @@ pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 NIM = f"{games.__file__}:Nim"
 
 
-def transitions(moves, **args):
+def transitions(moves, game=Nim, **args):
     """Each is (seat, obs, reward, next_obs, terminated, truncated), as they come after a move."""
     found = []
-    with open_source(EnvRecipe(Nim, args), seed=0) as source:
+    with open_source(EnvRecipe(game, args), seed=0) as source:
         for move in moves:
             (seat,) = source.observe()
             steps = source.step({seat: [move]}).items()
@@ -192,6 +195,7 @@ def test_a_game_has_defaults_of_its_own_beneath_the_users(tmp_path):
     assert (given["n_step"], given["num_envs"], given["lr_steps"]) == (4, 2, 1000)
 
 
+@pytest.mark.filterwarnings("ignore:.*leading runs warned")
 def test_a_game_is_checked_plotted_and_swept(tmp_path):
     assert (report := rlctl.check(Nim)).can_train and report.agent == "ppo"
     settings = {name: x for name, x in short("ppo", env=NIM).items() if name != "agent"}
@@ -204,3 +208,104 @@ def test_a_game_is_checked_plotted_and_swept(tmp_path):
 
 def test_the_returns_of_self_play_are_no_cause_for_a_warning(tmp_path, judged):
     assert train(tmp_path, env=Nim, eval_episodes=0).warnings == []
+
+
+class Abrupt(Nim):
+    def step(self, action):
+        super().step(action)
+        self.agents = self.agents if self.stones else []
+
+
+def test_a_game_may_end_by_emptying_its_agents():
+    found, (episode,) = transitions([0, 2], Abrupt, stones=(4, 5))
+    assert {(seat, reward, ended) for seat, _, reward, _, ended, _ in found[1]} == {
+        ("a", -1, True),
+        ("b", 1, True),
+    }
+    assert episode.length == 2
+
+
+class Dealt(Nim):
+    def reset(self, seed=None, options=None):
+        super().reset(seed)
+        self.terminations = dict.fromkeys(self.agents, self.stones > 6)
+
+
+def test_a_game_that_is_over_at_the_deal_is_dealt_again(tmp_path):
+    assert max(row["length"] for row in rows(train(tmp_path, env=Dealt).path, "episode")) <= 6
+
+
+class OneArray(Nim):
+    view = np.zeros(1, np.float32)
+
+    def observation_space(self, agent):
+        return spaces.Box(0, 1, (1,))
+
+    def observe(self, agent):
+        self.view[0] = agent == "b"
+        return self.view
+
+
+def test_each_player_keeps_its_own_last_view_though_the_array_is_reused():
+    found, _ = transitions([0, 0], OneArray, mask_in="info", max_episode_steps=2)
+    assert {(seat, next_obs) for seat, _, _, next_obs, *_ in found[1]} == {("a", 0), ("b", 1)}
+
+
+class Forgetful(Nim):
+    def _accumulate_rewards(self):
+        pass
+
+
+def test_rewards_that_last_never_reports_are_pointed_out():
+    with pytest.warns(rlctl.RlctlWarning, match="_accumulate_rewards"):
+        transitions([0], Forgetful, stones=(1, 2))
+
+
+class WithTurn(Nim):
+    def observation_space(self, agent):
+        return spaces.Dict({**super().observation_space(agent), "turn": spaces.Discrete(2)})
+
+    def observe(self, agent):
+        return super().observe(agent) | {"turn": int(agent == "b")}
+
+
+def test_a_mask_among_further_keys_is_honoured(tmp_path):
+    policy = rlctl.load(train(tmp_path, env=WithTurn))
+    for move, mask in enumerate(np.eye(3, dtype=int)):
+        assert policy.act({"b": {"observation": 5, "action_mask": mask, "turn": 1}}) == {"b": move}
+
+
+class Flagged(Nim):
+    def __init__(self):
+        super().__init__()
+        self.metadata, self.render_mode = {"is_parallelizable": True}, None
+
+
+def test_a_game_that_claims_to_be_parallel_can_keep_its_turns(tmp_path):
+    with (
+        pytest.warns(rlctl.RlctlWarning, match="add --set task_kind=game"),
+        started([short(env=Flagged)], tmp_path / "a"),
+    ):
+        pass
+    for name, env in (("b", Flagged), ("c", "classic/rps-v2")):
+        assert "wins" in rows(train(tmp_path / name, env=env, task_kind="game").path, "eval")[0]
+
+
+def test_a_team_whose_returns_cancel_out_is_sent_to_an_opponent(tmp_path, judged):
+    with pytest.warns(rlctl.RlctlWarning, match="rlctl eval --opponent random"):
+        run = train(tmp_path, env="classic/rps-v2", env_args={"max_cycles": 5}, final_episodes=9)
+    assert len(run.warnings) == 1
+    assert len(rlctl.evaluate(run, 4, opponent="random").outcomes) == 4
+
+
+def test_best_does_not_slide_down_nor_stick_to_a_lucky_few(tmp_path):
+    def kept(*results):
+        with started([short(env=Nim)], tmp_path / str(results[0][1])) as training:
+            for step, (wins, games_played) in enumerate(results):
+                returns = [1.0] * wins + [-1.0] * (games_played - wins)
+                evaluation = Evaluation(step, returns, [], opponent="random")
+                training.evaluator.note(training.loop, evaluation)
+            return training.evaluator.best.step
+
+    assert kept(*((wins, 100) for wins in (95, 90, 82, 72, 62, 50))) == 1
+    assert kept((12, 12), (900, 1000)) == 1

@@ -3,6 +3,7 @@
 import json
 import math
 
+import gymnasium
 import pytest
 from gymnasium.vector import SyncVectorEnv
 
@@ -180,6 +181,12 @@ def test_with_no_agent_one_is_chosen_by_the_spaces(env, agent, why, shell):  # n
 def test_choosing_builds_no_other_instance(tmp_path):
     run = rlctl.train(env=Licensed, steps=20, single_env=True, out=tmp_path / "a")
     assert (run.agent, Shop.built) == ("dqn", 1)
+
+    class Dial(Licensed):
+        action_space = gymnasium.spaces.Box(0, 1, ())
+
+    run = rlctl.train(env=Dial, steps=20, single_env=True, out=tmp_path / "b")
+    assert (run.agent, Shop.built) == ("sac", 2)
 
 
 @pytest.mark.parametrize(

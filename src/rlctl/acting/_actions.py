@@ -95,7 +95,7 @@ class ActionList(nn.Module):
         self.mask_size = self.count  # of the masks that a policy takes
         self._env_space, self._places = space, None
         self._groups = [(1, self.count)]
-        self._read_mask = MaskReader(space, MASK_KEY, by_choice=False)
+        self._read_mask = MaskReader(space, MASK_KEY, by_choice=None if is_listed else False)
 
     def _let_masks_follow_space(self) -> None:
         space = self._env_space

@@ -13,7 +13,13 @@ from torch import Tensor, nn
 
 from rlctl._declaring import Added, our_value, setting
 from rlctl._errors import InputError
-from rlctl._masks import MaskReader, choice_sizes, choices_in, has_few_combinations
+from rlctl._masks import (
+    MaskReader,
+    choice_sizes,
+    choices_in,
+    has_few_combinations,
+    is_of_combinations,
+)
 from rlctl._values import MASK_KEY, BadValueError, leaf_spaces, nested_like, pick, unstack
 from rlctl.acting._actions import (
     ActionList,
@@ -108,6 +114,8 @@ class ActionParts(nn.Module):
                 f"action_mask has {flags.shape[-1]:,} flags, and the action's choices have "
                 f"{self.count:,} values in all. Give a mask for each choice, nested as the action "
                 "is, or all of those in one row."
+                + " For a flag for each combination, add --set factored=false."
+                * is_of_combinations(flags.shape[-1], self._env_space)
             )
         return flags if self._places is None else flags.take(self._places, -1)
 

@@ -123,7 +123,7 @@ class PPO(Agent):
 
     def update(self) -> None:
         settings = self.settings
-        if len(self.rollout) < settings.rollout_steps:
+        if self.rollout.steps < settings.rollout_steps:
             return
         self.schedule_rates()
         progress = self._schedule_step() / settings.lr_steps

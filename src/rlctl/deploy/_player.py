@@ -14,8 +14,7 @@ from rlctl.acting._policy import Policy
 from rlctl.acting._runner import COMMAND, Runner
 from rlctl.engine._engine import Engine
 from rlctl.envs import Step
-from rlctl.envs._observed_masks import carries_mask
-from rlctl.envs._team import holds_mask
+from rlctl.envs._observed_masks import carries_mask, holds_mask
 
 Command = tuple[float, float]
 
@@ -104,7 +103,9 @@ class Player:
     def _act_on_rows(self, step: Step) -> Any:
         """For a step that a source has checked already."""
         if self.module.masked and step.mask is not None:
-            self._actions._with_listed_masks(step)  # which refuses what does not fit
+            listed = self._actions._with_listed_masks(step)  # which refuses what does not fit
+            if step.mask.shape[1] != self._actions.mask_size:
+                step = step.with_masks(self._actions._spread(listed.mask), None)
         self._runner.show(step, {MASK_KEY: True} if step.mask is None else None)
         return map_leaves(np.ndarray.copy, self._decide(), np.ndarray)
 

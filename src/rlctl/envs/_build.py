@@ -39,10 +39,10 @@ def build(recipe: EnvRecipe, render_mode: str | None = None, evaluation: bool = 
         os.environ.setdefault("MUJOCO_GL", "egl")
     env, wrappers = _layers(recipe, render_mode, evaluation)
     for entry in wrappers:
-        env = _accepted(wrap(env, entry), f"The wrapper {split_wrapper(entry)[0]}")
+        env = _accepted(wrap(env, entry), f"The wrapper {split_wrapper(entry)[0]}", recipe)
     require_fixed_size(env, recipe.wrappers)
     if not isinstance(env, gymnasium.Env | VectorEnv):
-        return Game(env) if hasattr(env, "agent_iter") else Team(env)
+        return Game(env) if hasattr(env, "agent_iter") else Team(env, recipe.mask_in_obs)
     env = with_old_results_explained(env)
     return with_mask_in_info(env) if recipe.mask_in_obs else env
 
@@ -50,7 +50,7 @@ def build(recipe: EnvRecipe, render_mode: str | None = None, evaluation: bool = 
 def _layers(recipe: EnvRecipe, render_mode: str | None, evaluation: bool) -> _Layers:
     reference, args = recipe.env, dict(recipe.args)
     if not isinstance(reference, str):
-        return _from_factory(reference, recipe.name, args, render_mode), recipe.wrappers
+        return _from_factory(reference, recipe.name, args, render_mode, recipe), recipe.wrappers
     if recipe.data_set:
         return recipe.data_set.build(render_mode, evaluation), recipe.wrappers
     require_named(reference, "environment", "with --env, or pass env=")
@@ -63,10 +63,11 @@ def _layers(recipe: EnvRecipe, render_mode: str | None, evaluation: bool) -> _La
         return _from_spec(find_spec(name), recipe, render_mode, evaluation, installed=False)
     factory = load_named(reference, "environment")
     if isinstance(factory, ModuleType):
-        factory = getattr(factory, "parallel_env", None) or getattr(factory, "env", factory)
+        names = ("env", "parallel_env") if recipe.keeps_turns else ("parallel_env", "env")
+        factory = next((getattr(factory, n) for n in names if hasattr(factory, n)), factory)
     if not callable(factory):
         raise InputError(f"{reference} must be a class or a function that builds an environment.")
-    return _from_factory(factory, reference, args, render_mode), recipe.wrappers
+    return _from_factory(factory, reference, args, render_mode, recipe), recipe.wrappers
 
 
 def _from_spec(
@@ -78,7 +79,8 @@ def _from_spec(
 ) -> _Layers:
     args, wrappers = dict(recipe.args), recipe.wrappers
     if isinstance(spec, TeamSpec):
-        return _from_factory(spec.make, spec.id, args, render_mode), wrappers
+        spec = spec.with_turns() if recipe.keeps_turns else spec
+        return _from_factory(spec.make, spec.id, args, render_mode, recipe), wrappers
     if render_mode:
         args["render_mode"] = render_mode
     family = family_of(spec)
@@ -132,16 +134,20 @@ def _cannot_import(spec: EnvSpec, error: Exception) -> str:
 
 
 def _from_factory(
-    factory: Callable[..., Any], name: str, args: dict[str, Any], render_mode: str | None
+    factory: Callable[..., Any],
+    name: str,
+    args: dict[str, Any],
+    render_mode: str | None,
+    recipe: EnvRecipe,
 ) -> Any:
     limit = None if _TIME_LIMIT in (parameters(factory) or ()) else _time_limit(args)
     passes_mode = bool(render_mode) and accepts(factory, "render_mode")
     if passes_mode:
         args["render_mode"] = render_mode
-    env = _made_by(factory, name, args)
+    env = _made_by(factory, name, args, recipe)
     if limit and isinstance(env, VectorEnv):  # Only its maker can give each part a limit.
         env.close()
-        env, limit = _made_by(factory, name, args | {_TIME_LIMIT: limit}), None
+        env, limit = _made_by(factory, name, args | {_TIME_LIMIT: limit}, recipe), None
     if render_mode and not passes_mode and getattr(env, "render_mode", None) != render_mode:
         if render_mode not in getattr(env, "metadata", {}).get("render_modes", ()):
             raise InputError(f"{name} cannot be drawn: it takes no render_mode.")
@@ -153,9 +159,11 @@ def _from_factory(
     return (GameTimeLimit if hasattr(env, "agent_iter") else TeamTimeLimit)(env, limit)
 
 
-def _made_by(factory: Callable[..., Any], name: str, args: dict[str, Any]) -> Any:
+def _made_by(
+    factory: Callable[..., Any], name: str, args: dict[str, Any], recipe: EnvRecipe
+) -> Any:
     try:
-        return _accepted(factory(**fitted(factory, args, name)), name)
+        return _accepted(factory(**fitted(factory, args, name)), name, recipe)
     except TypeError as error:
         _refuse_unknown_argument(error, args, name)
         raise
@@ -179,7 +187,7 @@ def _refuse_unknown_argument(error: Exception, args: dict[str, Any], owner: str)
         raise InputError(f"{owner} has no argument {unknown[1]}.") from error
 
 
-def _accepted(env: Any, maker: str) -> Any:
+def _accepted(env: Any, maker: str, recipe: EnvRecipe) -> Any:
     if isinstance(env, VectorEnv):
         return with_resets_fitted(with_seeded_pool(env), maker)
     if isinstance(env, gymnasium.Env):
@@ -203,7 +211,8 @@ def _accepted(env: Any, maker: str) -> Any:
             f"The reset() of {maker} takes no seed. Begin it with:\n"
             "  def reset(self, seed=None, options=None):"
         )
-    if not (hasattr(env, "agent_iter") and getattr(env, "metadata", {}).get("is_parallelizable")):
+    is_parallelizable = getattr(env, "metadata", {}).get("is_parallelizable")
+    if recipe.keeps_turns or not (hasattr(env, "agent_iter") and is_parallelizable):
         return env
     conversions = import_optional("pettingzoo.utils.conversions", maker, '"rlctl[pettingzoo]"')
     return conversions.aec_to_parallel(env)

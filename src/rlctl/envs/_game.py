@@ -1,12 +1,15 @@
 """PettingZoo's interface for games of turns, as transitions from a player's move to its next."""
 
+import copy
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from rlctl._values import BadValueError, read_reward
-from rlctl.envs._source import Step
+from rlctl._errors import warn
+from rlctl._values import MASK_KEY, BadValueError, read_reward
+from rlctl.envs._source import Step, as_info
 from rlctl.envs._team import Arrivals, Team, TeamCopies, flag_of
 
+_MOST_DEALS = 1000
 Results = dict[str, tuple[Any, ...]]
 
 
@@ -27,17 +30,28 @@ class Game(Team):
     def __init__(self, env: Any) -> None:
         super().__init__(env)
         self._limit = getattr(env, "rlctl_step_limit", None)
-        self._moves = 0
+        self._moves, self._doubts_rewards = 0, True
         self._owed: dict[str, float] = {}  # to each who has moved, beside what the game says
 
     def reset(self, *, seed: int) -> Arrivals:
-        self.env.reset(seed=seed)
-        self._moves, self._owed, self._last_obs = 0, {}, {}
-        return self._next_turn().arrivals
+        """A game that is over before its first move is dealt again."""
+        for attempt in range(_MOST_DEALS):
+            self.env.reset(seed=(seed + attempt * 1_000_003) % 2**31)
+            self._moves, self._owed, self._last_obs = 0, {}, {}
+            if arrivals := self._next_turn().arrivals:
+                break
+        return arrivals
 
     def step(self, actions: Mapping[str, Any]) -> Any:
         self.env.step(*actions.values())
         self._moves += 1
+        if self._doubts_rewards and any(getattr(self.env, "rewards", {}).values()):
+            self._doubts_rewards = False
+            if not any(getattr(self.env, "_cumulative_rewards", {0: 1}).values()):
+                warn(
+                    "The game has put a reward in self.rewards, and last() reports none, so "
+                    "nothing is learned from it. End step() with self._accumulate_rewards()."
+                )
         return self._next_turn()
 
     def _next_turn(self) -> Turn:
@@ -52,11 +66,13 @@ class Game(Team):
             if not self._note(turn, agent, *env.last()):
                 return turn._replace(mover=name)
             env.step(None)
-        for agent in env.agents:  # at the time limit
-            seen, reward = env.observe(agent), env._cumulative_rewards[agent]
-            self._note(turn, agent, seen, reward, env.terminations[agent], True, env.infos[agent])
-        for name in self._owed:
-            raise BadValueError(f"{name} has left env.agents with no termination or truncation")
+        # The time limit has come, or the game has emptied env.agents by itself.
+        is_cut = bool(env.agents)
+        for agent in env.agents or [self._ids[name] for name in self._owed]:
+            cut = is_cut or env.truncations.get(agent)
+            ended = env.terminations.get(agent) or not cut
+            reward, info = env._cumulative_rewards.get(agent, 0), env.infos.get(agent)
+            self._note(turn, agent, env.observe(agent) if cut else None, reward, ended, cut, info)
         return turn
 
     def _note(
@@ -66,9 +82,13 @@ class Game(Team):
         name = str(agent)
         ended, cut = flag_of(ended, name, "terminated"), flag_of(cut, name, "truncated")
         if obs is None and (ended or cut) and name in self._last_obs:
-            obs, info = self._last_obs[name], {}
+            obs, info = self._last_obs[name], as_info(info, f"{name}'s info")
         else:
             obs, info = self._view(agent, {agent: obs}, {agent: info})
+        if cut:  # Its value counts, and the next player's view may be written over it.
+            obs, info = copy.deepcopy(obs), dict(info)
+            if MASK_KEY in info:
+                info[MASK_KEY] = copy.deepcopy(info[MASK_KEY])
         reward = read_reward(reward, f"{name}'s reward")
         if name in self._owed:
             turn.results[name] = (obs, reward + self._owed.pop(name), ended, cut, info)

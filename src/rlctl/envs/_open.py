@@ -92,7 +92,10 @@ def _open(
                 on_failure.pop_all()
                 return source
             if single and num_envs > 1:
-                raise InputError("single_env allows one instance. Leave out num_envs.")
+                raise InputError(
+                    f"single_env allows one instance, and num_envs is {num_envs}. Leave out "
+                    "num_envs. A run keeps its number, but --init-from starts a new one from it."
+                )
             start = seeded_reset(env, episode_seed(seed, 0, 0, evaluation))
             seats = _seats(env, start)
         except BadValueError as error:
@@ -109,6 +112,7 @@ def _open(
             source = kind(pool, seats, None, **options)
         else:
             envs = [env]
+            on_failure.callback(lambda: [each.close() for each in envs[1:]])
             for index in range(1, num_envs):
                 try:
                     envs.append(make(index))
@@ -116,22 +120,33 @@ def _open(
                     if not may_differ:
                         raise
                     _warn_of_fewer(index, error)
+                    while len(envs) > 1:  # which leaves room for evaluation's
+                        envs.pop().close()
                     break
-                on_failure.callback(envs[-1].close)
             options["num_envs"] = len(envs)
             source = kind(InProcess(envs), seats, start, **options)
             source.scenario = scenario
         source.deterministic = repeats
+        if getattr(env, "is_converted", False) and not evaluation:
+            _warn_of_stale_masks(seats)
         source.mask_in_obs = env.mask_in_obs if isinstance(env, Team) else ()
         on_failure.pop_all()
     return source
+
+
+def _warn_of_stale_masks(seats: dict[str, Seat]) -> None:
+    if any(seat.masked for seat in seats.values()):
+        warn(
+            "The environment's metadata says is_parallelizable, so all its agents choose at once, "
+            "each before it sees another's move. If they take turns, add --set task_kind=game."
+        )
 
 
 def _warn_of_fewer(count: int, error: Exception) -> None:
     cause = str(error).strip().partition("\n")[0].rstrip(".")
     warn(
         f"Copy {count + 1} of the environment failed to start ({type(error).__name__}: {cause}), "
-        f"so the run trains on {count}. --set num_envs={count} does so from the start."
+        f"so the run trains on one. --set num_envs=1 does so from the start."
     )
 
 

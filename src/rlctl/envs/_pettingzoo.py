@@ -29,6 +29,11 @@ class TeamSpec:
             return self.id
         return f"{_PACKAGES[namespace]}:{re.sub(r'-v(?=[0-9]+$)', '_v', name)}"
 
+    def with_turns(self) -> "TeamSpec":
+        """Its other form, where it has one."""
+        has_turns = self.id in importlib.import_module("pettingzoo").aec_registry
+        return TeamSpec(self.id, "aec") if has_turns else self
+
     def make(self, **args: Any) -> Any:
         pettingzoo = importlib.import_module("pettingzoo")
         try:

@@ -30,7 +30,8 @@ class EnvRecipe:
     untrusted: Untrusted = field(default=Untrusted(), repr=False, compare=False)
     figures: Mapping[str, Any] = field(default_factory=dict)  # the setting `info`
     mask_in_obs: bool = True
-    masks_by_choice: bool = False  # or else few enough choices get a flag for each combination
+    masks_by_choice: bool | None = None  # as MaskReader takes it
+    keeps_turns: bool = False  # even where PettingZoo could have all agents act at once
 
     def __post_init__(self) -> None:
         if hasattr(self.env, "step") and not isinstance(self.env, type):

@@ -98,7 +98,7 @@ class Step:
 class Masks:
     """Checks the action masks that a seat is given, and writes them into its step."""
 
-    def __init__(self, seat: Seat, step: Step, whose: str, by_choice: bool) -> None:
+    def __init__(self, seat: Seat, step: Step, whose: str, by_choice: bool | None) -> None:
         self._is_masked, self._step, self._field = seat.masked, step, f"{whose} {MASK_KEY}"
         self.reader = MaskReader(seat.action_space, self._field, by_choice)
         self._has_warned = False
@@ -135,7 +135,7 @@ class Track:
     """One seat in all of a source's environments. It checks what they give, and fills the step."""
 
     def __init__(
-        self, name: str, seat: Seat, figures: Ledger, num_envs: int, by_choice: bool
+        self, name: str, seat: Seat, figures: Ledger, num_envs: int, by_choice: bool | None
     ) -> None:
         self.seat, whose, space = seat, f"{name}'s" if name else "the", seat.observation_space
         read_obs = _values.reader(space, f"{whose} observation")
@@ -239,7 +239,7 @@ class Source(ABC):
         delay_reward: bool,
         figures: Mapping[str, Any],
         metadata: Mapping[str, Any],
-        masks_by_choice: bool = False,
+        masks_by_choice: bool | None = None,
     ) -> None:
         self.seats, self.num_envs = seats, num_envs
         self.steps = 0  # over all the environments

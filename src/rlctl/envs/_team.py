@@ -3,13 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-from gymnasium import spaces
-
 from rlctl._errors import InputError
 from rlctl._masks import choice_sizes
 from rlctl._values import MASK_KEY, BadValueError, read_flag, rows_of
 from rlctl.envs._copies import Copies
 from rlctl.envs._figures import mean_figures, with_zeros
+from rlctl.envs._observed_masks import carries_mask, holds_mask
 from rlctl.envs._source import Episode, Seat, Step, as_info, has_mask, split_start
 
 Arrivals = dict[str, tuple[Any, Any]]
@@ -20,8 +19,10 @@ class Team:
 
     takes_turns = False
 
-    def __init__(self, env: Any) -> None:
+    def __init__(self, env: Any, finds_masks: bool = True) -> None:
+        """If it `finds_masks`, one in an observation with further keys counts too."""
         self.env = env
+        self.is_converted = hasattr(env, "aec_env")  # by PettingZoo, from agents that take turns
         self.metadata = getattr(env, "metadata", {})
         self._ids = {str(agent): agent for agent in env.possible_agents}
         if not self._ids or "" in self._ids or len(self._ids) != len(env.possible_agents):
@@ -29,6 +30,11 @@ class Team:
         self.mask_in_obs = {
             name for name, agent in self._ids.items() if holds_mask(env.observation_space(agent))
         }
+        self._has_mask_among_others = {
+            name
+            for name, agent in self._ids.items()
+            if finds_masks and carries_mask(env.observation_space(agent), env.action_space(agent))
+        } - self.mask_in_obs
         self._last_obs: dict[str, Any] = {}
 
     def seats(self, start: Arrivals) -> dict[str, Seat]:
@@ -41,6 +47,7 @@ class Team:
             else:
                 # An agent that joins later is taken to be like those that start.
                 likely = any(masks.values()) and bool(choice_sizes(actions))
+                likely |= name in self._has_mask_among_others
                 seats[name] = Seat(seen, actions, masks.get(name, likely), (), self.takes_turns)
         return seats
 
@@ -99,6 +106,8 @@ class Team:
             info = as_info(info, f"{name}'s info")
         if name in self.mask_in_obs:
             obs, info = obs["observation"], info | {MASK_KEY: obs[MASK_KEY]}
+        elif name in self._has_mask_among_others and MASK_KEY in obs:
+            info = {MASK_KEY: obs[MASK_KEY]} | info
         self._last_obs[name] = obs
         return obs, info
 
@@ -162,7 +171,7 @@ class TeamCopies(Copies):
 
     def _enter(self, row: int, start: Arrivals) -> None:
         if not start:
-            raise BadValueError("reset() left no agent in env.agents")
+            raise BadValueError("reset() left no agent in env.agents with anything to do")
         self._present[row] = []
         for track in self._tracks.values():  # those that were to join an abandoned episode
             track.arrivals = [other for other in track.arrivals if other != row]
@@ -189,8 +198,3 @@ def flag_of(value: Any, name: str, which: str) -> bool:
     if value is None or type(value) is bool:
         return bool(value)
     return read_flag(value, f"{name}'s {which} flag")
-
-
-def holds_mask(parts: Any) -> bool:
-    """Whether an observation, or its space, is PettingZoo's pair of what is seen and a mask."""
-    return isinstance(parts, Mapping | spaces.Dict) and set(parts) == {"observation", MASK_KEY}

@@ -32,6 +32,9 @@ class Horizon:
             self._lengths[step.last] = 0
             self.gamma = min(max(1 - _HORIZONS_IN_AN_EPISODE / self._longest, _LEAST), USUAL_GAMMA)
 
+    def restart(self) -> None:
+        self._lengths[...] = 0
+
     def state_dict(self) -> dict[str, Any]:
         return {"gamma": self.gamma, "lengths": self._lengths, "longest": self._longest}
 

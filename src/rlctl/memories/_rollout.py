@@ -40,6 +40,7 @@ class Rollout:
 
     def __init__(self, spec: MemorySpec, settings: Any) -> None:
         self._spec, self._settings, self._count = spec, settings, 0
+        self.steps = 0  # of the environments, each of which has a row for every seat that shares it
         self._random = np.random.default_rng(spec.seed)
         self._scale = ReturnScale() if settings.reward_scale == "auto" else None
         self._horizon = Horizon(spec.num_envs) if settings.gamma == "auto" else None
@@ -95,13 +96,13 @@ class Rollout:
 
     def add(self, step: Step, actions: NDArray[Any]) -> None:
         first, count = self._count, len(step.rows)
-        if first + count > self._room:  # as when updates wait for an episode's end
+        if first + count > self._room:  # as for several seats, or when updates wait
             self._make_room(2 * (first + count))
         drawn = step.rows, actions, self.log_probabilities.take(step.rows)
         seen = (step.obs, step.next_obs, step.mask)
         values = *drawn, step.reward, step.terminated, step.truncated
         self._write(first, count, (*values, *(seen if self._is_flat else _arrays(seen))))
-        self._count += count
+        self._count, self.steps = first + count, self.steps + step.count
         if self._horizon:
             self._horizon.add(step)
 
@@ -110,6 +111,8 @@ class Rollout:
         steps = self._filled()
         ended = steps["terminated"] | steps["truncated"]
         steps["truncated"] |= _core.successors(steps["stream"], ended) < 0
+        if self._horizon:
+            self._horizon.restart()
 
     def estimate(self, critic: Callable[[], Tensor]) -> dict[str, float]:
         """Finds advantages and targets. `critic` values the observations of `batch`.
@@ -174,11 +177,12 @@ class Rollout:
         return Minibatch(**tensors | {"obs": self._spec.features(tensors["obs"])})
 
     def clear(self) -> None:
-        self._count = 0
+        self._count = self.steps = 0
 
     def state_dict(self) -> dict[str, Any]:
         return {
-            "steps": _arrays(self._filled()),
+            "steps": self.steps,
+            "columns": _arrays(self._filled()),
             "log_probabilities": self.log_probabilities,
             "random": self._random.bit_generator.state,
             **({"scale": self._scale.state_dict()} if self._scale else {}),
@@ -186,12 +190,12 @@ class Rollout:
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._count, count = 0, len(state["steps"][0])
+        self._count, count = 0, len(state["columns"][0])
         if count > self._room:
             self._make_room(count)
-        self._write(0, count, [np.asarray(array) for array in state["steps"]])
+        self._write(0, count, [np.asarray(array) for array in state["columns"]])
         self._count, self.log_probabilities[...] = count, state["log_probabilities"]
-        self._random.bit_generator.state = state["random"]
+        self.steps, self._random.bit_generator.state = state["steps"], state["random"]
         if self._scale:
             self._scale.load_state_dict(state["scale"])
         if self._horizon:

@@ -34,4 +34,8 @@ def fitted_to(source: Source, config: Config) -> dict[str, Any]:
 
 def fitted_in(stored: Mapping[str, Any]) -> dict[str, Any]:
     """What those may have put into a run's config.toml, as a layer beneath the user's."""
-    return {name: stored[name] for name in ("num_envs", "factored", "task_kind") if name in stored}
+    return {
+        name: stored[name]
+        for name in ("num_envs", "single_env", "factored", "task_kind")
+        if name in stored
+    }

@@ -11,6 +11,7 @@ from rlctl._errors import InputError
 from rlctl._nested import merged
 from rlctl._trust import Untrusted
 from rlctl._user_code import name_of
+from rlctl.acting._actions import ActionListSettings
 from rlctl.acting._parts import FactoredSettings
 from rlctl.envs import EnvRecipe
 from rlctl.envs._recipe import DATA_SETS
@@ -57,14 +58,15 @@ class Config:
     def recipe(self) -> EnvRecipe:
         run = self.run
         built = (run.env, run.env_args, run.wrappers, run.delay_reward)
-        return EnvRecipe(*built, self.untrusted, run.info, run.mask_in_obs, self._masks_by_choice)
+        masks = (run.mask_in_obs, self._masks_by_choice)
+        return EnvRecipe(*built, self.untrusted, run.info, *masks, run.task_kind == "game")
 
     @property
-    def _masks_by_choice(self) -> bool:
+    def _masks_by_choice(self) -> bool | None:
         settings = self.agent
-        if not isinstance(settings, FactoredSettings) or settings.actions or settings.action_bins:
-            return False
-        factored = our_value(settings, "factored")
+        if not isinstance(settings, ActionListSettings) or settings.actions or settings.action_bins:
+            return None
+        factored = isinstance(settings, FactoredSettings) and our_value(settings, "factored")
         return self.kind._factors_by_default if factored == "auto" else bool(factored)
 
     def recipe_for(self, episodes: int) -> EnvRecipe:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 _ENVS_FOR_A_USUAL_RUN = 64  # Up to about so many, the usual settings learn as soon as any.
-_PACE = ("train_every", "updates", "batch_size")
+_PACE = ("train_every", "updates", "rollout_steps", "batch_size")
 _IN_STEPS = ("steps", "learning_starts", "epsilon_steps", "eval_every", "log_every")
 
 
@@ -17,7 +17,9 @@ def scaled_to_envs(
     A user who has `chosen` any part of the pace keeps all of it, and one who has chosen few steps
     still gets a usual run's updates.
     """
-    if "train_every" not in values or any(name in chosen for name in _PACE):
+    if not {"train_every", "rollout_steps"} & values.keys() or any(
+        name in chosen for name in _PACE
+    ):
         return {}
     count = values["num_envs"]
     factor = min(count // _ENVS_FOR_A_USUAL_RUN, math.isqrt(count) // 2)
@@ -27,5 +29,6 @@ def scaled_to_envs(
         return {}
     wider = 2 if factor >= 8 else 1
     factors = dict.fromkeys(_IN_STEPS, factor) | {"train_every": factor * wider}
-    factors["batch_size"] = wider
+    factors["rollout_steps"] = factor * wider
+    factors["batch_size"] = factor if "rollout_steps" in values else wider
     return {n: values[n] * by for n, by in factors.items() if n in values and n not in chosen}

@@ -30,7 +30,7 @@ class RunSettings:
     delay_reward: bool = setting(False, "Pay all of an episode's reward at its end")
     mask_in_obs: bool = setting(
         True,
-        "With one agent, honour an action_mask that is a part of the observation",
+        "Honour an action_mask among the observation's parts, and a method action_masks()",
         as_before=Added(False, kept_for=("agent", "objective")),
     )
     num_envs: int = setting(1, "Environments stepped side by side", low=1, high=2**16)

@@ -53,7 +53,7 @@ SHARED = (
 # Tables of further keys.
 TABLES = ("policy_kwargs", "optimizer_kwargs", "normalize_kwargs")
 ON_POLICY = ("gae_lambda", "clip_range", "n_epochs", "vf_coef", "target_kl", "normalize_advantage")
-FOR_PPO = "it is a setting of the agent ppo"
+FOR_PPO = "it is one of PPO's, so name ppo as the agent"
 WITHOUT = {
     "policy": "the network follows from the observation space",
     "features_extractor_class": "a module of your own goes in network",
@@ -140,8 +140,9 @@ def _n_steps(value: Any, run: Settings) -> Settings:
     """PPO's counts the steps of each environment, of which SB3 has one unless it is told."""
     if "rollout_steps" not in run:
         return {"n_step": value}
-    count = run["num_envs"] if "num_envs" in run[GIVEN] else 1
-    return {"rollout_steps": int(value) * count}
+    if "num_envs" in run[GIVEN]:
+        return {"rollout_steps": int(value) * run["num_envs"]}
+    return {"rollout_steps": int(value), "num_envs": 1}
 
 
 def _clip_range(value: Any, _: Settings) -> Settings:

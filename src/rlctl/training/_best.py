@@ -31,13 +31,15 @@ class Best:
         self.evaluation: Evaluation | None = None
         self.is_lost = False  # whether the release left out a part of its policy
         self.is_fresh = False  # whether its episodes were others than those that choose
+        self.proven = -math.inf  # against an opponent, the most that any policy has surely reached
         if has_checkpoint(folder.best):  # it may be newer than the checkpoint being resumed
             best = read_checkpoint(folder.best)
             with refusing(f"{folder.best} is not whole"):
                 added = (
                     name for n, names in _ADDED_IN.items() for name in names if n <= best["format"]
                 )
-                require_keys(best, (*_PARTS, *added))
+                require_keys(best, (*_PARTS, *added, *{"proven"} & best.keys()))
+                self.proven = best.get("proven", -math.inf)
                 returns = best.get("returns", [best["return_mean"]])
                 self.evaluation = Evaluation(
                     best["step"], returns, [], infos=best.get("infos", [{}])
@@ -72,8 +74,7 @@ class Best:
         old = self.evaluation._with_events(new.events, {})
         if new.opponent and self._by == "return":
             # Most policies beat a weak opponent, and luck alone would then keep an early one.
-            doubt = math.sqrt(sum(np.var(each.returns) / each.episodes for each in (old, new)))
-            return new.return_mean >= old.return_mean - 2 * doubt
+            return new.return_mean + _doubt(new) >= self.proven
         if not self._varies:
             return self.standing(new) >= self.standing(old)
         count = min(old.episodes, new.episodes)
@@ -89,6 +90,9 @@ class Best:
         self.evaluation, self.is_lost, self.is_fresh = evaluation, False, is_fresh
         scores = {name: getattr(evaluation, name) for name in ("return_mean", "returns", "infos")}
         policy = {"agents": roster.weights(), "samples": samples, "is_fresh": is_fresh}
+        if evaluation.opponent:
+            self.proven = max(self.proven, evaluation.return_mean - _doubt(evaluation))
+            scores["proven"] = self.proven
         policy["actions"] = actions_on(samples, roster)
         write_checkpoint(self._folder.best, {"step": evaluation.step, **scores, **policy})
 
@@ -96,3 +100,12 @@ class Best:
         """`last` then stands in for it."""
         shutil.rmtree(self._folder.best, ignore_errors=True)
         self.evaluation = None
+
+
+def _doubt(games: Evaluation) -> float:
+    """Two that lie this far apart each differ by two standard errors.
+
+    A win and a loss are added, since a few wins in a row do not show that all would be.
+    """
+    stake = max(map(abs, games.returns))
+    return float(np.std([*games.returns, stake, -stake])) * math.sqrt(2 / games.episodes)

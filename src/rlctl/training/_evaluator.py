@@ -134,6 +134,7 @@ class Evaluator(Tracker):
         best = load_weights(loop.roster, self._folder, "best")
         try:
             evaluation = self._play_to_choose(loop, at_least=episodes)
+            self.best.proven = -math.inf
             self.best.keep(loop.roster, replace(evaluation, step=best["step"]), best["samples"])
         finally:
             loop.roster.load_state_dict(current)

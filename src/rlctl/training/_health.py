@@ -53,6 +53,11 @@ class Health:
             ]
         if self.is_game and not self.config.run.eval_episodes:
             return [text] if (text := self._diverging()) else []
+        if self._cancels_out():
+            return [
+                "One agent's gain is another's loss, so the team's return says nothing. Count "
+                "wins and losses, with rlctl eval --opponent random."
+            ]
         found = [self._diverging(), self._flat_reward(), poor := self._no_better_than_random()]
         found += [self._collapsed(), self._stuck(is_poor=bool(poor))]
         if not (any(found) or self.is_content):
@@ -84,6 +89,11 @@ class Health:
             "The run ended before its first update, so it learned nothing. "
             f"Train for longer, with {self._longer(2, 2 * waits)}."
         )
+
+    def _cancels_out(self) -> bool:
+        agents = self.score.evaluation.agents if self.score and not self.is_game else None
+        returns = np.hstack([self.history.returns, self.returns])
+        return len(set((agents or {}).values())) > 1 and len(returns) > 2 and not np.ptp(returns)
 
     def _flat_reward(self) -> str:
         others = self.score.random_returns if self.score else []

@@ -10,7 +10,6 @@ from typing import Any
 import torch
 
 from rlctl._errors import InputError, RlctlWarning, warn
-from rlctl._faults import faults_reported
 from rlctl._writing import PathLike
 from rlctl.engine._engine import Engine
 from rlctl.envs import Source, open_source
@@ -18,8 +17,6 @@ from rlctl.learning._agent import Agent
 from rlctl.learning._roster import Roster
 from rlctl.runs._building import DEVICE_OF, build_roster, choose_device
 from rlctl.runs._checkpoint import has_checkpoint, read_checkpoint, write_checkpoint
-from rlctl.runs._choosing import choose_agent
-from rlctl.runs._fitting import fitted_to, kind_of_task
 from rlctl.runs._folder import RunFolder
 from rlctl.runs._inheriting import inherited_settings
 from rlctl.runs._opening import stored_config
@@ -30,11 +27,11 @@ from rlctl.runs._weights import load_initial_weights, load_weights
 from rlctl.settings._config import Config, resolve
 from rlctl.settings._config_text import config_text, read_config
 from rlctl.settings._files import read_settings
-from rlctl.settings._run import RunSettings
 from rlctl.training._evaluator import Callback
 from rlctl.training._metrics import tensorboard_writer_class
 from rlctl.training._opponents import training_opponent
 from rlctl.training._process import torch_state
+from rlctl.training._settling import open_for_training, settled
 from rlctl.training._trainer import Trainer
 
 # None of these changes what is learned, beyond rounding.
@@ -104,25 +101,9 @@ def started(
 ) -> Iterator[Trainer]:
     """Everything that can be refused is refused before the folder is made."""
     with ExitStack() as opened:
-        has_agent, why = any(layer.get("agent") for layer in layers), ""
-        first = resolve(layers) if has_agent else _without_an_agent(layers)
-        _require_start(first, out)
+        layers, config, source, why = settled(layers, out, opened)
         origin = None if init_from is None else RunFolder(init_from)
-        source = opened.enter_context(_open_source(first))
-        if not has_agent:
-            name, why = choose_agent(source.seats)
-            layers = [*layers, {"agent": name}]
-        config = first if has_agent else resolve(layers)
-        if kind := kind_of_task(source.seats, config):
-            config = resolve(layers := [*layers, kind])
-        _require_start(config, out)
-        # A preset may build it otherwise, and an agent may want more copies.
-        if config.recipe != first.recipe or config.run.num_envs != first.run.num_envs:
-            opened.close()
-            source = opened.enter_context(_open_source(config))
         _require_held_out(config, source)
-        if fitted := fitted_to(source, config):
-            config = resolve(layers := [*layers, fitted])
         if origin:
             config = treated_as_in(origin, resolve([inherited_settings(config, origin), *layers]))
             require_same_seats(origin.seats, source.seats, weights_only=True)
@@ -143,22 +124,6 @@ def started(
             training = Trainer(config, folder, source, roster)
             training.why_this_agent = why
             yield training
-
-
-def _without_an_agent(layers: Sequence[Mapping[str, Any]]) -> Config:
-    """Enough of a config to build the environment."""
-    names = {each.name for each in dataclasses.fields(RunSettings)} - {"preset"}
-    shared = [{name: x for name, x in layer.items() if name in names} for layer in layers]
-    return resolve([*shared, {"agent": "dqn", "preset": False}])
-
-
-def _require_start(config: Config, out: PathLike | None) -> None:
-    if not config.run.env:
-        raise InputError("Name an environment, as in --env CartPole-v1.")
-    if out is not None:
-        RunFolder(out).require_free()
-    if config.run.tensorboard:
-        tensorboard_writer_class()
 
 
 def _require_held_out(config: Config, source: Source) -> None:
@@ -193,7 +158,7 @@ def reopened(run: PathLike, changes: Mapping[str, Any], trust_code: bool) -> Ite
     config = _with_fitting_engine(config, changes)
     if config.run.tensorboard:
         tensorboard_writer_class()
-    with _open_source(config) as source, folder.locked():
+    with open_for_training(config) as source, folder.locked():
         require_same_seats(folder.seats, source.seats)
         state = read_checkpoint(folder.last) if has_checkpoint(folder.last) else {}
         if config.run.steps < state.get("step", 0) - source.num_envs + 1:
@@ -235,24 +200,6 @@ def _released(engine: Engine) -> Iterator[None]:
 def _scores_differ(folder: RunFolder, new_config: str) -> bool:
     old, new = read_settings(folder.config_file), tomllib.loads(new_config)
     return any(old.get(name, _AS_BEFORE.get(name)) != new[name] for name in _DECIDE_A_SCORE)
-
-
-@contextmanager
-def _open_source(config: Config) -> Iterator[Source]:
-    run = config.run
-    with (
-        faults_reported(),
-        torch_state(run.seed, run.threads),
-        open_source(
-            config.recipe,
-            seed=run.seed,
-            num_envs=run.num_envs,
-            workers=run.workers,
-            single=run.single_env,
-            may_differ="num_envs" not in config.given,
-        ) as source,
-    ):
-        yield source
 
 
 def _with_fitting_engine(config: Config, changes: Mapping[str, Any]) -> Config:
