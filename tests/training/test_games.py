@@ -309,3 +309,4 @@ def test_best_does_not_slide_down_nor_stick_to_a_lucky_few(tmp_path):
 
     assert kept(*((wins, 100) for wins in (95, 90, 82, 72, 62, 50))) == 1
     assert kept((12, 12), (900, 1000)) == 1
+    assert kept((990, 1000), (970, 1000), (930, 1000)) == 1

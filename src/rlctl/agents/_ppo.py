@@ -11,6 +11,7 @@ from rlctl.acting._distribution import Draws, Factored, outputs_for
 from rlctl.acting._exploration import linear
 from rlctl.acting._parts import FactoredSettings, any_actions
 from rlctl.acting._policy import Policy, with_gumbel_noise
+from rlctl.acting._runner import Inference
 from rlctl.engine._shared import Shared
 from rlctl.envs import Step
 from rlctl.learning._agent import Agent, Task
@@ -86,6 +87,7 @@ class PPO(Agent):
         self._weights = Shared.zeros((2,), self.device)  # the clip range, and the entropy's
         self._kl = Shared.zeros((1,), self.device)
         self._draw, self._learn = self._record_for_rows(self._drawn), self.record(self.learn)
+        self._inference = Inference([self.networks])
         self._value = self.record(self._batch_value)
 
     def _build_networks(self) -> ActorAndCritic:
@@ -117,9 +119,9 @@ class PPO(Agent):
         super()._forget_episodes()
         self.rollout.cut_episodes()
 
-    @torch.no_grad()
     def _batch_value(self) -> Tensor:
-        return self.networks.value(self.rollout.batch().obs)
+        with self._inference:
+            return self.networks.value(self.rollout.batch().obs)
 
     def update(self) -> None:
         settings = self.settings

@@ -7,7 +7,7 @@ import numpy as np
 from rlctl.envs import Step
 
 USUAL_GAMMA, _LEAST = 0.99, 0.95
-_HORIZONS_IN_AN_EPISODE = 5  # as in Hansen et al. (2024)
+_HORIZONS_IN_AN_EPISODE = 5  # as in TD-MPC2
 
 
 class Horizon:

@@ -19,6 +19,7 @@ from rlctl.training._playing import Evaluation
 
 _PARTS = ("format", "step", "return_mean", "agents", "samples")
 _MANY = 10  # episodes
+_SLIGHT = 0.03  # of what a game can pay
 _ADDED_IN = {2: ("actions",), 3: ("returns", "infos", "is_fresh")}
 
 
@@ -103,9 +104,11 @@ class Best:
 
 
 def _doubt(games: Evaluation) -> float:
-    """Two that lie this far apart each differ by two standard errors.
+    """Two that lie this far apart each differ by two standard errors, and by enough to matter.
 
-    A win and a loss are added, since a few wins in a row do not show that all would be.
+    A win and a loss are added, since a few wins in a row do not show that all would be. A policy
+    that takes risks wins a little more against a weak opponent, and loses to a strong one.
     """
     stake = max(map(abs, games.returns))
-    return float(np.std([*games.returns, stake, -stake])) * math.sqrt(2 / games.episodes)
+    error = float(np.std([*games.returns, stake, -stake])) / math.sqrt(games.episodes)
+    return max(math.sqrt(2) * error, _SLIGHT * stake)
