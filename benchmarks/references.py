@@ -18,7 +18,7 @@ from rlctl.bench._score_tables import shown
 from rlctl.bench._suites import chosen_rows
 from rlctl.envs import EnvRecipe
 from rlctl.envs._build import build
-from rlctl.examples import admission, battery, stock
+from rlctl.examples import admission, battery, generators, line, stock
 
 EPISODES = 1000
 OTHER_EPISODES = {
@@ -116,6 +116,8 @@ RULES = {
     "dqn-highway": plan_ahead,
     "sac-stock": lambda env, obs: stock.rule(obs),
     "sac-battery": lambda env, obs: battery.rule(obs),
+    "ppo-line": lambda env, obs: line.rule(obs),
+    "ppo-generators": lambda env, obs: generators.rule(obs),
     "dqn-admission": lambda env, obs: admission.rule(obs),
 }
 

@@ -102,3 +102,14 @@ def test_seats_that_cannot_share_are_named_as_such(tmp_path):
         started([short(env=Unlike, shared=True)], tmp_path),
     ):
         pass
+
+
+def test_ddpg_has_defaults_for_a_team_beneath_a_preset(tmp_path):
+    def settings(name, **given):
+        with started([{"agent": "ddpg", **given}], tmp_path / name) as training:
+            return training.config.agent.gamma, training.config.agent.train_every
+
+    assert settings("a", **roles("ddpg")) == (0.95, 4)
+    assert settings("b", env="Pendulum-v1", preset=False) == (0.99, 1)
+    assert settings("c", preset="citylearn", **roles("ddpg")) == (0.98, 1)
+    assert settings("d", preset="citylearn-small", **roles("ddpg")) == (0.99, 1)

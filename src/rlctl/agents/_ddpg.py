@@ -34,6 +34,10 @@ class DDPG(ActorCritic):
 
     Settings: ClassVar[Any] = DDPGSettings
     _critic_count = 1
+    # Teammates keep changing, so a lone critic that looks far ahead runs away.
+    _defaults_for: ClassVar[dict[str, dict[str, Any]]] = {
+        "team": {"gamma": 0.95, "layer_norm": True, "train_every": 4},
+    }
 
     def __init__(self, task: Task, settings: Any) -> None:
         super().__init__(task, settings, amounts_of(task.action_space))

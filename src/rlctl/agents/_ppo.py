@@ -74,7 +74,8 @@ class PPO(Agent):
     _factors_by_default = _takes_turns = True
     # Self-play must stay random, or it never meets the positions that another player brings about.
     _defaults_for: ClassVar[dict[str, dict[str, Any]]] = {
-        "game": {"hidden": [128, 128], "entropy_weight": 0.3, "entropy_end_share": 0.3},
+        "game": {"steps": 500_000, "hidden": [128, 128]}
+        | {"entropy_weight": 0.3, "entropy_end_share": 0.3},
     }
     settings: PPOSettings
 

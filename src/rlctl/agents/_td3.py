@@ -1,6 +1,7 @@
 """Twin delayed DDPG (Fujimoto, van Hoof and Meger, 2018)."""
 
 from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -31,6 +32,7 @@ class TD3(DDPG):
 
     Settings = TD3Settings
     _critic_count = 2
+    _defaults_for: ClassVar[dict[str, dict[str, Any]]] = {}
 
     def __init__(self, task: Task, settings: TD3Settings) -> None:
         super().__init__(task, settings)

@@ -16,6 +16,8 @@ def kind_of_task(seats: Mapping[str, Seat], config: Config) -> dict[str, Any]:
         kind = "game"
     elif any(is_factored(seat.action_space, config.agent) for seat in seats.values()):
         kind = "parts"
+    elif len(seats) > 1:
+        kind = "team"
     is_wanted = config.run.task_kind == "auto" and kind in config.kind._defaults_for
     return {"task_kind": kind} if is_wanted else {}
 

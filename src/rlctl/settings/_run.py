@@ -76,8 +76,8 @@ class RunSettings:
     preset: bool | str = setting(True, "true takes the environment's preset, false none; or a name")
     task_kind: str = setting(
         "auto",
-        "A game of turns, and an action of very many combinations, have some defaults of their own",
-        choices=("auto", "plain", "game", "parts"),
+        "Games of turns, actions of very many combinations, and teams have defaults of their own",
+        choices=("auto", "plain", "game", "parts", "team"),
         as_before=Added("plain"),
     )
     steps: int = setting(1, "Environment steps to train for", low=1)
