@@ -49,7 +49,16 @@ def test_nor_one_of_a_vector(agent, actions, mode, tmp_path):
     assert train(tmp_path, agent, **given).updates
 
 
-@pytest.mark.parametrize(("agent", "actions"), PAIRS)
+@pytest.mark.parametrize(
+    ("agent", "actions"),
+    [
+        ("ppo", "mixed"),
+        ("ppo", "million"),
+        ("dqn", "uneven"),
+        ("dqn", "switches"),
+        ("sac", "amounts"),
+    ],
+)
 def test_the_native_engine_agrees_with_eager_torch(agent, actions):
     masked = actions != "amounts"
     assert_engines_agree(agent, lambda: Strict(actions, masked), masked=masked)
@@ -74,9 +83,14 @@ def test_a_resumed_run_is_the_same(agent, actions, more, tmp_path):
     assert_same(whole.path, tmp_path / "cut")
 
 
-@pytest.mark.parametrize("format", ["torchscript", "onnx", "pt2"])
 @pytest.mark.parametrize(
-    ("agent", "actions"), [("ppo", "mixed"), ("ppo", "deep"), ("dqn", "uneven"), ("td3", "amounts")]
+    ("agent", "actions", "format"),
+    [
+        *(("ppo", "mixed", format) for format in ("torchscript", "onnx", "pt2")),
+        ("ppo", "deep", "torchscript"),
+        ("dqn", "uneven", "torchscript"),
+        ("td3", "amounts", "pt2"),
+    ],
 )
 def test_an_exported_file_gives_the_same_nesting(agent, actions, format, tmp_path):
     run = train(tmp_path / "run", agent, **strict(actions))

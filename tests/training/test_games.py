@@ -85,7 +85,9 @@ def test_each_stored_move_is_the_one_that_was_made(shared, tmp_path):
 def trained(request, tmp_path_factory):
     more = {"rollout_steps": 256, "batch_size": 64} if request.param == "ppo" else {}
     out = tmp_path_factory.mktemp("nim") / "run"
-    return rlctl.train(request.param, NIM, steps=10_000, hidden=[32], out=out, **more)
+    return rlctl.train(
+        request.param, NIM, steps=10_000, hidden=[32], final_episodes=60, out=out, **more
+    )
 
 
 def test_self_play_finds_the_winning_moves(trained):

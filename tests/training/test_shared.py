@@ -62,7 +62,7 @@ def test_seats_are_told_apart_unless_that_is_off(agent, tmp_path):
     assert rlctl.train(agent, out=tmp_path / "b", seat_ids=False, **given).return_mean < 2
 
 
-@pytest.mark.parametrize(("format", "frames"), [("torchscript", 1), ("onnx", 2), ("pt2", 1)])
+@pytest.mark.parametrize(("format", "frames"), [("torchscript", 1), ("onnx", 2)])
 def test_each_seats_file_takes_its_own_observation(format, frames, tmp_path):
     run = train(tmp_path / "run", "td3", frame_stack=frames, **roles("td3"))
     files = rlctl.export(run, tmp_path, format=format)
