@@ -62,3 +62,9 @@ def import_optional(module: str, purpose: str, install: str) -> ModuleType:
         raise InputError(
             f"{purpose} needs {error.name or module}. Install it with:\n  {pip_install(install)}"
         ) from error
+
+
+def in_brief(error: BaseException) -> str:
+    """An error's type and first line, to put within a sentence."""
+    cause = str(error).strip().partition("\n")[0].rstrip(".")
+    return f"{type(error).__name__}: {cause}"

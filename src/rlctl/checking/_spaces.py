@@ -8,13 +8,13 @@ from gymnasium import spaces
 
 from rlctl._layout import listed, number
 from rlctl._values import Path, leaf_spaces, name_of_part
+from rlctl.acting._grids import NO_BOUND
 from rlctl.checking._report import Finding, Part, Range
 from rlctl.envs import Seat
 
 Ranges = Mapping[tuple[str, Path], tuple[Any, Any]]
 
 _MOST_ITEMS = 10
-_NO_BOUND = 1e30  # Some environments write it as the largest float.
 _WILD = 1e15  # above any time in milliseconds
 
 
@@ -81,7 +81,7 @@ def _item(name: str, at: tuple[Any, ...]) -> str:
 def _bounds(leaf: Any) -> tuple[Any, Any]:
     if isinstance(leaf, spaces.Box):
         low, high = leaf.low.astype(np.float64), leaf.high.astype(np.float64)
-        return np.where(low < -_NO_BOUND, -np.inf, low), np.where(high > _NO_BOUND, np.inf, high)
+        return np.where(low < -NO_BOUND, -np.inf, low), np.where(high > NO_BOUND, np.inf, high)
     if isinstance(leaf, spaces.MultiBinary):
         return 0, 1
     return leaf.start, leaf.start + (leaf.nvec if leaf.shape else leaf.n) - 1

@@ -7,7 +7,7 @@ from typing import Any
 from gymnasium import Env
 from gymnasium.vector import VectorEnv
 
-from rlctl._errors import InputError, RunError, warn
+from rlctl._errors import InputError, RunError, in_brief, warn
 from rlctl._user_code import load_module, names_code
 from rlctl._values import BadValueError
 from rlctl.envs._build import build
@@ -143,9 +143,8 @@ def _warn_of_stale_masks(seats: dict[str, Seat]) -> None:
 
 
 def _warn_of_fewer(count: int, error: Exception) -> None:
-    cause = str(error).strip().partition("\n")[0].rstrip(".")
     warn(
-        f"Copy {count + 1} of the environment failed to start ({type(error).__name__}: {cause}), "
+        f"Copy {count + 1} of the environment failed to start ({in_brief(error)}), "
         f"so the run trains on one. --set num_envs=1 does so from the start."
     )
 

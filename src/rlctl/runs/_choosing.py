@@ -7,12 +7,13 @@ from rlctl._values import leaf_spaces
 from rlctl.acting._action_advice import agents_for
 from rlctl.acting._grids import can_be_listed, is_bounded
 from rlctl.envs import Seat
+from rlctl.runs._building import takes_turns
 
 
 def choose_agent(seats: Mapping[str, Seat]) -> tuple[str, str]:
     """An agent's name, and the reason as a clause."""
     kinds = [seat.action_space for seat in seats.values()]
-    if any(seat.takes_turns for seat in seats.values()):
+    if takes_turns(seats):
         return "ppo", "the players take turns"
     if all(can_be_listed(space, 0) for space in kinds):
         return "dqn", "the actions are a finite choice"

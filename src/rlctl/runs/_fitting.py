@@ -6,13 +6,14 @@ from typing import Any
 from rlctl._masks import is_of_combinations
 from rlctl.acting._parts import is_factored
 from rlctl.envs import Seat, Source
+from rlctl.runs._building import takes_turns
 from rlctl.settings._config import Config
 
 
 def kind_of_task(seats: Mapping[str, Seat], config: Config) -> dict[str, Any]:
     """A layer that brings in the agent's defaults for such a task, if it has any."""
     kind = ""
-    if any(seat.takes_turns for seat in seats.values()):
+    if takes_turns(seats):
         kind = "game"
     elif any(is_factored(seat.action_space, config.agent) for seat in seats.values()):
         kind = "parts"

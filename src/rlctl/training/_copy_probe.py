@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from rlctl._errors import in_brief
 from rlctl.acting._random_actions import random_chooser
 from rlctl.envs import Source, open_source
 from rlctl.envs._global_random import global_random_state, set_global_random_state
@@ -25,8 +26,7 @@ def why_not_copies(config: Config) -> str:
     except _SameObjectError:
         return "each call of its function gives the same object"
     except Exception as error:
-        cause = str(error).strip().partition("\n")[0].rstrip(".")
-        return f"a second one failed ({type(error).__name__}: {cause})"
+        return f"a second one failed ({in_brief(error)})"
     with suppress(Exception):
         if _played(config, beside_another=False) == alone:  # or it never repeats anyway
             return "a second one changes what the first gives, as if they shared a simulator"

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from rlctl._errors import warn
+from rlctl._errors import in_brief, warn
 from rlctl.deploy._player import Player
 from rlctl.engine._engine import Engine
 from rlctl.envs import Source, borrow_source, open_source
@@ -72,10 +72,9 @@ class Examiner:
             if self._config.run.eval_env_args or not self._source.is_one_instance:
                 raise
             self.borrows = True
-            cause = str(error).strip().partition("\n")[0].rstrip(".")
             warn(
-                f"A second instance of the environment failed to start ({type(error).__name__}: "
-                f"{cause}), so evaluation uses the one that is training, between its episodes. "
+                f"A second instance of the environment failed to start ({in_brief(error)}), "
+                "so evaluation uses the one that is training, between its episodes. "
                 "--set single_env=true does so from the start."
             )
             return None
