@@ -58,7 +58,7 @@ def _summarise(files: list["ExportedFile"]) -> None:
         for file in files
     ]
     real = sum(file.real_observations for file in files)
-    ports = [*first.signature.inputs, *first.signature.outputs]
+    ports = [*first.signature.inputs, *first.signature.results]
     width = max(len(port.name) for port in ports)
     lines = [f"{p.name:<{width}}  {p.dtype} {p.shape_text}" for p in ports]
     takes, gives = lines[: len(first.signature.inputs)], lines[len(first.signature.inputs) :]
@@ -70,6 +70,8 @@ def _summarise(files: list["ExportedFile"]) -> None:
         "Takes": takes,
         "Gives": gives,
     }
+    if steps := sum(file.episode_steps for file in files):
+        rows["Checked"] = f"{rows['Checked']}, and through {steps} steps of whole episodes"
     if (frames := first.description["frame_stack"]) > 1:
         rows["Frames"] = f"the last {frames}, oldest first; repeat an episode's first to fill"
     print_fields(rows)

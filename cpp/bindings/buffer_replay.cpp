@@ -1,5 +1,6 @@
 #include <memory>
 
+#include "bindings/arrays.h"
 #include "bindings/buffer_batch.h"
 #include "bindings/buffer_guard.h"
 #include "bindings/plain_function.h"
@@ -9,6 +10,8 @@ namespace rlctl {
 namespace {
 
 using buffers::Draw;
+using buffers::Hindsight;
+using buffers::Histories;
 using buffers::Replay;
 using buffers::Transition;
 
@@ -28,6 +31,9 @@ struct Target {
   buffers::BatchArrays arrays;
   std::size_t count, steps, bytes;
   std::size_t longest_window = SIZE_MAX;
+  std::vector<BatchBuilder> further = {};  // They keep the arrays of the next two alive.
+  std::unique_ptr<Hindsight> hindsight = nullptr;
+  std::unique_ptr<Histories> histories = nullptr;
 };
 
 class BoundReplay {
@@ -145,8 +151,51 @@ class BoundReplay {
     return {std::move(batch), arrays, count, steps, static_cast<std::size_t>(bytes)};
   }
 
+  // `goals` is a rlctl.buffers._hindsight.Questions.
+  void add_hindsight(Target& target, py::handle goals) const {
+    const auto number = [&](const char* name) { return goals.attr(name).cast<std::size_t>(); };
+    const py::object goal = goals.attr("goal");
+    const Member achieved("achieved", goal), desired("desired", goal);
+    const Hindsight::Options options{static_cast<Hindsight::Strategy>(number("strategy")),
+                                     goals.attr("share").cast<double>(),
+                                     goals.attr("keeps_rest").cast<bool>(),
+                                     number("achieved_leaf"),
+                                     number("desired_leaf"),
+                                     achieved.field.columns().size()};
+    const buffers::StoreLayout& layout = options_.layout;
+    if (achieved.field.columns() != layout.obs.some(options.achieved, options.columns)) {
+      throw py::value_error("the goal does not fit the observation");
+    }
+    const std::size_t n_step = std::min(options_.n_step, target.longest_window);
+    const Axes rows(Hindsight::most_questions(target.count, n_step));
+    auto& batch = target.further.emplace_back(goals, 2 * options.columns + layout.extras.size());
+    const Hindsight::Questions questions{batch.arrays(achieved, rows), batch.arrays(desired, rows),
+                                         batch.arrays(extras_, rows)};
+    target.hindsight = std::make_unique<Hindsight>(options, layout.obs, questions);
+  }
+
+  // `given` is a rlctl.memories._histories.HistoryArrays.
+  void add_histories(Target& target, py::handle given) const {
+    const Axes each(target.count), rows(py::len(given.attr("starts")));
+    auto& batch = target.further.emplace_back(given, options_.layout.obs.size() + 3);
+    const Histories::Out out{static_cast<std::size_t>(rows.sizes()[0]),
+                             batch.arrays(obs_, rows.stacked(options_.layout.frame_stack)),
+                             batch.numbers<bool>({"starts", "bool"}, rows),
+                             batch.numbers<std::int64_t>({"place", "int64"}, each),
+                             batch.numbers<std::int64_t>({"next_place", "int64"}, each)};
+    target.histories = std::make_unique<Histories>(to_count(given.attr("length"), "length"), out);
+  }
+
+  double gamma() const { return options_.gamma; }
+
   void fill(const Target& target, Draw::By by, bool replace, py::handle beta) {
-    const Draw draw{target.count, by, replace, to_number(beta, "beta"), target.longest_window};
+    const Draw draw{target.count,
+                    by,
+                    replace,
+                    to_number(beta, "beta"),
+                    target.longest_window,
+                    target.hindsight.get(),
+                    target.histories.get()};
     replay_.use(target.bytes, [&](Replay& replay) {
       target.steps ? replay.sample_sequences(draw, target.steps, target.arrays)
                    : replay.sample(draw, target.arrays);
@@ -230,12 +279,25 @@ py::object adder(const SharedReplay& replay) {
 }
 
 // A function of beta that samples into `out`, whose arrays are looked up and checked only now.
+// With `goals`, it calls their `answer` with the number of questions, for the rewards and endings.
 py::object sampler(const SharedReplay& replay, py::handle batch_size, std::string_view by,
-                   bool replace, py::handle out, py::handle longest_window) {
+                   bool replace, py::handle out, py::handle longest_window, py::handle goals,
+                   py::handle histories) {
   const auto target = std::make_shared<Target>(replay->target(batch_size, py::none(), false, out));
   target->longest_window = to_count(longest_window, "n_step");
+  if (!goals.is_none()) replay->add_hindsight(*target, goals);
+  if (!histories.is_none()) replay->add_histories(*target, histories);
+  const py::object answer = goals.is_none() ? py::object() : goals.attr("answer");
   return plain_function<1>("sample", [=, way = parse_by(by)](PyObject* const* arguments) {
     replay->fill(*target, way, replace, arguments[0]);
+    if (answer && target->hindsight->questions()) {
+      const py::tuple answers = answer(target->hindsight->questions());
+      const auto rewards = as_array<double>(answers[0]);
+      const auto ends = as_array<bool>(answers[1]);
+      target->hindsight->settle({rewards.data(), static_cast<std::size_t>(rewards.size())},
+                                {ends.data(), static_cast<std::size_t>(ends.size())},
+                                replay->gamma(), target->arrays);
+    }
     return py::none();
   });
 }

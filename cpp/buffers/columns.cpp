@@ -1,6 +1,7 @@
 #include "buffers/columns.h"
 
 #include <cstring>
+#include <stdexcept>
 
 namespace rlctl::buffers {
 namespace {
@@ -38,6 +39,13 @@ auto copier_for(std::size_t bytes) {
 }
 
 }  // namespace
+
+Columns Columns::some(std::size_t first, std::size_t count) const {
+  if (first > size() || count > size() - first) throw std::invalid_argument("no such columns");
+  Columns found;
+  for (std::size_t i = first; i < first + count; ++i) found.append(columns_[i].bytes);
+  return found;
+}
 
 void Columns::unpack(Sources sources, std::size_t offset, Arrays arrays,
                      std::size_t first_row) const {

@@ -25,6 +25,10 @@ class Columns {
   std::size_t bytes() const { return bytes_; }
   std::size_t size() const { return columns_.size(); }
 
+  // `count` of them, from the column `first` on.
+  Columns some(std::size_t first, std::size_t count) const;
+  bool operator==(const Columns&) const = default;
+
   // Copies the values that start `offset` bytes into each of `sources` to consecutive rows.
   void unpack(std::span<const std::byte* const> sources, std::size_t offset, Arrays arrays,
               std::size_t first_row) const;
@@ -33,6 +37,7 @@ class Columns {
  private:
   struct Column {
     std::size_t offset, bytes;
+    bool operator==(const Column&) const = default;
   };
 
   std::vector<Column> columns_;

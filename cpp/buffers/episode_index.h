@@ -13,13 +13,23 @@ namespace rlctl::buffers {
 // Finds any step of any stored episode at once, though the streams' steps are interleaved.
 class EpisodeIndex {
  public:
+  // The stored steps of one, with the position of the step that it was found by.
+  struct Episode {
+    std::deque<std::uint32_t>::const_iterator slots;
+    std::size_t size, position;
+
+    std::uint32_t operator[](std::size_t step) const {
+      return slots[static_cast<std::ptrdiff_t>(step)];
+    }
+  };
+
   explicit EpisodeIndex(std::size_t streams) : streams_(streams) {}
 
   std::size_t episodes() const { return episodes_; }
   std::size_t bytes() const {
     std::size_t steps = 0;
     for (const Stream& stream : streams_) steps += stream.slots.size();
-    return steps * sizeof(std::uint32_t) + episodes_ * sizeof(std::size_t);
+    return (steps + numbers_.size()) * sizeof(std::uint32_t) + episodes_ * sizeof(std::size_t);
   }
 
   void push_newest(std::size_t stream, std::uint32_t slot, bool starts_episode) {
@@ -28,7 +38,18 @@ class EpisodeIndex {
       starts.push_back(evicted + slots.size());
       ++episodes_;
     }
+    if (slot >= numbers_.size()) numbers_.resize(slot + std::size_t{1});
+    numbers_[slot] = static_cast<std::uint32_t>(evicted + slots.size());
     slots.push_back(slot);
+  }
+
+  Episode episode_of(std::size_t stream, std::uint32_t slot) const {
+    const auto& [slots, starts, evicted] = streams_[stream];
+    const std::size_t place = static_cast<std::uint32_t>(numbers_[slot] - evicted);
+    const auto later = std::ranges::upper_bound(starts, evicted + place);
+    const std::size_t first = later[-1] - evicted;
+    const std::size_t end = later == starts.end() ? slots.size() : *later - evicted;
+    return {slots.begin() + static_cast<std::ptrdiff_t>(first), end - first, place - first};
   }
 
   void pop_newest(std::size_t stream) {
@@ -75,6 +96,7 @@ class EpisodeIndex {
   };
 
   std::vector<Stream> streams_;
+  std::vector<std::uint32_t> numbers_;  // Of each slot's step in its stream, modulo 2^32.
   std::size_t episodes_ = 0;
 };
 

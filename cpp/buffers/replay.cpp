@@ -60,8 +60,10 @@ std::size_t Replay::discard_unfinished(std::size_t stream) {
 }
 
 void Replay::sample(const Draw& draw, const BatchArrays& out) {
-  choose(draw, out.weight);
-  gather_windows(store_, slots_, std::min(n_step_, draw.longest_window), gamma_, out);
+  const std::size_t n_step = std::min(n_step_, draw.longest_window);
+  draw.histories ? choose_with_histories(draw, n_step, out.weight) : choose(draw, out.weight);
+  gather_windows(store_, slots_, n_step, gamma_, out);
+  if (draw.hindsight) draw.hindsight->swap_goals(store_, random_, slots_, n_step, out);
 }
 
 void Replay::sample_sequences(const Draw& draw, std::size_t length, const BatchArrays& out) {
@@ -69,8 +71,29 @@ void Replay::sample_sequences(const Draw& draw, std::size_t length, const BatchA
   gather_sequences(store_, slots_, length, gamma_, out);
 }
 
-void Replay::choose(const Draw& draw, float* weights) {
+void Replay::require_drawable(const Draw& draw) const {
   if (size() == 0) throw std::invalid_argument("cannot sample: the buffer is empty");
+  if (draw.by != Draw::By::kPriority) return;
+  if (!tree_) throw std::invalid_argument("this buffer has no priorities");
+  if (!(draw.beta >= 0 && std::isfinite(draw.beta))) {
+    throw std::invalid_argument("beta must be finite and at least 0, not " +
+                                std::to_string(draw.beta));
+  }
+}
+
+void Replay::choose_with_histories(const Draw& draw, std::size_t n_step, float* weights) {
+  require_drawable(draw);
+  slots_.resize(draw.count);
+  const SumTree* priorities = draw.by == Draw::By::kPriority ? &*tree_ : nullptr;
+  draw.histories->draw(store_, random_, priorities, n_step, slots_);
+  if (!priorities) return std::fill(weights, weights + draw.count, 1.0f);
+  values_.resize(draw.count);
+  for (std::size_t i = 0; i < draw.count; ++i) values_[i] = priorities->get(slots_[i]);
+  weigh(draw.beta, weights);
+}
+
+void Replay::choose(const Draw& draw, float* weights) {
+  require_drawable(draw);
   slots_.resize(draw.count);
   std::size_t chosen;
   if (draw.by == Draw::By::kPriority) {
@@ -101,11 +124,6 @@ std::size_t Replay::choose_uniformly(std::size_t population, bool replace) {
 }
 
 std::size_t Replay::choose_by_priority(const Draw& draw, float* weights) {
-  if (!tree_) throw std::invalid_argument("this buffer has no priorities");
-  if (!(draw.beta >= 0 && std::isfinite(draw.beta))) {
-    throw std::invalid_argument("beta must be finite and at least 0, not " +
-                                std::to_string(draw.beta));
-  }
   const std::size_t count = draw.replace ? draw.count : std::min(draw.count, size());
   const auto slots = std::span(slots_).first(count);
   values_.resize(count);
@@ -121,13 +139,17 @@ std::size_t Replay::choose_by_priority(const Draw& draw, float* weights) {
     }
     tree_->set(slots, values_);
   }
-  // (N p)^-beta over the batch's largest: N and the total cancel.
+  weigh(draw.beta, weights);
+  return count;
+}
+
+// (N p)^-beta over the batch's largest: N and the total cancel.
+void Replay::weigh(double beta, float* weights) {
   double lowest = std::numeric_limits<double>::infinity();
   for (const double value : values_) lowest = std::min(lowest, value);
   for (double& value : values_) value = lowest / value;
-  raise_to(values_, draw.beta);
+  raise_to(values_, beta);
   std::ranges::transform(values_, weights, [](double value) { return static_cast<float>(value); });
-  return count;
 }
 
 void Replay::update_priorities(std::span<const std::int64_t> ids, std::span<double> priorities) {

@@ -7,6 +7,8 @@
 
 #include "buffers/distinct_draws.h"
 #include "buffers/gather.h"
+#include "buffers/hindsight.h"
+#include "buffers/histories.h"
 #include "buffers/random.h"
 #include "buffers/sum_tree.h"
 #include "buffers/transition_store.h"
@@ -29,6 +31,9 @@ struct Draw {
   bool replace = true;
   double beta = 0;
   std::size_t longest_window = SIZE_MAX;  // At least 1. It can shorten n_step for this draw.
+  // Only for windows. Histories are drawn with replacement, and not by episode.
+  Hindsight* hindsight = nullptr;
+  Histories* histories = nullptr;
 };
 
 // A store, and the ways to choose from it. A call that throws changes nothing.
@@ -61,6 +66,9 @@ class Replay {
   void choose(const Draw& draw, float* weights);
   std::size_t choose_uniformly(std::size_t population, bool replace);
   std::size_t choose_by_priority(const Draw& draw, float* weights);
+  void choose_with_histories(const Draw& draw, std::size_t n_step, float* weights);
+  void require_drawable(const Draw& draw) const;
+  void weigh(double beta, float* weights);  // From the priorities in values_.
 
   // The stored slots, oldest first, as two runs of (first, count).
   std::array<std::pair<std::size_t, std::size_t>, 2> filled_runs() const;

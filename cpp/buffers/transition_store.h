@@ -81,11 +81,19 @@ class TransitionStore {
   // The next observation of a row that has no successor.
   const std::byte* tail(const Link& link) const { return tails_[link.next]; }
 
+  const std::byte* next_obs(Slot slot) const {
+    const Link& link = rows_.link(slot);
+    return link.has_successor ? rows_.obs(link.next) : tail(link);
+  }
+
   // The observations up to the one in `slot`, oldest first, the episode's first repeated to fill.
   void find_frames(Slot slot, std::span<const std::byte*> frames) const;
 
   // Made on first use and then kept up to date, so only those who draw episodes pay for it.
   const EpisodeIndex& episode_index();
+  EpisodeIndex::Episode episode_of(Slot slot) {
+    return episode_index().episode_of(rows_.link(slot).stream, slot);
+  }
 
   // After this, `count` calls of add() cannot run out of memory.
   void reserve(std::size_t count) {

@@ -100,6 +100,24 @@ struct LayerNormBackwardPlan {
   const float *gradient, *in, *mean, *inverse_std, *weight;
 };
 
+// Each row of `out` moves from the row before towards its `news`, by the share sigmoid(gate). The
+// first row, and each that `starts`, moves from its row of `stored` instead.
+struct RecurrencePlan {
+  Index rows, width;
+  float *out, *shares;
+  const float *gates, *news;
+  const std::uint8_t* starts;
+  const float* stored;
+  Index stored_stride;
+};
+
+struct RecurrenceBackwardPlan {
+  Index rows, width;
+  float *gates_gradient, *news_gradient;
+  const float *gradient, *out, *shares, *news;
+  const std::uint8_t* starts;
+};
+
 struct Kernels {
   Function (*function)(const char* name, Type computed_as);  // `loop` is null if there is none
   Convert (*conversion)(Type to, Type from);
@@ -110,6 +128,8 @@ struct Kernels {
   void (*adam)(const AdamPlan&);
   void (*layer_norm)(const LayerNormPlan&);
   void (*layer_norm_backward)(const LayerNormBackwardPlan&);
+  void (*recurrence)(const RecurrencePlan&);
+  void (*recurrence_backward)(const RecurrenceBackwardPlan&);
 };
 
 extern const Kernels portable_kernels, avx2_kernels, avx512_kernels;

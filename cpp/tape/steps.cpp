@@ -174,7 +174,7 @@ Step reduce_step(const Kernels& kernels, Reduction reduction, Operands operands)
        dense(operands[1], outer * length * inner), outer, length, inner});
 }
 
-// The operands and options follow the plan's order, here and in the next two.
+// The operands and options follow the plan's order, here and in the next four.
 Step adam_step(const Kernels& kernels, Operands x, Options options, int threads) {
   require(x.size() == 7 && options.size() == 3, "seven operands and three options");
   const Index n = count_of(x[0]);
@@ -200,6 +200,24 @@ Step layer_norm_backward_step(const Kernels& kernels, Operands x) {
       kernels.layer_norm_backward,
       {rows, width, dense(x[0], n), dense(x[1], width), dense(x[2], width), dense(x[3], n),
        dense(x[4], n), dense(x[5], rows), dense(x[6], rows), dense(x[7], width)});
+}
+
+Step recurrence_step(const Kernels& kernels, Operands x) {
+  require(x.size() == 6, "six operands");
+  const Index rows = count_of(x[4]), width = count_of(x[0]) / rows, n = rows * width;
+  const Matrix stored = matrix(x[5], rows, width);
+  require(stored.column_stride == 1, "stored rows that are contiguous");
+  return step_of(kernels.recurrence,
+                 {rows, width, dense(x[0], n), dense(x[1], n), dense(x[2], n), dense(x[3], n),
+                  dense<std::uint8_t>(x[4], rows, Type::boolean), stored.data, stored.row_stride});
+}
+
+Step recurrence_backward_step(const Kernels& kernels, Operands x) {
+  require(x.size() == 7, "seven operands");
+  const Index rows = count_of(x[6]), width = count_of(x[0]) / rows, n = rows * width;
+  return step_of(kernels.recurrence_backward,
+                 {rows, width, dense(x[0], n), dense(x[1], n), dense(x[2], n), dense(x[3], n),
+                  dense(x[4], n), dense(x[5], n), dense<std::uint8_t>(x[6], rows, Type::boolean)});
 }
 
 // Operands: the plain side, the indexed side, then one or two arrays of indices. All have one
@@ -245,6 +263,8 @@ Step make_step(const Kernels& kernels, const std::string& name, Operands operand
   if (name == "adam") return adam_step(kernels, operands, options, threads);
   if (name == "layer_norm") return layer_norm_step(kernels, operands, options);
   if (name == "layer_norm_backward") return layer_norm_backward_step(kernels, operands);
+  if (name == "recurrence") return recurrence_step(kernels, operands);
+  if (name == "recurrence_backward") return recurrence_backward_step(kernels, operands);
   return map_step(kernels, name, operands, options);
 }
 

@@ -99,7 +99,15 @@ class Replay(_Saved):
     ) -> None: ...
     def adder(self) -> Callable[..., None]: ...
     def sampler(
-        self, batch_size: int, by: str, replace: bool, out: object, longest_window: int, /
+        self,
+        batch_size: int,
+        by: str,
+        replace: bool,
+        out: object,
+        longest_window: int,
+        goals: object,
+        histories: object,
+        /,
     ) -> Callable[[float], None]: ...
     def sample(
         self,

@@ -12,7 +12,7 @@ from rlctl import _core
 from rlctl.agents._ppo import PPOSettings
 from rlctl.envs import Step
 from rlctl.memories._rollout import Rollout
-from rlctl.memories._transitions import MemorySpec
+from rlctl.memories._spec import MemorySpec
 from rlctl.networks._features import Features
 
 SPACE = spaces.Box(-100, 100, (1,))

@@ -27,10 +27,11 @@ void load_from(const std::string& bytes, Buffer& buffer) {
   file.finish();
 }
 
-// An observation is a counter and three more bytes. The action and the extra repeat the counter.
+// An observation is a counter, three more bytes and a goal. The action and the extra repeat the
+// counter.
 inline ReplayOptions random_options(Random& random) {
   ReplayOptions options;
-  options.layout = {{1, 3}, {1}, {1}, {}, 1 + random.below(3), 1 + random.below(4)};
+  options.layout = {{1, 3, 1}, {1}, {1}, {}, 1 + random.below(3), 1 + random.below(4)};
   if (random.below(4) > 0) options.layout.capacity = 1 + random.below(20);
   if (random.below(2) > 0) options.alpha = 0.6;
   options.n_step = 1 + random.below(4);
@@ -59,23 +60,23 @@ class Exercise {
   void add(Replay& replay, Random& random, std::size_t stream) {
     std::uint8_t& counter = counters_[stream];
     if (random.below(15) == 0) counter += 9;
-    const std::vector obs(4, std::byte{counter}), action(2, std::byte{counter});
-    const std::vector next_obs(4, std::byte{++counter});
+    const std::vector obs(5, std::byte{counter}), action(2, std::byte{counter});
+    const std::vector next_obs(5, std::byte{++counter});
     const Transition transition{obs.data(), action.data(),         next_obs.data(),
                                 1,          random.below(15) == 0, random.below(15) == 0};
     replay.add(stream, {&transition, 1});
   }
 
   void sample(Replay& replay, Random& random, std::size_t length) const {
-    const Draw draw{1 + random.below(40),
-                    static_cast<Draw::By>(random.below(options_.alpha ? 3 : 2)),
-                    random.below(2) == 0, 0.4};
+    Draw draw{1 + random.below(40), static_cast<Draw::By>(random.below(options_.alpha ? 3 : 2)),
+              random.below(2) == 0, 0.4};
     const std::size_t rows = draw.count * std::max<std::size_t>(length, 1);
     const std::size_t stack = options_.layout.frame_stack;
     std::vector<std::vector<std::byte>> memory;
     const auto array = [&](std::size_t bytes) { return memory.emplace_back(bytes).data(); };
-    std::byte* const obs[] = {array(rows * stack), array(rows * stack * 3)};
-    std::byte* const next_obs[] = {array(rows * stack), array(rows * stack * 3)};
+    std::byte* const obs[] = {array(rows * stack), array(rows * stack * 3), array(rows * stack)};
+    std::byte* const next_obs[] = {array(rows * stack), array(rows * stack * 3),
+                                   array(rows * stack)};
     std::byte *const action = array(rows), *const next_action = array(rows),
                      *const extra = array(rows);
     std::vector<float> reward(rows), discount(rows), weight(draw.count);
@@ -98,7 +99,26 @@ class Exercise {
     out.steps = steps.data();
     out.has_next_action = flags;
     out.next_action = {&next_action, 1};
+
+    const std::size_t most = Hindsight::most_questions(rows, options_.n_step);
+    std::byte *const achieved = array(most), *const desired = array(most),
+                     *const info = array(most);
+    Hindsight hindsight({static_cast<Hindsight::Strategy>(random.below(3)), random.unit(),
+                         random.below(2) == 0, 0, 2, 1},
+                        options_.layout.obs, {{&achieved, 1}, {&desired, 1}, {&info, 1}});
+    const std::size_t longest = 1 + random.below(6),
+                      room = longest + options_.n_step + random.below(20);
+    std::byte* const earlier[] = {array(room * stack), array(room * stack * 3),
+                                  array(room * stack)};
+    std::vector<std::int64_t> place(rows), next_place(rows);
+    Histories histories(longest, {room, earlier, reinterpret_cast<bool*>(array(room)), place.data(),
+                                  next_place.data()});
+    if (random.below(2) == 0) draw.hindsight = &hindsight;
+    if (random.below(2) == 0) draw.histories = &histories;
     replay.sample(draw, out);
+    const std::size_t asked = hindsight.questions();
+    hindsight.settle(std::vector(asked, -1.0), {reinterpret_cast<bool*>(array(asked)), asked}, 0.9,
+                     out);
 
     for (std::size_t row = 0; row < rows; ++row) {
       CHECK(weight[row] >= 0 && weight[row] <= 1);
@@ -108,6 +128,10 @@ class Exercise {
       CHECK(action[row] == first && extra[row] == first && obs[1][3 * newest + 2] == first);
       CHECK(last == static_cast<std::byte>(static_cast<int>(first) + steps[row]));
       CHECK(!flags[row] || next_action[row] == last);
+      CHECK(obs[2][newest] == first || obs[2][newest] == next_obs[2][newest]);
+      if (!draw.histories) continue;
+      CHECK(earlier[0][place[row] * stack + stack - 1] == first);
+      CHECK(earlier[0][next_place[row] * stack + stack - 1] == last);
     }
     if (!options_.alpha) return;
     std::vector<double> priorities(rows);

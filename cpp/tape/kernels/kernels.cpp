@@ -6,11 +6,21 @@
 #include "tape/kernels/layer_norm.h"
 #include "tape/kernels/map.h"
 #include "tape/kernels/matmul.h"
+#include "tape/kernels/recurrence.h"
 #include "tape/kernels/reduce.h"
 
 namespace rlctl::tape {
 
-const Kernels RLCTL_KERNELS = {find_function, find_conversion,    map, copy, matmul, reduce, adam,
-                               layer_norm,    layer_norm_backward};
+const Kernels RLCTL_KERNELS = {find_function,
+                               find_conversion,
+                               map,
+                               copy,
+                               matmul,
+                               reduce,
+                               adam,
+                               layer_norm,
+                               layer_norm_backward,
+                               recurrence,
+                               recurrence_backward};
 
 }  // namespace rlctl::tape

@@ -7,8 +7,10 @@ import torch
 from torch import Tensor, nn
 
 from rlctl.acting._parts import Actions
-from rlctl.acting._runner import COMMAND, Command, Inference, State, frames_for
+from rlctl.acting._recurrent import Carried
+from rlctl.acting._runner import COMMAND, STATE, Command, Inference, State, frames_for
 from rlctl.networks._features import Features, SeatFeatures
+from rlctl.networks._recurrent import Recurrence
 
 
 class Policy(nn.Module):
@@ -16,7 +18,8 @@ class Policy(nn.Module):
 
     `network` gives a score for each action of a list, or an action between -1 and 1.
     `inputs` names what `forward` takes after the observation. `command` is the desired return and
-    horizon that an episode starts with, for a network that takes them.
+    horizon that an episode starts with, for a network that takes them. With a `recurrence` it takes
+    a state, and gives the action and the next state.
     """
 
     def __init__(
@@ -26,23 +29,44 @@ class Policy(nn.Module):
         actions: Actions,
         masked: bool = False,
         command: Tensor | None = None,
+        recurrence: Recurrence | None = None,
     ) -> None:
         super().__init__()
         self.features, self.network, self.actions = features, network, actions
-        self.masked, self.command = masked, command
-        self.inputs = (*(() if command is None else COMMAND), *(["action_mask"] if masked else []))
+        self.masked, self.command, self.recurrence = masked, command, recurrence
+        carried = [STATE] if recurrence else () if command is None else COMMAND
+        self.inputs = (*carried, *(["action_mask"] if masked else []))
 
     def forward(self, obs: Any, *inputs: Tensor) -> Any:
         if len(inputs) != len(self.inputs):
             raise TypeError(f"This policy takes ({', '.join(['obs', *self.inputs])}).")
-        command, mask = (inputs[:-1], inputs[-1]) if self.masked else (inputs, None)
-        return self.actions(self.network(self.features(obs), *command), self._listed(mask))
+        carried, mask = (inputs[:-1], self._listed(inputs[-1])) if self.masked else (inputs, None)
+        outputs, memory = self._outputs(obs, *carried)
+        action = self.actions(outputs, mask)
+        return action if memory is None else (action, self._next_state(outputs, memory, mask))
+
+    def _outputs(self, obs: Any, *carried: Tensor) -> tuple[Tensor, Tensor | None]:
+        """The network's, and the recurrent layer's if there is one."""
+        features = self.features(obs)
+        if self.recurrence is None:
+            return self.network(features, *carried), None
+        memory = self.recurrence(features, *carried)
+        return self.network(self.recurrence.joined(features, memory)), memory
+
+    def _next_state(self, outputs: Tensor, memory: Tensor, mask: Tensor | None) -> Tensor:
+        actions: Any = self.actions
+        assert self.recurrence
+        count = getattr(actions, "count", 0)
+        chosen = actions._best(outputs[:, :count], mask) if count else None
+        return torch.cat([memory, self.recurrence.action_code(chosen, outputs)], dim=1)
 
     def _initial_state(self, num_envs: int) -> dict[str, State]:
         """What a runner carries through each episode, to make the arguments of `forward` from."""
         state = frames_for(self.features, num_envs)
         if self.command is not None:
             state["command"] = Command(num_envs, lambda: self.command)
+        if self.recurrence:
+            state[STATE] = Carried(self.recurrence.state_size, num_envs)
         return state
 
     def _listed(self, mask: Tensor | None) -> Tensor | None:
@@ -59,7 +83,8 @@ class InSeat(Policy):
 
     def __init__(self, policy: Policy, place: int) -> None:
         features: Any = SeatFeatures(policy.features, place)
-        super().__init__(features, policy.network, policy.actions, policy.masked, policy.command)
+        parts = policy.network, policy.actions, policy.masked, policy.command, policy.recurrence
+        super().__init__(features, *parts)
         self.shared = policy
 
     def forward(self, obs: Any, *inputs: Tensor) -> Any:
@@ -75,6 +100,8 @@ def try_out(
         torch.default_generator.manual_seed(0)
         policy = make()
         command = [] if policy.command is None else [*policy.command.to(device)[:, None]]
+        if policy.recurrence:
+            command = [torch.zeros(1, policy.recurrence.state_size, device=device)]
         flags = getattr(policy.actions, "mask_size", 0)
         masks = [torch.ones(1, flags, dtype=torch.bool, device=device)] * policy.masked
         with Inference([policy]):

@@ -21,6 +21,7 @@ from rlctl.envs import Step
 from rlctl.networks._features import Features
 
 COMMAND = ("desired_return", "horizon")
+STATE = "state"  # of a recurrent policy
 
 
 class State(ABC):
@@ -28,6 +29,7 @@ class State(ABC):
 
     arrays: list[NDArray[Any]]  # all that a checkpoint needs of it
     names: tuple[str, ...] = ()  # of the numbers that it gives a policy beside the observation
+    shape: tuple[int, ...] = ()  # of each of those
 
     @abstractmethod
     def inputs(self, step: Step) -> dict[str, Any]:
@@ -96,7 +98,9 @@ class Runner:
         self.state, self.width, self._count = state, width, width
         frames = (features.frames,) * (features.frames > 1)
         arrays = {"obs": zeros(features.space, width, *frames)}
-        arrays |= {name: np.zeros(width, np.float32) for s in state.values() for name in s.names}
+        arrays |= {
+            n: np.zeros((width, *s.shape), np.float32) for s in state.values() for n in s.names
+        }
         arrays |= {MASK_KEY: np.ones((width, mask_size), bool)} if mask_size else {}
         shared = map_leaves(lambda array: Shared(array, device), arrays, np.ndarray)
         self.tensors: dict[str, Any] = map_leaves(lambda each: each.tensor, shared, Shared)
@@ -124,7 +128,11 @@ class Runner:
     def as_seen(self, step: Step) -> Step:
         """A step that has been taken, with its observations as the policy has them."""
         frames: Any = self.state.get("frames")
-        return frames.around(step) if frames else step
+        return self.with_states(frames.around(step) if frames else step)
+
+    def with_states(self, step: Step) -> Step:
+        carried: Any = self.state.get(STATE)
+        return carried.around(step) if carried else step
 
     def record(
         self, function: Callable[[], Any], modules: Iterable[nn.Module], engine: Engine

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from rlctl._declaring import setting
 from rlctl.acting._actions import ActionRange
 from rlctl.acting._parts import ActionParts
+from rlctl.acting._recurrent import RecurrentSettings
 from rlctl.engine import Adam
 from rlctl.learning._agent import ReplayAgent
 from rlctl.learning._settings import ReplaySettings
@@ -17,7 +18,7 @@ from rlctl.memories._transitions import Batch
 
 
 @dataclass(frozen=True)
-class ActorCriticSettings(ReplaySettings):
+class ActorCriticSettings(RecurrentSettings, ReplaySettings):
     """The settings of an agent with an actor and critics."""
 
     actor_hidden: tuple[int, ...] = setting((), "The actor's own sizes", low=1, follows="hidden")

@@ -47,7 +47,7 @@ class DDPG(ActorCritic):
         self.critics = self._build_critics(self._critic_count)
         self.actor_target, self.critics_target = frozen_copy(self.actor), frozen_copy(self.critics)
         self.actor_optimizer = self.adam(self.actor.parameters(), settings.actor_lr)
-        self.critic_optimizer = self.adam(self.critics.parameters(), settings.critic_lr)
+        self.critic_optimizer = self.adam(self._with_recurrence(self.critics), settings.critic_lr)
         self.noise = ActionNoise(settings, size, self.random, task.streams)
         self._action = self._record_for_rows(lambda obs, _: self.actor(obs))
 

@@ -12,6 +12,7 @@ from rlctl.acting._actions import ActionList, select
 from rlctl.acting._exploration import EpsilonByChoice, EpsilonGreedy, EpsilonSettings
 from rlctl.acting._parts import ActionParts, FactoredSettings, choices_of
 from rlctl.acting._policy import Policy
+from rlctl.acting._recurrent import RecurrentSettings
 from rlctl.engine import blend, frozen_copy
 from rlctl.envs import Step
 from rlctl.learning._agent import ReplayAgent, Task
@@ -21,7 +22,7 @@ from rlctl.networks._network import Dueling
 
 
 @dataclass(frozen=True)
-class DQNSettings(FactoredSettings, EpsilonSettings, ReplaySettings):
+class DQNSettings(RecurrentSettings, FactoredSettings, EpsilonSettings, ReplaySettings):
     """The settings of `DQN`."""
 
     double: bool = setting(True, "The online network picks the next action; the target values it")
@@ -55,7 +56,7 @@ class DQN(ReplayAgent):
         super().__init__(task, settings, actions)
         self.q = self._build_q(actions)
         self.q_target = frozen_copy(self.q)
-        self.optimizer = self.adam(self.q.parameters())
+        self.optimizer = self.adam(self._with_recurrence(self.q))
         self.exploration = (
             EpsilonGreedy(settings, actions.count, self.random, task.streams)
             if isinstance(actions, ActionList)

@@ -11,18 +11,19 @@ from rlctl.acting._distribution import Draws, Factored, outputs_for
 from rlctl.acting._exploration import linear
 from rlctl.acting._parts import FactoredSettings, any_actions
 from rlctl.acting._policy import Policy, with_gumbel_noise
+from rlctl.acting._recurrent import RecurrentSettings
 from rlctl.acting._runner import Inference
 from rlctl.engine._shared import Shared
 from rlctl.envs import Step
 from rlctl.learning._agent import Agent, Task
 from rlctl.learning._settings import AgentSettings
 from rlctl.memories._rollout import Minibatch, Rollout
-from rlctl.memories._transitions import one_each
+from rlctl.memories._spec import one_each
 from rlctl.networks._actor_critic import ActorAndCritic, Sampling
 
 
 @dataclass(frozen=True)
-class PPOSettings(FactoredSettings, AgentSettings):
+class PPOSettings(RecurrentSettings, FactoredSettings, AgentSettings):
     """The settings of `PPO`."""
 
     actor_hidden: tuple[int, ...] = setting((), "The actor's own sizes", low=1, follows="hidden")
@@ -82,7 +83,7 @@ class PPO(Agent):
     def __init__(self, task: Task, settings: PPOSettings) -> None:
         super().__init__(task, settings, any_actions(task.action_space, settings))
         self.networks = self._build_networks()
-        self.optimizer = self.adam(self.networks.parameters())
+        self.optimizer = self.adam(self._with_recurrence(self.networks))
         self.rollout: Rollout = self._build_memory(Rollout)
         self._draws = Draws(self.actions, task.width, self.random, self.device)
         self._weights = Shared.zeros((2,), self.device)  # the clip range, and the entropy's

@@ -157,7 +157,7 @@ class SAC(ActorCritic):
         first = torch.tensor(math.log(settings.temperature), device=self.device)
         self.log_temperature = nn.Parameter(first)
         self.actor_optimizer = self.adam(self.actor.parameters(), settings.actor_lr)
-        self.critic_optimizer = self.adam(self.critics.parameters(), settings.critic_lr)
+        self.critic_optimizer = self.adam(self._with_recurrence(self.critics), settings.critic_lr)
         self.temperature_optimizer = self.adam([self.log_temperature], settings.actor_lr)
         self.noise = Normals((2, settings.batch_size, size), self.random, self.device)
         self.acting_noise = Normals((task.width, size), self.random, self.device)

@@ -3,6 +3,7 @@
 from rlctl.buffers._batches import Batch, EpisodeBatch, SequenceBatch
 from rlctl.buffers._episode_buffer import EpisodeBuffer
 from rlctl.buffers._frame_stack import FrameStack
+from rlctl.buffers._hindsight import Hindsight
 from rlctl.buffers._replay import PrioritizedReplayBuffer, ReplayBuffer
 from rlctl.buffers._sum_tree import SumTree
 
@@ -11,6 +12,7 @@ __all__ = [
     "EpisodeBatch",
     "EpisodeBuffer",
     "FrameStack",
+    "Hindsight",
     "PrioritizedReplayBuffer",
     "ReplayBuffer",
     "SequenceBatch",

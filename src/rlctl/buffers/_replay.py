@@ -18,6 +18,7 @@ from rlctl.buffers._fields import (
     refuse_choice,
     whole_number,
 )
+from rlctl.buffers._hindsight import Hindsight, Questions
 from rlctl.buffers._stored import Stored, read_only
 
 _UNIFORM_WAYS = ("transition", "episode")
@@ -137,14 +138,18 @@ class ReplayBuffer(Stored, kind="ReplayBuffer"):
         replace: bool = True,
         trajectory: bool = False,
         out: Batch | None = None,
+        hindsight: Hindsight | None = None,
     ) -> Batch:
         """Draw transitions uniformly, or `by="episode"` an episode and then a step of it.
 
         With `replace=False` nothing is drawn twice, and if too few are stored the batch is padded
         with copies at weight 0. `trajectory` adds `steps`, `next_action` and `has_next_action`.
+        `hindsight` gives a share of the batch other goals.
         """
         if by not in _UNIFORM_WAYS:
             refuse_choice("by", by, _UNIFORM_WAYS)
+        if hindsight is not None:
+            return self._in_hindsight(hindsight, batch_size, by, replace, 0.0, trajectory, out)
         fields = self._native.sample(batch_size, None, by, replace, 0.0, trajectory, out)
         return Batch(*fields) if out is None else out
 
@@ -163,12 +168,38 @@ class ReplayBuffer(Stored, kind="ReplayBuffer"):
         fields = self._native.sample(batch_size, _length(length), by, replace, 0.0, False, out)
         return SequenceBatch(*fields) if out is None else out
 
-    def _sampler(self, out: Batch, by: str, replace: bool, n_step: int) -> Callable[[float], None]:
-        """A function of beta that samples into the arrays that `out` has now.
+    def _in_hindsight(
+        self,
+        hindsight: Hindsight,
+        size: int,
+        by: str,
+        replace: bool,
+        beta: float,
+        trajectory: bool,
+        out: Batch | None,
+    ) -> Batch:
+        if not isinstance(hindsight, Hindsight):
+            raise TypeError(f"hindsight must be a rlctl.buffers.Hindsight, not {hindsight!r}")
+        size = whole_number("batch_size", size)
+        out = self.empty_batch(size, trajectory=trajectory) if out is None else out
+        goals = Questions(hindsight, self, size, self.n_step)
+        self._native.sampler(size, by, replace, out, self.n_step, goals, None)(beta)
+        return out
+
+    def _sampler(
+        self,
+        out: Batch,
+        by: str,
+        replace: bool,
+        n_step: int,
+        goals: Questions | None = None,
+        histories: Any = None,
+    ) -> Callable[[float], None]:
+        """A function of beta that samples into the arrays that `out` and the last two have now.
 
         Its windows are no longer than `n_step`, nor than the buffer's own.
         """
-        return self._native.sampler(len(out.reward), by, replace, out, n_step)
+        return self._native.sampler(len(out.reward), by, replace, out, n_step, goals, histories)
 
 
 _ADD = ReplayBuffer.add
@@ -209,6 +240,7 @@ class PrioritizedReplayBuffer(ReplayBuffer, kind="PrioritizedReplayBuffer"):
         replace: bool = True,
         trajectory: bool = False,
         out: Batch | None = None,
+        hindsight: Hindsight | None = None,
     ) -> Batch:
         """Draw one transition from each of `batch_size` equal parts of the total priority.
 
@@ -217,6 +249,8 @@ class PrioritizedReplayBuffer(ReplayBuffer, kind="PrioritizedReplayBuffer"):
         """
         if by not in _ALL_WAYS:
             refuse_choice("by", by, _ALL_WAYS)
+        if hindsight is not None:
+            return self._in_hindsight(hindsight, batch_size, by, replace, beta, trajectory, out)
         fields = self._native.sample(batch_size, None, by, replace, beta, trajectory, out)
         return Batch(*fields) if out is None else out
 

@@ -13,7 +13,7 @@ import torch
 from rlctl._errors import InputError, RunError, suggest, warn
 from rlctl._user_code import name_of
 from rlctl._writing import PathLike, drafts_for
-from rlctl.deploy._checking import MismatchError, batch_of, check, rows_to_check
+from rlctl.deploy._checking import MismatchError, batch_of, check, rows_to_check, steps_in
 from rlctl.deploy._formats import FORMATS, read_policy
 from rlctl.deploy._loading import TrainedRun, open_trained
 from rlctl.deploy._policy_files import STEM, file_for_each
@@ -34,6 +34,7 @@ class ExportedFile:
     signature: Signature
     description: dict[str, Any]
     real_observations: int  # that it was checked on
+    episode_steps: int  # of the real episode that it was checked on, if it has a state
 
 
 def export(
@@ -129,7 +130,7 @@ def _write(trained: TrainedRun, name: str, format: str, draft: Path, path: Path)
     description["nested"] = FORMATS[format].takes_nesting(signature.space)
     if signature.gives_parts:
         description["nested_action"] = FORMATS[format].takes_nesting(signature.action_space)
-    samples = trained.samples.get(name, [])
+    samples, episode = trained.samples.get(name, []), trained.episodes.get(name)
     rows = rows_to_check(signature, samples)
     with _failure_explained(format, name):
         # Three rows: a batch of one would be taken for a constant.
@@ -139,8 +140,8 @@ def _write(trained: TrainedRun, name: str, format: str, draft: Path, path: Path)
     except OSError as error:
         raise RunError(f"Cannot write {path}: {error.strerror}. Nothing was changed.") from None
     with _failure_explained(format, name, loading=True):
-        check(read_policy(draft, signature)[0], signature, rows)
-    return ExportedFile(path, format, signature, description, len(samples))
+        check(read_policy(draft, signature)[0], signature, rows, episode)
+    return ExportedFile(path, format, signature, description, len(samples), steps_in(episode))
 
 
 @contextmanager

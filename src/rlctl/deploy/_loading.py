@@ -25,6 +25,7 @@ class TrainedRun:
     roster: Roster  # on the CPU, with the checkpoint's weights
     step: int
     samples: dict[str, list[Any]]  # real inputs of each seat's policy: (obs, mask) batches of one
+    episodes: dict[str, Any]  # for a recurrent one, such a pair with a row for each step of one
 
     def players(self, sample: bool = False) -> dict[str, Player]:
         engine = Engine("eager" if self.config.run.engine == "eager" else "native")
@@ -56,7 +57,7 @@ def open_trained(
     )
     roster = build_roster(config, folder.seats, Engine("eager"), trains=False)
     if not needs_weights:
-        return TrainedRun(folder, config, roster, 0, {})
+        return TrainedRun(folder, config, roster, 0, {}, {})
     saved = load_weights(roster, folder, checkpoint)
     return TrainedRun(
         folder,
@@ -64,6 +65,7 @@ def open_trained(
         roster,
         saved["step"],
         {seat: roster.samples_of(seat, saved["samples"]) for seat in folder.seats},
+        {seat: roster.episode_of(seat, saved["samples"]) for seat in folder.seats},
     )
 
 

@@ -11,7 +11,7 @@ from rlctl._masks import choice_sizes
 from rlctl._nested import map_leaves
 from rlctl._values import MASK_KEY, BadValueError, read_mask, reader, row_writer, unstack
 from rlctl.acting._policy import Policy
-from rlctl.acting._runner import COMMAND, Runner
+from rlctl.acting._runner import COMMAND, STATE, Runner
 from rlctl.engine._engine import Engine
 from rlctl.envs import Step
 from rlctl.envs._observed_masks import carries_mask, holds_mask
@@ -38,6 +38,7 @@ class Player:
         mask_size: Any = self._actions.mask_size if module.masked else 0
         state = module._initial_state(width)
         self._runner = Runner(module.features, mask_size, state, width, engine.device)
+        self._carried: Any = state.get(STATE)
         self._step = Step.zeros(space, [0], mask_size)
         self._sees_mask = module.masked and carries_mask(space, self._actions._env_space)
         self._write_obs = row_writer(space, self._step.obs, reader(space, "the observation"))
@@ -86,10 +87,17 @@ class Player:
         step.first = []
         if not given:
             self._runner.advance(step)
-        actions = self._decide()
+        actions = self._actions_for(step)
         if not isinstance(actions, np.ndarray):
             return unstack(self._actions._env_space, actions)[0]
         return actions[0].copy() if actions.ndim > 1 else actions.item()
+
+    def _actions_for(self, step: Step) -> Any:
+        if not self._carried:
+            return self._decide()
+        actions, state = self._decide()
+        self._carried.keep(step.rows, state)
+        return actions
 
     def _checked(self, mask: Any) -> Any:
         actions = self._actions
@@ -107,7 +115,7 @@ class Player:
             if step.mask.shape[1] != self._actions.mask_size:
                 step = step.with_masks(self._actions._spread(listed.mask), None)
         self._runner.show(step, {MASK_KEY: True} if step.mask is None else None)
-        return map_leaves(np.ndarray.copy, self._decide(), np.ndarray)
+        return map_leaves(np.ndarray.copy, self._actions_for(step), np.ndarray)
 
     def _advance(self, step: Step) -> None:
         self._runner.advance(step)

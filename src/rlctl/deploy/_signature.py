@@ -12,10 +12,12 @@ from rlctl._masks import choice_names, choice_sizes
 from rlctl._values import Path, leaf_spaces, nested_like, pick
 from rlctl.acting._actions import ActionList
 from rlctl.acting._policy import COMMAND, Policy
+from rlctl.acting._runner import STATE
 from rlctl.buffers._spaces import space_to_json
 
 FORMAT = 1
 DESCRIPTION = "rlctl.json"  # its name inside a file
+NEXT_STATE = "next_state"  # ONNX gives no output an input's name
 
 
 @dataclass(frozen=True)
@@ -37,18 +39,32 @@ class Port:
 
 
 class Signature:
-    """A policy's inputs and output: the observation's `leaves`, then `extras` (command, mask)."""
+    """A policy's inputs and output: the observation's `leaves`, then `extras`.
+
+    Those are a command or a state, and a mask. A policy that takes a `state` gives the next one too.
+    """
 
     def __init__(self, policy: Policy, action_space: Space[Any]) -> None:
         self.policy, self.action_space = policy, action_space
         self.space, frames = policy.features.space, policy.features.frames
         self.leaves = _ports("obs", self.space, (frames,) if frames > 1 else ())
         self.extras = [Port(name, "float32", ()) for name in policy.inputs if name in COMMAND]
+        self.state = self.next_state = None
+        if policy.recurrence:
+            self.state = Port(STATE, "float32", (policy.recurrence.state_size,))
+            self.next_state = replace(self.state, name=NEXT_STATE)
+            self.extras.append(self.state)
         if policy.masked:
             self.extras.append(Port("action_mask", "bool", (int(policy.actions.mask_size),)))  # type: ignore[arg-type]
         self.inputs = [*self.leaves, *self.extras]
         self.gives_parts = action_space.shape is None  # as a Dict or Tuple does
         self.outputs = _ports("action", action_space)
+        self.results = [*self.outputs, *filter(None, [self.next_state])]
+
+    def nested_result(self, tensors: Sequence[Any]) -> Any:
+        """What the policy returns, from one item for each of `results`."""
+        action = nested_like(self.action_space, tensors)
+        return (action, tensors[-1]) if self.state else action
 
     def flat_action(self, action: Any) -> tuple[Tensor, ...]:
         return tuple(pick(action, port.path or ()) for port in self.outputs)
@@ -74,6 +90,8 @@ class Signature:
             "observation_space": space_to_json(self.space),
             "action_space": space_to_json(self.action_space),
         }
+        if self.next_state:
+            description[STATE] = self.next_state.as_json() | {"name": STATE, "output": NEXT_STATE}
         if policy.command is not None:
             description["command"] = dict(zip(COMMAND, policy.command.tolist(), strict=True))
         if policy.masked and isinstance(policy.actions, ActionList):
@@ -95,8 +113,10 @@ class FlatPolicy(nn.Module):
 
     def forward(self, *tensors: Tensor) -> Any:
         signature = self._signature
-        action = self.policy(*signature.nested(tensors))
-        return signature.flat_action(action) if signature.gives_parts else action
+        result = self.policy(*signature.nested(tensors))
+        if signature.state:
+            return *signature.flat_action(result[0]), result[1]
+        return signature.flat_action(result) if signature.gives_parts else result
 
 
 def _ports(whole: str, space: Space[Any], stack: tuple[int, ...] = ()) -> list[Port]:

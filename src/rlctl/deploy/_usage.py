@@ -13,14 +13,18 @@ def usage(file: ExportedFile) -> str:
     signature, path = file.signature, _literal(str(file.path))
     if file.format == "onnx":
         inputs = {port.name: _example(file, port, "np") for port in signature.inputs}
-        names = f"[{', '.join(_literal(port.name) for port in signature.outputs)}]"
+        names = f"[{', '.join(_literal(port.name) for port in signature.results)}]"
+        call = "(action,) = policy.run(None, inputs)"
+        if signature.state:
+            given = "*parts" if signature.gives_parts else "action"
+            call = _each_step(f'{given}, inputs["state"] = policy.run(None, inputs)', "inputs")
+        elif signature.gives_parts:
+            call = f"parts = policy.run({names}, inputs)"
         lines = [
             "import numpy as np, onnxruntime",
             f"policy = onnxruntime.InferenceSession({path})",
             f"inputs = {_written(inputs)}",
-            f"parts = policy.run({names}, inputs)"
-            if signature.gives_parts
-            else "(action,) = policy.run(None, inputs)",
+            call,
         ]
         return "\n".join(lines)
     examples = {port.name: _example(file, port, "torch") for port in signature.inputs}
@@ -31,14 +35,22 @@ def usage(file: ExportedFile) -> str:
         obs = signature.nested(list(examples.values()))[0]
     extras = [port.name for port in signature.extras]
     loader = f"torch.jit.load({path})" if scripted else f"torch.export.load({path}).module()"
+    call = f"policy({', '.join(['obs', *extras])})"
     lines = [
         "import torch",
         f"policy = {loader}",
         f"obs = {_written(obs)}",
         *(f"{name} = {examples[name]}" for name in extras),
-        f"action = policy({', '.join(['obs', *extras])})",
+        _each_step(f"action, state = {call}", "obs") if signature.state else f"action = {call}",
     ]
     return "\n".join(lines)
+
+
+def _each_step(call: str, changing: str) -> str:
+    return (
+        "for step in range(3):  # each episode starts from a state of zeros\n"
+        f"    {call}  # then put the next observation in {changing}"
+    )
 
 
 def _example(file: ExportedFile, port: Port, library: str) -> str:

@@ -14,6 +14,7 @@ from rlctl.envs._build import build
 from rlctl.envs._copies import Copies, InProcess
 from rlctl.envs._game import Game, GameCopies
 from rlctl.envs._global_random import GlobalRandomKept, seed_global_random, seeded_reset
+from rlctl.envs._goals import goals_of
 from rlctl.envs._recipe import EnvRecipe
 from rlctl.envs._source import Seat, Source, episode_seed, has_mask, split_start
 from rlctl.envs._team import Team, TeamCopies
@@ -46,6 +47,7 @@ def open_source(
     with ExitStack() as borrowed:
         borrowed.enter_context(GlobalRandomKept())
         source = _open(recipe, seed, num_envs, workers, evaluation, render_mode, single, may_differ)
+        borrowed.push(source.borrowed)
         source.borrowed = borrowed.pop_all()
     return source
 
@@ -89,6 +91,7 @@ def _open(
             if isinstance(env, VectorEnv):
                 _check_own_vector(env, 1 if may_differ else num_envs, workers)
                 source = Vector(env, **options)
+                source.pursue(goals_of(env))
                 on_failure.pop_all()
                 return source
             if single and num_envs > 1:
@@ -105,11 +108,15 @@ def _open(
         kind = {Game: GameCopies, Team: TeamCopies}.get(type(env), Copies)
         scenario = env.env.unwrapped if recipe.data_set else None
         repeats = bool(scenario and scenario.repeats)
+        goals = goals_of(env)
         if workers:
-            on_failure.pop_all().close()
+            if single or not goals:
+                on_failure.pop_all().close()
             pool = WorkerPool(make, num_envs)
             on_failure.callback(pool.close)
             source = kind(pool, seats, None, **options)
+            if goals and not single:  # whose functions are this instance's
+                source.borrowed.callback(env.close)
         else:
             envs = [env]
             on_failure.callback(lambda: [each.close() for each in envs[1:]])
@@ -127,6 +134,7 @@ def _open(
             source = kind(InProcess(envs), seats, start, **options)
             source.scenario = scenario
         source.deterministic = repeats
+        source.pursue(goals)
         if getattr(env, "is_converted", False) and not evaluation:
             _warn_of_stale_masks(seats)
         source.mask_in_obs = env.mask_in_obs if isinstance(env, Team) else ()

@@ -21,6 +21,7 @@ from rlctl._nested import leaves, map_leaves
 from rlctl._values import MASK_KEY, BadValueError
 from rlctl.envs._figures import Info, Ledger, chosen_kinds, with_zeros
 from rlctl.envs._global_random import global_random_state, set_global_random_state
+from rlctl.envs._goals import Goals
 
 # 2 has the keys of 1. What it changes is how some Atari games are played: see _atari.py.
 STATE_VERSION = 2
@@ -252,6 +253,7 @@ class Source(ABC):
         kinds = chosen_kinds(metadata.get("info") or {}) | chosen_kinds(figures)
         self.declared_figures = {name for name, kind in kinds.items() if kind != "off"}
         self.mask_in_obs: Collection[str] = ()  # seats whose mask was taken from the observation
+        self.goals: Goals | None = None  # the functions of a goal environment
         self.is_borrowed = False  # whether its environment is another source's to close
         self._metadata, self._figures, self._by_choice = metadata, figures, masks_by_choice
         self.events: set[str] = set()  # the figures that are 0 in an episode that lacks them
@@ -280,6 +282,13 @@ class Source(ABC):
 
     @abstractmethod
     def close(self) -> None: ...
+
+    def pursue(self, goals: Goals | None) -> None:
+        """From now on, `goals` is told what each step gives."""
+        self.goals = goals
+        if goals:
+            track = self._tracks[""]
+            track.record = goals.recording(track.record, self.num_envs)
 
     def play_at_most(self, episodes: int) -> int:
         """For evaluation: how many of so many episodes will now be played side by side."""

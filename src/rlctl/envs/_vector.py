@@ -141,6 +141,9 @@ class Vector(Source):
 
         if info:
             self._add_figures(info, live, ended)
+        if self.goals:
+            final = info.get("final_info", {}) if self._mode is AutoresetMode.SAME_STEP else info
+            self.goals.infos[:] = (_row(final if x else info, row) for row, x in enumerate(ended))
         np.add(track.totals, step.reward, out=track.totals, where=live)
         self._lengths += live
         self.steps += int(np.count_nonzero(live))

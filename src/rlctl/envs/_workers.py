@@ -20,9 +20,12 @@ from rlctl import _core
 from rlctl._children import as_worker, cause_of_death, end
 from rlctl._errors import InputError, RunError
 from rlctl._faults import exit_error
+from rlctl._nested import merged
 from rlctl._signals import leave_signals_to_parent
 from rlctl._values import MASK_KEY
+from rlctl.buffers._hindsight import has_goals
 from rlctl.envs._global_random import seeded_reset
+from rlctl.envs._goals import small_arrays_in
 
 _PROCESS_NAME = "rlctl environment"
 _SECONDS_TO_CLOSE, _SECONDS_TO_ANSWER = 3.0, 1.0
@@ -194,7 +197,7 @@ def _result(env: Any, method: str, argument: Any) -> Any:
         return env.render()
     result = env.step(argument) if method == "step" else seeded_reset(env, argument)
     if isinstance(env, gymnasium.Env):
-        return _sendable(result)
+        return _sendable(result, has_goals(env.observation_space))
     views = result if method == "step" else (result,)  # a team's, by name
     sent = tuple(
         {name: _sendable(each) for name, each in view.items()} if isinstance(view, dict) else view
@@ -203,9 +206,10 @@ def _result(env: Any, method: str, argument: Any) -> Any:
     return sent if method == "step" else sent[0]
 
 
-def _sendable(result: Any) -> Any:
+def _sendable(result: Any, has_goal: bool = False) -> Any:
     """Only numbers and the mask are read from an info. The rest may be large, or not pickle."""
     if not (isinstance(result, tuple) and result and isinstance(info := result[-1], Mapping)):
         return result
     mask = {MASK_KEY: info[MASK_KEY]} if MASK_KEY in info else {}
-    return *result[:-1], _core.numbers_in(dict(info)) | mask
+    arrays = small_arrays_in(info) if has_goal else {}  # which its functions may ask for
+    return *result[:-1], merged(_core.numbers_in(dict(info)), arrays) | mask

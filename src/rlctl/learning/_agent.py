@@ -17,19 +17,23 @@ from rlctl.acting._actions import ActionList
 from rlctl.acting._exploration import linear
 from rlctl.acting._parts import Actions
 from rlctl.acting._policy import Policy
-from rlctl.acting._runner import Runner, State, frames_for
+from rlctl.acting._runner import STATE, Runner, State, frames_for
 from rlctl.engine import Adam
 from rlctl.engine._engine import Engine
 from rlctl.engine._figures import Figures
 from rlctl.engine._recorded import Result
 from rlctl.envs import Step
+from rlctl.envs._goals import Goals
 from rlctl.learning import _state
-from rlctl.learning._observing import features_for, normalizer_for
+from rlctl.learning._observing import features_for, may_swap_goals, normalizer_for
 from rlctl.learning._one_by_one import OneByOne
+from rlctl.learning._recalling import Recall, is_recurrent, recurrence_for
 from rlctl.learning._settings import AgentSettings, ReplaySettings
-from rlctl.memories._transitions import MemorySpec, Transitions
+from rlctl.memories._spec import MemorySpec
+from rlctl.memories._transitions import Transitions
 from rlctl.networks._network import Architecture, Conditioned, network
 from rlctl.networks._normalizer import GuardedNormalizer
+from rlctl.networks._recurrent import Recurrence
 from rlctl.networks._treatments import Treatment
 
 
@@ -55,6 +59,7 @@ class Task:
     treatments: Sequence[Treatment] = ()  # of the observation's parts, where a run settled them
     width: int = 1  # the most rows that it acts on at once
     memory: Callable[[MemorySpec, Any], Any] | None = None  # builds one in place of the usual
+    goals: Goals | None = None  # a goal environment's functions, where hindsight is on
 
 
 class Agent(OneByOne, ABC):
@@ -72,6 +77,8 @@ class Agent(OneByOne, ABC):
     _default_num_envs: ClassVar[int] = 1
     _factors_by_default: ClassVar[bool] = False  # even an action whose combinations are few
     _takes_turns: ClassVar[bool] = False  # whether it can act again before an outcome has come
+    # Two underscores, here and below, since a user's subclass may have these names for itself.
+    __recall: Recall | None = None
 
     def __init__(self, task: Task, settings: Any, actions: Actions) -> None:
         self.task, self.settings, self.device = task, settings, task.engine.device
@@ -84,12 +91,17 @@ class Agent(OneByOne, ABC):
         self.masked = task.masked and bool(getattr(actions, "mask_size", 0))
         features = features_for(settings, task.observation_space, task.treatments)
         self.features = features.to(self.device)
-        self.normalizer = normalizer_for(settings, self.features)
+        self.normalizer = normalizer_for(settings, self.features, bool(task.goals))
         state = self._initial_policy_state()
+        if is_recurrent(settings):
+            swaps = may_swap_goals(settings, task.observation_space)
+            self.recurrence = recurrence_for(settings, features, actions, swaps).to(self.device)
+            state[STATE] = self.__recall = Recall(self.recurrence, task.streams)
         self.inputs = Runner(features, self._mask_size(), state, task.width, self.device)
+        if self.__recall:
+            self.__recall.record(features, self.inputs, task.engine)
         self._reported_figures = Figures(self.device)
         self._rates: dict[Adam, float] = {}
-        # Two underscores, since a user's subclass may have this name for itself.
         self.__run_clock = task.clock if our_value(settings, "schedule_by") == "run" else None
         OneByOne.__init__(self)
 
@@ -99,6 +111,8 @@ class Agent(OneByOne, ABC):
             step = self.actions._with_listed_masks(step)  # type: ignore[operator]
         self._show_rows(step)
         self._chosen_rows = chosen = self._explore_rows(step)
+        if self.__recall:
+            self.__recall.take_actions(step, chosen)
         return self.actions._for_envs(chosen)
 
     def _observe_rows(self, step: Step) -> None:
@@ -118,6 +132,8 @@ class Agent(OneByOne, ABC):
         if self.normalizer and self.learning:
             self.normalizer.add(step.obs, len(step.rows))
         self.inputs.show(step)
+        if self.__recall:
+            self.__recall.take_in()
 
     def _explore_rows(self, step: Step) -> NDArray[Any]:
         """An action for each row: a new array of indices, or vectors between -1 and 1."""
@@ -154,8 +170,17 @@ class Agent(OneByOne, ABC):
     ) -> Any:
         task, seed = self.task, int(self.random.integers(2**63))
         spaces = (self.features, self.actions.space, self._mask_size())
-        spec = MemorySpec(*spaces, task.streams, self.device, seed, task.trains, trajectories)
+        run = (task.streams, self.device, seed, task.trains, trajectories)
+        spec = MemorySpec(*spaces, *run, self.__layer(), task.goals)
         return (task.memory or usual)(spec, self.settings)
+
+    def __layer(self) -> Recurrence | None:
+        return self.__recall.layer if self.__recall else None
+
+    def _with_recurrence(self, network: nn.Module) -> list[Tensor]:
+        """Its parameters and the recurrent layer's, which is to learn from the same loss."""
+        layer = self.__layer()
+        return [*network.parameters(), *(layer.parameters() if layer else ())]
 
     def _schedule_step(self) -> int:
         """How far its schedules are. One of a team may take part in few of the run's steps."""
@@ -178,6 +203,8 @@ class Agent(OneByOne, ABC):
         hidden = settings.hidden if hidden is None else hidden
         norm = settings.layer_norm if layer_norm is None else layer_norm
         shapes = self.features.shapes
+        if self.__recall:
+            shapes = [*shapes, (self.__recall.layer.size,)]
         return Architecture(shapes, hidden, settings.activation, norm, settings.network)
 
     def adam(self, parameters: Iterable[Tensor], lr: float | None = None) -> Adam:
@@ -208,9 +235,11 @@ class Agent(OneByOne, ABC):
 
     def _record_for_rows(self, function: Callable[..., Any]) -> Callable[[], Any]:
         """The same, with a row for each of the current step's."""
+        recall = self.__recall
 
         def acting() -> Any:
-            return function(self.features(self.inputs.obs), self.inputs.mask)
+            seen = recall.seen if recall else self.features(self.inputs.obs)
+            return function(seen, self.inputs.mask)
 
         acting.__qualname__ = f"{type(self).__name__}'s acting"
         networks = [part.value for part in _state.networks_of(self)]
@@ -222,7 +251,7 @@ class Agent(OneByOne, ABC):
             self._reported_figures.add(name, value)
 
     def make_policy(self, module: nn.Module, command: Tensor | None = None) -> Policy:
-        return Policy(self.features, module, self.actions, self.masked, command)
+        return Policy(self.features, module, self.actions, self.masked, command, self.__layer())
 
     def state_dict(self) -> dict[str, Any]:
         return self._keeper.capture(self)
@@ -280,7 +309,7 @@ class ReplayAgent(Agent):
         return self.steps < self.settings.learning_starts and self.learning
 
     def _store_rows(self, step: Step, actions: NDArray[Any]) -> None:
-        self.replay.add(step, actions)
+        self.replay.add(self.inputs.with_states(step) if self.inputs.state else step, actions)
         settings, steps = self.settings, self.steps
         before = steps - step.count
         if before < settings.learning_starts:

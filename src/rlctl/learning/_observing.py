@@ -6,6 +6,8 @@ from typing import Any
 from gymnasium import Space
 
 from rlctl._declaring import our_value
+from rlctl.buffers._hindsight import ACHIEVED, DESIRED, has_goals
+from rlctl.learning._settings import ReplaySettings
 from rlctl.networks._features import Features
 from rlctl.networks._normalizer import GuardedNormalizer, Normalizer
 from rlctl.networks._treatments import Treatment, by_content
@@ -23,7 +25,16 @@ def features_for(settings: Any, space: Space[Any], treatments: Sequence[Treatmen
     )
 
 
-def normalizer_for(settings: Any, features: Features) -> Normalizer | None:
+def may_swap_goals(settings: Any, space: Space[Any]) -> bool:
+    """As far as can be told without the environment."""
+    is_allowed = isinstance(settings, ReplaySettings) and our_value(settings, "hindsight")
+    return bool(is_allowed) and has_goals(space)
+
+
+def normalizer_for(settings: Any, features: Features, swaps_goals: bool) -> Normalizer | None:
     if not settings.normalize_obs:
         return None
-    return GuardedNormalizer(features) if goes_by_content(settings) else Normalizer(features)
+    normalizer = GuardedNormalizer(features) if goes_by_content(settings) else Normalizer(features)
+    if swaps_goals:
+        normalizer.pool(ACHIEVED, DESIRED)
+    return normalizer

@@ -11,6 +11,7 @@ from rlctl._errors import InputError
 from rlctl._nested import map_leaves
 from rlctl._values import leaf_spaces, name_of_part, pick, setter, unstack
 from rlctl.acting._actions import NONE_LEGAL
+from rlctl.acting._runner import STATE
 from rlctl.envs import Step
 
 # Each of these, and the method for rows that stands behind it unless a subclass gives its own.
@@ -45,6 +46,8 @@ class OneByOne:
         self._show_rows(row.step)
         action = self.choose(mask, stream)
         row.pending = (action, mask)
+        if recall := self.inputs.state.get(STATE):
+            recall.take_actions(row.step, np.asarray(action)[None])
         return self.actions.for_env(action)
 
     def observe(

@@ -12,11 +12,14 @@ from rlctl._errors import RunError
 from rlctl.acting._policy import InSeat, Policy
 from rlctl.engine._engine import Engine
 from rlctl.envs import Seat, Step
+from rlctl.envs._goals import Goals
 from rlctl.learning._agent import Agent, Clock, Task
 from rlctl.learning._one_by_one import needs_one_by_one, row_by_row
 from rlctl.learning._state import require_keys
 from rlctl.networks._features import SeatFeatures
 from rlctl.networks._treatments import Treatment
+
+EPISODE = "/episode"  # after a learner's name, among a run's samples
 
 
 class Roster:
@@ -54,6 +57,7 @@ class Roster:
         num_envs: int = 1,
         trains: bool = True,
         one_by_one: bool = False,
+        goals: Goals | None = None,
     ) -> "Roster":
         """A new agent for each group of seats. On another's `clock`, it has other seeds."""
         agents, root = {}, np.random.SeedSequence([seed, 1] if clock else seed)
@@ -67,7 +71,7 @@ class Roster:
                 width = num_envs
             shown = (seat.observation_space, seat.action_space, seat.masked, streams)
             run = (own, engine, trains, clock if name else None)
-            task = Task(*shown, *run, seat.treatments, width)
+            task = Task(*shown, *run, seat.treatments, width, goals=goals)
             with torch.random.fork_rng(devices=[]):
                 torch.default_generator.manual_seed(int(own.generate_state(1)[0]))
                 agents[name] = kind(task, settings)  # type: ignore[call-arg]
@@ -91,6 +95,11 @@ class Roster:
         """Those of its learner's inputs, as the seat's policy takes them."""
         kept = samples.get(name := self.learner_of[seat], [])
         return [(obs[0], mask) for obs, mask in kept] if self.has_ids(name) else kept
+
+    def episode_of(self, seat: str, samples: Mapping[str, list[Any]]) -> Any:
+        """Likewise the inputs of a whole episode, which only a recurrent learner keeps."""
+        name = self.learner_of[seat]
+        return next(iter(self.samples_of(seat, {name: samples.get(name + EPISODE, [])})), None)
 
     def callbacks(self) -> tuple[dict[str, Callable[[Step], Any]], ...]:
         """For each learner, a function that acts on a step, and one that keeps its outcome."""

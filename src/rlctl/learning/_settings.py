@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from rlctl._declaring import Added, Changed, leave_taken_names, setting, share_of_steps
+from rlctl.buffers._hindsight import STRATEGIES
 from rlctl.networks._network import ACTIVATIONS
 
 
@@ -76,3 +77,18 @@ class ReplaySettings(AgentSettings):
     priority_alpha: float = setting(0.6, "The power that priorities are raised to", low=0, high=1)
     priority_beta: float = setting(0.4, "The first power of the importance weights", low=0, high=1)
     beta_steps: int = setting(1, "Steps in which it rises to 1", low=1, derive=share_of_steps(1))
+    hindsight: bool | str = setting(
+        "auto",
+        "Also learn from goals that were reached by chance; auto is in a goal environment",
+        choices=("auto",),
+        as_before=Added(False, kept_for=("agent", "make_agent")),
+    )
+    hindsight_goal: str = setting(
+        "future",
+        "The step of its episode whose goal a transition gets",
+        choices=STRATEGIES,
+        as_before=Added("future"),
+    )
+    hindsight_share: float = setting(
+        0.8, "The share of a batch that gets one", low=0, high=1, as_before=Added(0.8)
+    )

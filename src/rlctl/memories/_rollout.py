@@ -13,9 +13,10 @@ from rlctl._nested import leaves, map_leaves
 from rlctl._values import zeros
 from rlctl.engine._shared import Shared
 from rlctl.envs import Step
+from rlctl.memories._histories import Pieces, recalled
 from rlctl.memories._horizon import Horizon
 from rlctl.memories._return_scale import ReturnScale, standardised
-from rlctl.memories._transitions import MemorySpec
+from rlctl.memories._spec import MemorySpec
 
 _FIGURES = ("log_probability", "advantage", "target")
 
@@ -47,7 +48,7 @@ class Rollout:
         # Of the action that awaits its outcome in each environment.
         self.log_probabilities = np.zeros(spec.num_envs, np.float32)
         rows = settings.batch_size if spec.trains else 1
-        arrays = self._empty(rows, ("obs", "action", "mask", *_FIGURES))
+        arrays = self._empty(rows, ("obs", "action", "mask", "starts", *_FIGURES))
         self._shared = map_leaves(lambda array: Shared(array, spec.device), arrays, np.ndarray)
         self._apart = [each for each in leaves(self._shared, Shared) if each.apart]
         self._batch_arrays = arrays
@@ -62,7 +63,10 @@ class Rollout:
 
         def column(name: str) -> Any:
             if name.endswith("obs"):
-                return zeros(spec.features.space, rows, *(frames,) * (frames > 1))
+                obs = zeros(spec.features.space, rows, *(frames,) * (frames > 1))
+                return (obs, zeros(spec.state_space, rows)) if spec.recurrence else obs
+            if name == "starts":
+                return np.ones(rows, bool) if spec.recurrence else None
             if name == "mask":
                 return np.ones((rows, spec.mask_size), bool) if spec.mask_size else None
             if name == "action":
@@ -82,8 +86,8 @@ class Rollout:
         if self._count:
             self._write(0, self._count, _arrays(self._filled()))
         self._columns, self._room = columns, rows
-        self._is_flat = self._spec.features.space.shape is not None
-        self._estimates = self._empty(rows, ("advantage", "target"))
+        self._is_flat = self._spec.features.space.shape is not None and not self._spec.recurrence
+        self._estimates = self._empty(rows, ("advantage", "target", "starts"))
         table, batch = columns | self._estimates, self._batch_arrays
         self._gather = _core.column_gatherer(_arrays([table[n] for n in batch]), _arrays(batch))
         self._gather_obs, self._gather_next = (
@@ -127,6 +131,10 @@ class Rollout:
         else:
             rewards = steps["reward"] * settings.reward_scale
         successors = _core.successors(steps["stream"], terminated | steps["truncated"])
+        if self._spec.recurrence:
+            self._pieces = Pieces(steps["stream"], successors, settings.sequence_length)
+            self._estimates["starts"][: self._count] = self._pieces.starts
+            self._batch_arrays["starts"][...] = True  # A stored state is exact until an update.
         unfinished = np.flatnonzero((successors < 0) & ~terminated)
         values = self._values(critic, self._gather_obs, np.arange(self._count))
         next_values = np.where(terminated, 0, values[successors])
@@ -165,7 +173,10 @@ class Rollout:
         """
         size = self._settings.batch_size
         for _ in range(epochs):
-            places = _core.shuffled(self._count, int(self._random.integers(2**63)))
+            if self._spec.recurrence:
+                places = self._pieces.shuffled(self._random)
+            else:
+                places = _core.shuffled(self._count, int(self._random.integers(2**63)))
             for first in range(0, max(self._count - size // 2, 1), size):
                 self._gather(places, first)
                 for each in self._apart:
@@ -174,7 +185,11 @@ class Rollout:
 
     def batch(self) -> Minibatch:
         tensors = map_leaves(lambda each: each.tensor, self._shared, Shared)
-        return Minibatch(**tensors | {"obs": self._spec.features(tensors["obs"])})
+        obs, starts = tensors.pop("obs"), tensors.pop("starts")
+        if not (layer := self._spec.recurrence):
+            return Minibatch(self._spec.features(obs), **tensors)
+        now = self._spec.features(obs[0])
+        return Minibatch(layer.joined(now, recalled(layer, now, obs[1], starts)), **tensors)
 
     def clear(self) -> None:
         self._count = self.steps = 0

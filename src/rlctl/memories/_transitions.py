@@ -1,8 +1,8 @@
-"""A memory of transitions to replay, and what every memory is built from."""
+"""A memory of transitions to replay."""
 
 import gc
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import BuiltinFunctionType
 from typing import Any
 
@@ -14,13 +14,15 @@ from torch import Tensor
 
 from rlctl import _core
 from rlctl._errors import InputError
-from rlctl._nested import leaves, map_leaves
 from rlctl._values import unstack
 from rlctl.buffers import PrioritizedReplayBuffer, ReplayBuffer
+from rlctl.buffers._hindsight import Questions
 from rlctl.engine._shared import Shared
 from rlctl.envs import Step
+from rlctl.memories._histories import Histories
+from rlctl.memories._relabelling import Relabelling
 from rlctl.memories._reward_scale import RewardScale
-from rlctl.networks._features import Features
+from rlctl.memories._spec import MemorySpec, Sampled, one_each
 
 _SMALLEST_PRIORITY = 1e-6
 _LONGEST_AUTO_WINDOW = 3
@@ -46,67 +48,6 @@ class Batch:
     has_next_action: Tensor | None = None
 
 
-@dataclass(frozen=True)
-class MemorySpec:
-    """What a memory is built from, beside the settings."""
-
-    features: Features  # turns stored observations into what networks take
-    action_space: Space[Any]  # of the agent's own actions: indices, or vectors between -1 and 1
-    mask_size: int  # 0 where there are no masks
-    num_envs: int
-    device: torch.device
-    seed: int
-    trains: bool = True  # if not, nothing will be stored
-    trajectories: bool = False  # whether batches have what `Batch` lists for them
-
-    @property
-    def observation_space(self) -> Space[Any]:
-        """A mask is stored as part of its observation, so that a window finds the right one."""
-        space = self.features.space
-        return (
-            spaces.Tuple([space, spaces.MultiBinary(self.mask_size)]) if self.mask_size else space
-        )
-
-    def stored(self, obs: Any, mask: Any) -> Any:
-        return (obs, mask.view(np.int8)) if self.mask_size else obs
-
-
-def one_each(losses: Any, size: int, name: str) -> Tensor:
-    """What a user's loss gave. Another shape would be stretched to fit, in silence."""
-    if getattr(losses, "shape", None) != (size,):
-        raise InputError(
-            f"{name} must return one loss for each transition, as a tensor of shape "
-            f"{(size,)}, not {tuple(getattr(losses, 'shape', [losses]))}."
-        )
-    return losses
-
-
-class Sampled:
-    """A buffer's batch of arrays, and tensors that follow them and stay in place."""
-
-    def __init__(self, spec: MemorySpec, arrays: Any, names: list[str]) -> None:
-        self._spec, self.arrays = spec, arrays
-        fields = {name: getattr(arrays, name) for name in names}
-        shared = map_leaves(lambda array: Shared(array, spec.device), fields, np.ndarray)
-        self._tensors = map_leaves(lambda leaf: leaf.tensor, shared, Shared)
-        self._apart = [leaf for leaf in leaves(shared, Shared) if leaf.apart]
-
-    def upload(self) -> None:
-        for leaf in self._apart:
-            leaf.upload()
-
-    def tensors(self) -> dict[str, Any]:
-        """With observations turned into features and masks. Call it within a recorded function."""
-        features, tensors = self._spec.features, dict(self._tensors)
-        for name in [name for name in ("obs", "next_obs") if name in tensors]:
-            if self._spec.mask_size:
-                tensors[name], mask = tensors[name]
-                newest = mask[:, -1] if features.frames > 1 else mask
-                tensors[name.replace("obs", "mask")] = newest.bool()
-            tensors[name] = features(tensors[name])
-        return tensors
-
-
 class Transitions:
     """A replay buffer that takes steps, and gives an update its `Batch`.
 
@@ -125,21 +66,13 @@ class Transitions:
         n_step = _LONGEST_AUTO_WINDOW if settings.n_step == "auto" else settings.n_step
         self._window = sys.maxsize  # as long as the buffer's, which a user may replace
         self._chances = np.ones(spec.num_envs)  # that the actions which await their outcome had
-        options = {"alpha": settings.priority_alpha} if self.prioritized else {}
-        self.buffer: Any = (PrioritizedReplayBuffer if self.prioritized else ReplayBuffer)(
-            (settings.buffer_size or None) if spec.trains else 1,
-            spec.observation_space,
-            spec.action_space,
-            n_step=n_step,
-            gamma=settings.gamma,
-            frame_stack=settings.frame_stack,
-            num_envs=spec.num_envs,
-            extras={"probability": spaces.Box(0, 1, ())} if spec.trajectories else None,
-            seed=spec.seed,
-            **options,
-        )
-        if self.buffer.nbytes > _BYTES_WORTH_A_COLLECTION:
-            gc.collect()  # An agent from `make_agent` lives until then, in its recorded functions.
+        self._n_step, self._histories = n_step, None
+        if spec.recurrence and not self._replace:
+            raise InputError("recurrent agents sample with replacement. Set replace=true.")
+        if spec.recurrence:
+            self._histories = Histories(spec, spec.recurrence, settings, n_step)
+        self._relabelling = Relabelling(spec.goals, settings) if spec.goals else None
+        self._make_buffer({})
         names = ["obs", "action", "reward", "next_obs", "discount", "weight"]
         names += ["steps", "next_action", "has_next_action", "extras"] * spec.trajectories
         arrays = self.buffer.empty_batch(self._size, trajectory=spec.trajectories)
@@ -152,6 +85,24 @@ class Transitions:
             self._scale = RewardScale(settings.gamma, n_step, spec.device)
         self._prepare_sampling()
 
+    def _make_buffer(self, extras: dict[str, Space[Any]]) -> None:
+        spec, settings = self._spec, self._settings
+        options = {"alpha": settings.priority_alpha} if self.prioritized else {}
+        self.buffer: Any = (PrioritizedReplayBuffer if self.prioritized else ReplayBuffer)(
+            (settings.buffer_size or None) if spec.trains else 1,
+            spec.observation_space,
+            spec.action_space,
+            n_step=self._n_step,
+            gamma=settings.gamma,
+            frame_stack=settings.frame_stack,
+            num_envs=spec.num_envs,
+            extras=extras | ({"probability": spaces.Box(0, 1, ())} if spec.trajectories else {}),
+            seed=spec.seed,
+            **options,
+        )
+        if self.buffer.nbytes > _BYTES_WORTH_A_COLLECTION:
+            gc.collect()  # An agent from `make_agent` lives until then, in its recorded functions.
+
     def add(self, step: Step, actions: NDArray[Any]) -> None:
         """Stores every row of the step, in one call to the buffer."""
         obs, next_obs, reward = step.obs, step.next_obs, step.reward
@@ -161,16 +112,36 @@ class Transitions:
             obs, next_obs = stored(obs, step.mask), stored(next_obs, step.next_mask)
         if self._factor:
             reward = reward * self._factor
+        extras = self._kept_of_info(step) if self._relabelling else None
         add = self.buffer.add
         if type(add) is not BuiltinFunctionType:  # as the extension's is
             add = self._add_one_by_one
         if self._spec.trajectories:
-            chances = self._chances.take(step.rows)
-            add(obs, actions, reward, next_obs, ended, cut, env=step.rows, probability=chances)
+            extras = {"probability": self._chances.take(step.rows), **(extras or {})}
+        if extras:
+            add(obs, actions, reward, next_obs, ended, cut, env=step.rows, **extras)
         else:
             add(obs, actions, reward, next_obs, ended, cut, env=step.rows)
         if self._scale:  # after the buffer, which refuses a reward that is not finite
             self._scale.add(step)
+
+    def _kept_of_info(self, step: Step) -> dict[str, Any]:
+        """Only the first step shows what an info holds, and so what the buffer needs room for."""
+        relabelling, spec = self._relabelling, self._spec
+        assert relabelling
+        if spec.recurrence:
+            step = replace(step, obs=step.obs[0], next_obs=step.next_obs[0])
+        is_own = type(self.buffer) is (
+            PrioritizedReplayBuffer if self.prioritized else ReplayBuffer
+        )
+        mode = relabelling.mode
+        if room := relabelling.begin(step, is_own):
+            self.buffer = self._fill = self._prepared_buffer = None  # Two might not fit.
+            self._make_buffer(room)
+        extras = relabelling.add(step)
+        if mode != relabelling.mode:
+            self._prepare_sampling()
+        return extras
 
     def _add_one_by_one(self, *columns: Any, env: Any, **extras: Any) -> None:
         """For a buffer whose `add` is the user's own."""
@@ -190,6 +161,8 @@ class Transitions:
             self.buffer.sample(self._size, replace=self._replace, out=self._sampled.arrays)
         if self._errors.apart:
             self._sampled.upload()
+            if self._histories:
+                self._histories.sampled.upload()
 
     def _limit_windows(self, steps: int) -> None:
         if steps != self._window:
@@ -199,14 +172,28 @@ class Transitions:
     def _prepare_sampling(self) -> None:
         """A buffer of the user's own class is sampled through its own method."""
         self._prepared_buffer, self._fill = self.buffer, None
-        if type(self.buffer) is (PrioritizedReplayBuffer if self.prioritized else ReplayBuffer):
-            by = "priority" if self.prioritized else "transition"
-            window = min(self._window, self.buffer.n_step)
-            self._fill = self.buffer._sampler(self._sampled.arrays, by, self._replace, window)
+        buffer, arrays, spec = self.buffer, self._sampled.arrays, self._spec
+        is_own = type(buffer) is (PrioritizedReplayBuffer if self.prioritized else ReplayBuffer)
+        if self._histories and not is_own:
+            raise InputError("recurrent needs rlctl's own buffer. Set recurrent=false.")
+        if not is_own:
+            return
+        window, goals = min(self._window, buffer.n_step), None
+        if self._relabelling:
+            arrays.extras = buffer.empty_batch(self._size).extras | arrays.extras
+        if self._relabelling and self._relabelling.is_on:
+            within = (0,) * (bool(spec.mask_size) + bool(spec.recurrence))
+            goals = Questions(self._relabelling, buffer, self._size, window, within)
+        by = "priority" if self.prioritized else "transition"
+        histories = self._histories and self._histories.arrays
+        self._fill = buffer._sampler(arrays, by, self._replace, window, goals, histories)
 
     def batch(self) -> Batch:
         tensors = self._sampled.tensors()
         extras = tensors.pop("extras", {})
+        if self._histories:
+            del tensors["state"], tensors["next_state"]
+            tensors |= self._histories.joined(tensors)
         if self._scale:
             tensors["reward"] = self._scale.rescaled(tensors["reward"], tensors["discount"])
         return Batch(**tensors, **extras)
@@ -245,10 +232,13 @@ class Transitions:
 
     def state_dict(self) -> dict[str, Any]:
         scale = {"reward_scale": self._scale.state_dict()} if self._scale else {}
-        return {"buffer": self.buffer, **scale}
+        goals = {"hindsight": self._relabelling.state_dict()} if self._relabelling else {}
+        return {"buffer": self.buffer, **scale, **goals}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.buffer = state["buffer"]
         if self._scale:
             self._scale.load_state_dict(state["reward_scale"])
+        if self._relabelling:
+            self._relabelling.load_state_dict(state["hindsight"])
         self._prepare_sampling()

@@ -194,8 +194,19 @@ class Normalizer:
             mean, inverse_std = map(torch.from_numpy, self._scales[:, start:stop])
             self._copies += [(part.mean, mean), (part.inverse_std, inverse_std)]
         self._waiting_count = 0
+        self._pooled: tuple[str, str] | None = None
+
+    def pool(self, one: str, other: str) -> None:
+        """Two parts of a Dict get the statistics of both, since each may stand in for the other."""
+        self._pooled = (one, other) if self._writers else None
 
     def add(self, obs: Any, rows: int) -> None:
+        if self._pooled:
+            one, other = self._pooled
+            self._add(obs | {one: obs[other], other: obs[one]}, rows)
+        self._add(obs, rows)
+
+    def _add(self, obs: Any, rows: int) -> None:
         """The statistics do not depend on how the observations are split into calls."""
         while rows:
             start, count = self._waiting_count, self._moments.count

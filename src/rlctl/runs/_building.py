@@ -13,12 +13,14 @@ from rlctl.acting._action_advice import agents_for, ways_out
 from rlctl.acting._actions import UnsuitableActionsError
 from rlctl.engine._engine import Engine
 from rlctl.envs import Seat, Source
+from rlctl.envs._goals import Goals
 from rlctl.learning._agent import Agent, Clock
 from rlctl.learning._one_by_one import needs_one_by_one
 from rlctl.learning._roster import Roster
 from rlctl.learning._seating import Seating
 from rlctl.learning._self_play import SelfPlay
 from rlctl.networks._treatments import by_shape
+from rlctl.runs._hindsight import goals_to_swap
 from rlctl.runs._memory import forward_work, require_room_for_buffers, require_room_for_updates
 from rlctl.settings._catalogue import AGENTS, agent_class
 from rlctl.settings._config import Config, resolve
@@ -63,6 +65,7 @@ def build_roster(
     trains: bool = True,
     handed_out: bool = False,
     clock: Clock | None = None,
+    goals: Goals | None = None,
 ) -> Roster:
     """Agents that are `handed_out` may be changed by the user, so their functions are watched."""
     engine.steady = not handed_out and _learns_with_our_code_alone(config)
@@ -85,6 +88,7 @@ def build_roster(
                 num_envs=num_envs,
                 trains=trains,
                 one_by_one=handed_out,
+                goals=goals_to_swap(config, seats, goals) if trains else None,
             )
     except UnsuitableActionsError as error:
         env = config.recipe.name if config.run.env else "the environment"

@@ -5,22 +5,25 @@ from typing import Any
 
 from rlctl._masks import is_of_combinations
 from rlctl.acting._parts import is_factored
-from rlctl.envs import Seat, Source
+from rlctl.envs import Source
 from rlctl.runs._building import takes_turns
+from rlctl.runs._hindsight import is_wanted, obstacle
 from rlctl.settings._config import Config
 
 
-def kind_of_task(seats: Mapping[str, Seat], config: Config) -> dict[str, Any]:
+def kind_of_task(source: Source, config: Config) -> dict[str, Any]:
     """A layer that brings in the agent's defaults for such a task, if it has any."""
-    kind = ""
+    kind, seats = "", source.seats
     if takes_turns(seats):
         kind = "game"
+    elif is_wanted(config) and not obstacle(config, seats, source.goals):
+        kind = "goal"
     elif any(is_factored(seat.action_space, config.agent) for seat in seats.values()):
         kind = "parts"
     elif len(seats) > 1:
         kind = "team"
-    is_wanted = config.run.task_kind == "auto" and kind in config.kind._defaults_for
-    return {"task_kind": kind} if is_wanted else {}
+    has_defaults = config.run.task_kind == "auto" and kind in config.kind._defaults_for
+    return {"task_kind": kind} if has_defaults else {}
 
 
 def fitted_to(source: Source, config: Config) -> dict[str, Any]:

@@ -13,6 +13,7 @@ _ARCHITECTURE = (
     *("action_layer", "action_gain", "convolutions", "frame_stack", "normalize_obs"),
     *("actions", "action_bins", "action_scale", "one_network"),
     *("command_input", "return_scale", "horizon_scale", "min_log_std"),
+    *("recurrent", "memory_size"),
 )
 # So do these, whose defaults matter only where the first release could not train.
 _HEADS_AND_SEATS = ("factored", "shared", "seat_ids")

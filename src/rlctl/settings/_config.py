@@ -105,6 +105,10 @@ def resolve(
         preset_name, preset = find_preset(owner, choice, _env_keys(env))
         suited = kind._defaults_for.get(_last(given, "task_kind"), {})
         preset = {**{n: x for n, x in suited.items() if n in schema}, **preset}
+        if _last(given, "recurrent", "recurrent" in schema and schema["recurrent"].default):
+            preset |= {
+                n: x for n, x in kind._defaults_for.get("recurrent", {}).items() if n in schema
+            }
         if not is_ours(kind):  # A default that a subclass declares is the user's choice.
             preset = {n: x for n, x in preset.items() if is_ours(declared_by(kind, n))}
 

@@ -76,8 +76,8 @@ class RunSettings:
     preset: bool | str = setting(True, "true takes the environment's preset, false none; or a name")
     task_kind: str = setting(
         "auto",
-        "Games of turns, actions of very many combinations, and teams have defaults of their own",
-        choices=("auto", "plain", "game", "parts", "team"),
+        "Games of turns, goals, actions of very many combinations and teams have their own defaults",
+        choices=("auto", "plain", "game", "goal", "parts", "team"),
         as_before=Added("plain"),
     )
     steps: int = setting(1, "Environment steps to train for", low=1)

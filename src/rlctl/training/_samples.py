@@ -2,22 +2,29 @@
 
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from rlctl._nested import leaves, map_leaves
-from rlctl.learning._roster import Roster
+from rlctl.acting._runner import STATE
+from rlctl.learning._roster import EPISODE, Roster
 from rlctl.training._loop import Loop, Tracker
 
 _MOST = 16
+_LONGEST_EPISODE, _MOST_BYTES = 1000, 1_000_000
 
 
 class Samples(Tracker):
-    """Keeps 8 to 16 of each agent's inputs, evenly spread however long the run becomes."""
+    """Keeps 8 to 16 of each agent's inputs, evenly spread however long the run becomes.
+
+    Of a recurrent agent it also keeps the first episode.
+    """
 
     def __init__(self, roster: Roster) -> None:
         self._agents = roster.agents
         self.kept: dict[str, list[Any]] = {}
-        self.due = self._gap = 1
+        self.due = self._next = self._gap = 1
+        self._followed = [name for name, x in self._agents.items() if STATE in x.inputs.state]
 
     def take(self) -> None:
         for name, inputs in self._inputs().items():
@@ -26,11 +33,28 @@ class Samples(Tracker):
                 self.kept.setdefault(name, []).append(sample)
 
     def run(self, loop: Loop) -> None:
-        self.take()
-        if any(len(samples) > _MOST for samples in self.kept.values()):
-            self.kept = {name: samples[::2] for name, samples in self.kept.items()}
-            self._gap *= 2
-        self.due = loop.step + self._gap
+        if loop.step >= self._next:
+            self.take()
+            if any(len(samples) > _MOST for samples in self.kept.values()):
+                self.kept = {name: samples[::2] for name, samples in self.kept.items()}
+                self._gap *= 2
+            self._next = loop.step + self._gap
+        self._followed = [name for name in self._followed if self._follow(name, loop.step)]
+        self.due = loop.step + 1 if self._followed else self._next
+
+    def _follow(self, name: str, step: int) -> bool:
+        """Adds the latest step to its episode, and says whether that goes on."""
+        agent = self._agents[name]
+        if not agent.steps:
+            return step < _LONGEST_EPISODE * agent.task.streams  # It may never take part.
+        seen = map_leaves(lambda tensor: tensor.to("cpu", copy=True), self._inputs()[name], Tensor)
+        if name + EPISODE in self.kept:
+            if not agent.inputs.tensors[STATE][0].any():  # as at an episode's start
+                return False
+            had = leaves(self.kept[name + EPISODE], Tensor)
+            seen = map_leaves(lambda tensor: torch.cat([next(had), tensor]), seen, Tensor)
+        self.kept[name + EPISODE], parts = [seen], [*leaves(seen, Tensor)]
+        return len(parts[0]) < _LONGEST_EPISODE and sum(x.nbytes for x in parts) < _MOST_BYTES
 
     def _inputs(self) -> dict[str, Any]:
         """The first row of what each agent was last shown."""
@@ -39,10 +63,16 @@ class Samples(Tracker):
 
     def state_dict(self) -> dict[str, Any]:
         # The latest inputs too, as a sample may be due before an agent has acted again.
-        return {"due": self.due, "gap": self._gap, "inputs": list(leaves(self._inputs(), Tensor))}
+        state = {"due": self._next, "gap": self._gap, "inputs": [*leaves(self._inputs(), Tensor)]}
+        return state | (
+            {"followed": self._followed, "followed_from": self.due} if self._followed else {}
+        )
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.due, self._gap = state["due"], state["gap"]
+        self.due = self._next = state["due"]
+        self._gap, self._followed = state["gap"], state.get("followed", [])
+        if self._followed:
+            self.due = state["followed_from"]
         latest = leaves(self._inputs(), Tensor)
         for tensor, saved in zip(latest, state.get("inputs", ()), strict=False):
             tensor.copy_(saved)

@@ -34,7 +34,7 @@ def settled(
     if not has_agent:
         name, why = choose_agent(source.seats)
         config = resolve(layers := [*layers, {"agent": name}])
-    if kind := kind_of_task(source.seats, config):
+    if kind := kind_of_task(source, config):
         config = resolve(layers := [*layers, kind])
     _require_start(config, out)
     wants_copies = source.num_envs == 1 < config.run.num_envs and "num_envs" not in config.given

@@ -109,7 +109,7 @@ def started(
             require_same_seats(origin.seats, source.seats, weights_only=True)
         text, seats = config_text(config), treated_seats(config, source, origin)
         engine = Engine(config.run.engine, choose_device(config, seats))
-        roster = build_roster(config, seats, engine, source.num_envs)
+        roster = build_roster(config, seats, engine, source.num_envs, goals=source.goals)
         if origin:
             load_weights(roster, origin, "best", to_start_from=True)
         _check_seating(config, roster)
@@ -169,7 +169,7 @@ def reopened(run: PathLike, changes: Mapping[str, Any], trust_code: bool) -> Ite
                 f"The run has {had} environments, not {source.num_envs}. Give as many."
             )
         engine = _engine_to_resume_on(config, source, state.get("device"), changes)
-        roster = build_roster(config, folder.seats, engine, source.num_envs)
+        roster = build_roster(config, folder.seats, engine, source.num_envs, goals=source.goals)
         training = Trainer(config, folder, source, roster)
         if state:
             training.restore(state, keep_fallbacks="engine" not in changes)

@@ -14,7 +14,6 @@ from gymnasium import Space
 from torch import Tensor
 
 from rlctl._errors import import_optional
-from rlctl._values import nested_like
 from rlctl.deploy._formats._pt2 import exported_program
 from rlctl.deploy._signature import DESCRIPTION, FlatPolicy, Signature
 
@@ -35,7 +34,7 @@ def write(signature: Signature, example: Sequence[Tensor], description: str) -> 
         converted = torch.onnx.export(
             program,
             input_names=[port.name for port in signature.inputs],
-            output_names=[port.name for port in signature.outputs],
+            output_names=[port.name for port in signature.results],
             opset_version=OPSET,
             dynamo=True,
             verbose=False,
@@ -63,7 +62,7 @@ def read(path: Path, signature: Signature) -> tuple[Callable[..., Tensor], str]:
     def policy(obs: Any, *extras: Tensor) -> Any:
         arrays = [tensor.numpy() for tensor in signature.flat(obs, *extras)]
         outputs = session.run(None, dict(zip(names, arrays, strict=True)))
-        return nested_like(signature.action_space, map(torch.from_numpy, outputs))
+        return signature.nested_result([*map(torch.from_numpy, outputs)])
 
     return policy, session.get_modelmeta().custom_metadata_map[DESCRIPTION]
 

@@ -12,7 +12,6 @@ from gymnasium import Space, spaces
 from torch import Tensor, nn
 
 from rlctl._errors import InputError, warn
-from rlctl._values import nested_like
 from rlctl.deploy._signature import DESCRIPTION, FlatPolicy, Signature
 
 TITLE, SUFFIX = "TorchScript", ".pt"
@@ -46,10 +45,11 @@ def read(path: Path, signature: Signature) -> tuple[Callable[..., Tensor], str]:
     def policy(obs: Any, *extras: Tensor) -> Any:
         if not obs_nests:
             obs = dict(zip((x.name for x in signature.leaves), signature.flat(obs), strict=True))
-        action = module(obs, *extras)
+        result = module(obs, *extras)
         if action_nests:
-            return action
-        return nested_like(signature.action_space, (action[x.name] for x in signature.outputs))
+            return result
+        action, *state = result if signature.state else [result]
+        return signature.nested_result([*(action[x.name] for x in signature.outputs), *state])
 
     return policy, module.description
 
@@ -136,8 +136,13 @@ class _Source:
         given = _type_of(space) if takes_nesting(space) else "Dict[str, Tensor]"
         if not takes_nesting(space):
             result = self._dict(given, [(port.name, next(parts)) for port in signature.outputs])
-        elif signature.gives_parts:
+        elif signature.gives_parts or signature.state:
             result = self._pack(space, parts)
+        if signature.state:
+            given, result = (
+                f"Tuple[{given}, Tensor]",
+                f"{result}, outputs[{len(signature.outputs)}]",
+            )
         head = f"def forward(self, {', '.join(parameters)}) -> {given}:"
         self.code = "\n    ".join([head, *self._lines, f"return {result}\n"])
 

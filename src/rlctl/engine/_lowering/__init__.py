@@ -8,6 +8,7 @@ from rlctl.engine._lowering import (
     _losses,
     _optimizers,
     _products,
+    _recurrence,
     _reductions,
 )
 from rlctl.engine._lowering._driver import lower

@@ -1,0 +1,46 @@
+"""Whether a run relabels goals."""
+
+from collections.abc import Mapping
+
+from rlctl._declaring import our_value
+from rlctl._errors import InputError, warn
+from rlctl.buffers._fields import describe
+from rlctl.buffers._hindsight import ACHIEVED, DESIRED, has_goals
+from rlctl.envs import Seat
+from rlctl.envs._goals import Goals, with_equal_goals
+from rlctl.learning._settings import ReplaySettings
+from rlctl.settings._config import Config
+
+
+def is_wanted(config: Config) -> bool:
+    return isinstance(config.agent, ReplaySettings) and bool(our_value(config.agent, "hindsight"))
+
+
+def obstacle(config: Config, seats: Mapping[str, Seat], goals: Goals | None) -> str:
+    """Why it cannot, as a clause."""
+    if "" not in seats:
+        return "a team has no compute_reward that tells each agent's reward"
+    if not has_goals(space := seats[""].observation_space):
+        return f"the observation is no Dict with {ACHIEVED} and {DESIRED}"
+    if not config.run.env:
+        return "make_agent has no environment to ask for rewards, as rlctl.buffers.Hindsight does"
+    if not goals:
+        return "the environment has no method compute_reward(achieved_goal, desired_goal, info)"
+    if config.run.delay_reward:
+        return "delay_reward pays other rewards than compute_reward gives"
+    stored = with_equal_goals(space)
+    if repr(describe(stored[ACHIEVED])) != repr(describe(stored[DESIRED])):
+        return f"{ACHIEVED} is {stored[ACHIEVED]}, and {DESIRED} is {stored[DESIRED]}"
+    return ""
+
+
+def goals_to_swap(config: Config, seats: Mapping[str, Seat], goals: Goals | None) -> Goals | None:
+    if not is_wanted(config):
+        return None
+    if not (reason := obstacle(config, seats, goals)):
+        return goals
+    if config.agent.hindsight is True:
+        raise InputError(f"hindsight cannot be used, because {reason}. Set hindsight=false.")
+    if goals:
+        warn(f"The run does without hindsight, because {reason}.")
+    return None
