@@ -100,12 +100,14 @@ struct LayerNormBackwardPlan {
   const float *gradient, *in, *mean, *inverse_std, *weight;
 };
 
-// Each row of `out` moves from the row before towards its `news`, by the share sigmoid(gate). The
-// first row, and each that `starts`, moves from its row of `stored` instead.
+constexpr int kSequencesAbreast = 6;
+
+// A GRU. The first row, and each that `starts`, goes on from its row of `stored`. `before` and the
+// four `gates` are kept for the gradients. `scratch` has 4 widths for each sequence abreast.
 struct RecurrencePlan {
   Index rows, width;
-  float *out, *shares;
-  const float *gates, *news;
+  float *out, *before, *gates, *scratch;
+  const float *inputs, *weights;
   const std::uint8_t* starts;
   const float* stored;
   Index stored_stride;
@@ -113,8 +115,8 @@ struct RecurrencePlan {
 
 struct RecurrenceBackwardPlan {
   Index rows, width;
-  float *gates_gradient, *news_gradient;
-  const float *gradient, *out, *shares, *news;
+  float *inputs_gradient, *products_gradient, *scratch;
+  const float *gradient, *before, *gates, *transposed_weights;
   const std::uint8_t* starts;
 };
 

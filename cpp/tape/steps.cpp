@@ -203,21 +203,25 @@ Step layer_norm_backward_step(const Kernels& kernels, Operands x) {
 }
 
 Step recurrence_step(const Kernels& kernels, Operands x) {
-  require(x.size() == 6, "six operands");
-  const Index rows = count_of(x[4]), width = count_of(x[0]) / rows, n = rows * width;
-  const Matrix stored = matrix(x[5], rows, width);
+  require(x.size() == 8, "eight operands");
+  const Index rows = count_of(x[6]), width = count_of(x[0]) / rows, n = rows * width;
+  const Matrix stored = matrix(x[7], rows, width);
   require(stored.column_stride == 1, "stored rows that are contiguous");
   return step_of(kernels.recurrence,
-                 {rows, width, dense(x[0], n), dense(x[1], n), dense(x[2], n), dense(x[3], n),
-                  dense<std::uint8_t>(x[4], rows, Type::boolean), stored.data, stored.row_stride});
+                 {rows, width, dense(x[0], n), dense(x[1], n), dense(x[2], 4 * n),
+                  dense(x[3], kSequencesAbreast * 4 * width), dense(x[4], 3 * n),
+                  dense(x[5], 3 * width * width), dense<std::uint8_t>(x[6], rows, Type::boolean),
+                  stored.data, stored.row_stride});
 }
 
 Step recurrence_backward_step(const Kernels& kernels, Operands x) {
-  require(x.size() == 7, "seven operands");
-  const Index rows = count_of(x[6]), width = count_of(x[0]) / rows, n = rows * width;
+  require(x.size() == 8, "eight operands");
+  const Index rows = count_of(x[7]), width = count_of(x[3]) / rows, n = rows * width;
   return step_of(kernels.recurrence_backward,
-                 {rows, width, dense(x[0], n), dense(x[1], n), dense(x[2], n), dense(x[3], n),
-                  dense(x[4], n), dense(x[5], n), dense<std::uint8_t>(x[6], rows, Type::boolean)});
+                 {rows, width, dense(x[0], 3 * n), dense(x[1], 3 * n),
+                  dense(x[2], kSequencesAbreast * 4 * width), dense(x[3], n), dense(x[4], n),
+                  dense(x[5], 4 * n), dense(x[6], 3 * width * width),
+                  dense<std::uint8_t>(x[7], rows, Type::boolean)});
 }
 
 // Operands: the plain side, the indexed side, then one or two arrays of indices. All have one

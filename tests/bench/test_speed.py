@@ -2,10 +2,12 @@ import dataclasses
 import json
 
 import pytest
+import torch
 
 from rlctl import InputError
 from rlctl.bench._speed import benchmark_speed
-from rlctl.bench._speed_cases import CASES, OURS
+from rlctl.bench._speed_cases import CASES, OURS, PEER_MODULES
+from rlctl.bench._speed_peers import train_peer
 from rlctl.bench._speed_tables import profile_rows, timing_rows
 from rlctl.bench._speed_trial import layer_of
 from rlctl.settings._config import resolve
@@ -35,6 +37,18 @@ def test_and_so_they_do_with_ppo():
     pytest.importorskip("stable_baselines3")
     report = benchmark_speed(["ppo-small"], ["rlctl", "sb3"], repeats=1, steps=200)
     assert [timing.updates for timing in report.cases["ppo-small"].timings.values()] == [30, 30]
+
+
+@pytest.mark.parametrize(
+    ("name", "peer", "steps", "updates"),
+    [("dqn-hindsight", "sb3", 1050, 50), ("ppo-recurrent", "sb3-contrib", 128, 10)],
+)
+def test_the_peers_do_the_work_of_goals_and_of_memory(name, peer, steps, updates):
+    pytest.importorskip(PEER_MODULES[peer])
+    shorter = {"steps": steps, "rollout_steps": steps}
+    case = dataclasses.replace(CASES[name], settings=CASES[name].settings | shorter)
+    with torch.random.fork_rng():
+        assert train_peer(peer, case, 0, "cpu")["updates"] == updates
 
 
 def test_an_unknown_case_is_refused():

@@ -310,5 +310,5 @@ def test_what_cannot_be_relabelled_is_refused():
         Hindsight(pays, strategy="last")
     with pytest.raises(ValueError, match="share must be from 0 to 1"):
         Hindsight(pays, share=4)
-    with pytest.raises(TypeError, match="must be a rlctl.buffers.Hindsight"):
+    with pytest.raises(TypeError, match=r"must be a rlctl\.buffers\.Hindsight"):
         filled(2).sample(1, hindsight=True)

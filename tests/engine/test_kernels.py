@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from rlctl._nested import leaves
 from rlctl.engine import Adam, record
 from rlctl.engine._native import NativeTape
+from rlctl.engine._recurrence import recurrence
 from rlctl.engine._trace import Recorder
 from rlctl.training._process import torch_state
 
@@ -380,3 +381,37 @@ def test_threads_give_the_same_training(batch, width):
 
     assert torch.equal(trained(3), trained(3))
     torch.testing.assert_close(trained(3), trained(1), atol=1e-4, rtol=0)
+
+
+def gru_inputs(inputs):
+    rows, width = inputs.shape(2)
+    starts, stored = inputs.integers([rows], 4), inputs.floats([rows, width])
+    return starts, stored, [inputs.floats([n, 3 * width]) for n in (rows, width)]
+
+
+def test_recurrence(instruction_set):
+    for inputs in cases(10, special=0):
+        starts, stored, tensors = gru_inputs(inputs)
+
+        def layer(terms, weights, starts=starts, stored=stored):
+            return recurrence(terms, weights / len(weights), starts == 0, stored, len(starts))
+
+        assert_tape_matches(with_gradients(layer, tensors, inputs), inputs, 2e-4)
+
+
+@pytest.mark.parametrize("as_on_a_gpu", [False, True])
+def test_recurrence_is_torchs_gru(as_on_a_gpu, monkeypatch):
+    if as_on_a_gpu:
+        monkeypatch.setattr(torch.Tensor, "is_cpu", False, raising=False)
+    for inputs in cases(4, special=0):
+        starts, stored, tensors = gru_inputs(inputs)
+        terms, weights = tensors = [(x.double() / 4).requires_grad_() for x in tensors]
+        width, rows = len(weights), []
+        # torch's gate is the share that is kept, and ours the share that is new.
+        signs = torch.tensor([1.0, -1, 1]).double().repeat_interleave(width)
+        for i, goes_on in enumerate(starts.tolist()):
+            before = rows[-1] if rows and goes_on else stored[i : i + 1].double()
+            rows.append(torch.gru_cell(terms[i : i + 1], before, signs.diag(), (weights * signs).T))
+        both = recurrence(terms, weights, starts == 0, stored.double(), 70), torch.cat(rows)
+        torch.testing.assert_close(*both)
+        torch.testing.assert_close(*(torch.autograd.grad(x.square().sum(), tensors) for x in both))

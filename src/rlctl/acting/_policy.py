@@ -105,7 +105,8 @@ def try_out(
         flags = getattr(policy.actions, "mask_size", 0)
         masks = [torch.ones(1, flags, dtype=torch.bool, device=device)] * policy.masked
         with Inference([policy]):
-            return [policy(obs, *command, *masks) for obs in observations]
+            results = [policy(obs, *command, *masks) for obs in observations]
+        return [action for action, _ in results] if policy.recurrence else results
 
 
 def with_gumbel_noise(logits: Tensor) -> Tensor:

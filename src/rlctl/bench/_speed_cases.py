@@ -11,6 +11,8 @@ TITLES[RL_TOOLS] = "rl-tools"
 PEER_MODULES = {SB3: "stable_baselines3", SB3_VECTOR: "stable_baselines3", SBX: "sbx"}
 PEER_PACKAGES = {SB3: "stable-baselines3", SB3_VECTOR: "stable-baselines3", SBX: "sbx-rl"}
 PEER_PACKAGES[RL_TOOLS] = "rltools"
+CONTRIB = "sb3-contrib"
+TITLES[CONTRIB], PEER_MODULES[CONTRIB], PEER_PACKAGES[CONTRIB] = CONTRIB, "sb3_contrib", CONTRIB
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,23 @@ CASES = {
     ),
     "ppo-small": Case("ppo", "CartPole-v1", _PPO, (SB3, SBX)),
     "ppo-pendulum": Case("ppo", "Pendulum-v1", _PPO, (SB3, SBX, RL_TOOLS)),
+    "dqn-hindsight": Case(
+        "dqn",
+        "rlctl.bench._tasks:BitFlipping",
+        _DQN
+        | {"steps": 10_000, "epsilon_steps": 1600, "hidden": [64, 64], "hindsight": True}
+        | {"hindsight_goal": "future", "hindsight_share": 0.8},
+        (SB3,),
+    ),
+    # RecurrentPPO's defaults, with one layer for the actor and the critic.
+    "ppo-recurrent": Case(
+        "ppo",
+        "rlctl.bench._tasks:blind_cartpole",
+        _PPO
+        | {"steps": 16_384, "rollout_steps": 8 * 128, "batch_size": 128}
+        | {"recurrent": True, "memory_size": 64, "sequence_length": 128},
+        (CONTRIB,),
+    ),
     "minatar": Case(
         "dqn",
         "MinAtar/Breakout-v1",

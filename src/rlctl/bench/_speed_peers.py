@@ -1,15 +1,15 @@
-"""Trains a case in Stable-Baselines3 or SBX, which share an interface."""
+"""Trains a case in Stable-Baselines3, sb3-contrib or SBX, which share an interface."""
 
 import importlib
 import time
 from typing import Any
 
+from rlctl._user_code import load_named, names_code
 from rlctl.bench._speed_cases import PEER_MODULES, SB3, SBX, Case
 from rlctl.envs._registry import find_spec
 
 
 def train_peer(peer: str, case: Case, seed: int, device: str) -> dict[str, Any]:
-    import gymnasium
     import torch
 
     torch.set_num_threads(1)
@@ -17,7 +17,7 @@ def train_peer(peer: str, case: Case, seed: int, device: str) -> dict[str, Any]:
     if case.agent == "ppo":
         return _train_ppo(library, peer, case, seed, device)
     ours, vector = case.settings, case.settings.get("env_args")
-    env: Any = _copies(peer, **vector) if vector else gymnasium.make(find_spec(case.env).id)
+    env: Any = _copies(peer, **vector) if vector else _made(case.env)
     copies = vector["num_envs"] if vector else 1
     policy = {"net_arch": list(ours["hidden"])}
     if len(env.observation_space.shape or ()) == 3:
@@ -33,9 +33,14 @@ def train_peer(peer: str, case: Case, seed: int, device: str) -> dict[str, Any]:
         options["target_update_interval"] = steps_between
         options["exploration_fraction"] = ours["epsilon_steps"] / ours["steps"]
         options["exploration_final_eps"] = ours["epsilon_end"]
+    if ours.get("hindsight"):
+        goals = round(ours["hindsight_share"] / (1 - ours["hindsight_share"]))
+        drawing = {"n_sampled_goal": goals, "goal_selection_strategy": ours["hindsight_goal"]}
+        options |= {"replay_buffer_class": library.HerReplayBuffer, "replay_buffer_kwargs": drawing}
+    kind = "MultiInputPolicy" if ours.get("hindsight") else "MlpPolicy"
     where = {"device": device} if peer != SBX else {}
     algorithm = getattr(library, case.agent.upper())
-    model = algorithm("MlpPolicy", env, policy_kwargs=policy, seed=seed, **options, **where)
+    model = algorithm(kind, env, policy_kwargs=policy, seed=seed, **options, **where)
     return {"train_seconds": _timed(model, env, ours["steps"]), "updates": model._n_updates}
 
 
@@ -44,7 +49,13 @@ def _train_ppo(library: Any, peer: str, case: Case, seed: int, device: str) -> d
     ours = case.settings
     env = _copies(SB3, case.env, ours["num_envs"])
     options = {"n_steps": ours["rollout_steps"] // ours["num_envs"], "seed": seed}
-    model = library.PPO("MlpPolicy", env, **options, **{"device": device} if peer != SBX else {})
+    options |= {"device": device} if peer != SBX else {}
+    if ours.get("recurrent"):
+        layer = {"lstm_hidden_size": ours["memory_size"], "shared_lstm": True}
+        layer["enable_critic_lstm"] = False
+        model = library.RecurrentPPO("MlpLstmPolicy", env, policy_kwargs=layer, **options)
+    else:
+        model = library.PPO("MlpPolicy", env, **options)
     seconds = _timed(model, env, ours["steps"])
     in_an_epoch = ours["rollout_steps"] // model.batch_size
     return {"train_seconds": seconds, "updates": model._n_updates * in_an_epoch}
@@ -72,9 +83,19 @@ def _copies(peer: str, id: str, num_envs: int) -> Any:
             infos = [{"TimeLimit.truncated": cut} for cut in (truncated & ~terminated).tolist()]
             return obs, rewards, terminated | truncated, infos
 
+    makers: Any = [lambda: _made(id)] * num_envs
+    if peer == SB3:
+        return DummyVecEnv(makers)
     vector = gymnasium.make_vec(id, num_envs)
-    makers: Any = [lambda: gymnasium.make(id, disable_env_checker=True)] * num_envs
-    return DummyVecEnv(makers) if peer == SB3 else Adapter(makers)
+    return Adapter(makers)
+
+
+def _made(name: str) -> Any:
+    import gymnasium
+
+    if names_code(name):
+        return load_named(name, "environment")()
+    return gymnasium.make(find_spec(name).id, disable_env_checker=True)
 
 
 def _small_convolutions() -> type:

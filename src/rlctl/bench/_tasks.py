@@ -43,6 +43,11 @@ class BitFlipping(gymnasium.Env[Any, Any]):
         return {"observation": bits, "achieved_goal": bits, "desired_goal": self._goal}
 
 
+def blind_cartpole() -> gymnasium.Env[Any, Any]:
+    """It shows the two positions, and no velocity."""
+    return partly_seen("CartPole-v1", [0, 2])
+
+
 def partly_seen(id: str, seen: list[int]) -> gymnasium.Env[Any, Any]:
     """A Gymnasium environment that shows only the numbers at those places of its observation."""
     env = gymnasium.make(id, disable_env_checker=True)

@@ -124,6 +124,10 @@ class GoalFunction:
             self.reads_info = True
         return self._each(steps, steps.infos())
 
+    def of_one(self, achieved: Any, desired: Any, info: Any) -> float:
+        """For goals that are batches of one row, with the environment's own info."""
+        return float(self._each(Steps(achieved, desired, {}, 1), [info])[0])
+
     def _each(self, steps: Steps, infos: list[Any]) -> NDArray[np.float64]:
         try:
             return self._numbers(steps, infos, self._takes_batches_only)

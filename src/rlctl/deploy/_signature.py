@@ -41,7 +41,7 @@ class Port:
 class Signature:
     """A policy's inputs and output: the observation's `leaves`, then `extras`.
 
-    Those are a command or a state, and a mask. A policy that takes a `state` gives the next one too.
+    Those are a command or a state, and a mask. One that takes a `state` gives the next, too.
     """
 
     def __init__(self, policy: Policy, action_space: Space[Any]) -> None:

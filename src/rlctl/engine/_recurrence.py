@@ -1,4 +1,4 @@
-"""A gated linear recurrence as one operation, so that a trace does not grow with its length."""
+"""A GRU over sequences as one operation, so that a trace does not grow with their length."""
 
 from typing import Any
 
@@ -7,57 +7,87 @@ from torch import Tensor
 
 _LIBRARY = torch.library.Library("rlctl", "DEF")
 _LIBRARY.define(
-    "recurrence(Tensor gates, Tensor news, Tensor starts, Tensor stored) -> (Tensor, Tensor)"
+    "recurrence(Tensor inputs, Tensor weights, Tensor starts, Tensor stored, int longest)"
+    " -> (Tensor, Tensor, Tensor)"
 )
 _LIBRARY.define(
-    "recurrence_backward(Tensor gradient, Tensor out, Tensor shares, Tensor news, Tensor starts)"
-    " -> (Tensor, Tensor)"
+    "recurrence_backward(Tensor gradient, Tensor before, Tensor gates, Tensor weights,"
+    " Tensor starts, int longest) -> (Tensor, Tensor)"
 )
 
 
-def recurrence(gates: Tensor, news: Tensor, starts: Tensor, stored: Tensor) -> Tensor:
-    """out[i] = lerp(out[i - 1], news[i], sigmoid(gates[i])), for rows of any width.
+def recurrence(
+    inputs: Tensor, weights: Tensor, starts: Tensor, stored: Tensor, longest: int
+) -> Tensor:
+    """The memory after each row, for sequences of up to `longest` rows that lie end to end.
 
-    In the first row, and in each that `starts`, stored[i] stands for out[i - 1]. No gradient
-    reaches `stored`.
+    `inputs` is (rows, 3 * width) and `weights` (width, 3 * width). The first row, and each that
+    `starts`, goes on from its row of `stored`, which gets no gradient.
     """
-    return _Recurrence.apply(gates, news, starts, stored)
+    return _Recurrence.apply(inputs, weights, starts, stored, longest)
 
 
 class _Recurrence(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, gates: Tensor, news: Tensor, starts: Tensor, stored: Tensor) -> Any:
-        out, shares = torch.ops.rlctl.recurrence(gates, news, starts, stored)
-        context.save_for_backward(out, shares, news, starts)
+    def forward(context: Any, *given: Any) -> Tensor:
+        _, weights, starts, _, context.longest = given
+        out, before, gates = torch.ops.rlctl.recurrence(*given)
+        context.save_for_backward(before, gates, weights, starts)
         return out
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> Any:  # type: ignore[override]
-        return *torch.ops.rlctl.recurrence_backward(gradient, *context.saved_tensors), None, None
+        saved = context.saved_tensors
+        of_inputs, of_products = torch.ops.rlctl.recurrence_backward(
+            gradient, *saved, context.longest
+        )
+        return of_inputs, saved[0].t() @ of_products, None, None, None
 
 
-def _scan(kept: Tensor, added: Tensor) -> Tensor:
-    """out[i] = kept[i] * out[i - 1] + added[i]. Each pass doubles how far back a row reaches."""
-    reach = 1
-    while reach < len(added):
-        added = torch.cat([added[:reach], added[reach:].addcmul(kept[reach:], added[:-reach])])
-        kept = torch.cat([kept[:reach], kept[reach:] * kept[:-reach]])
-        reach *= 2
-    return added
+def _sweeps(starts: Tensor, longest: int) -> list[Tensor]:
+    """Sets of rows that give the right result if they are computed in this order."""
+    rows = torch.arange(len(starts), device=starts.device)
+    if not starts.is_cpu:  # A CUDA graph cannot depend on `starts`, and all rows cost no more.
+        return [rows] * min(longest, len(starts))
+    depths = rows - (rows * starts).cummax(0).values
+    return [*depths.argsort(stable=True).split(depths.bincount().tolist())]
 
 
-def _forward(gates: Tensor, news: Tensor, starts: Tensor, stored: Tensor) -> tuple[Tensor, Tensor]:
-    shares, starts = gates.sigmoid(), torch.cat([starts.new_ones(1), starts[1:]])[:, None]
-    added = shares * news + torch.where(starts, (1 - shares) * stored, 0)
-    return _scan(torch.where(starts, 0, 1 - shares), added), shares
+def _begins(starts: Tensor) -> Tensor:
+    return torch.cat([starts.new_ones(1), starts[1:]])[:, None]
+
+
+def _forward(
+    inputs: Tensor, weights: Tensor, starts: Tensor, stored: Tensor, longest: int
+) -> tuple[Tensor, ...]:
+    width, begins = len(weights), _begins(starts)
+    out, before, gates = (inputs.new_zeros(len(inputs), n * width) for n in (1, 1, 4))
+    for rows in _sweeps(starts, longest):
+        before[rows] = old = torch.where(begins[rows], stored[rows], out[rows - 1])
+        (given, proposed), (own, recalled) = (
+            x.split(2 * width, dim=1) for x in (inputs[rows], old @ weights)
+        )
+        reset, share = (given + own).sigmoid().chunk(2, dim=1)
+        news = (proposed + reset * recalled).tanh()
+        out[rows], gates[rows] = old.lerp(news, share), torch.cat([reset, share, news, recalled], 1)
+    return out, before, gates
 
 
 def _backward(
-    gradient: Tensor, out: Tensor, shares: Tensor, news: Tensor, starts: Tensor
-) -> tuple[Tensor, Tensor]:
-    kept = torch.where(starts[:, None], 0, 1 - shares)
-    taken = shares * _scan(kept.roll(-1, 0).flip(0), gradient.flip(0)).flip(0)
-    return taken * (news - out), taken
+    gradient: Tensor, before: Tensor, gates: Tensor, weights: Tensor, starts: Tensor, longest: int
+) -> tuple[Tensor, ...]:
+    begins, passed = _begins(starts), torch.zeros_like(before)
+    of_inputs, of_products = (gates.new_zeros(len(gates), weights.shape[1]) for _ in range(2))
+    for rows in reversed(_sweeps(starts, longest)):
+        reset, share, news, recalled = gates[rows].chunk(4, dim=1)
+        total = gradient[rows] + passed[rows]
+        of_sum = total * share * (1 - news * news)
+        of_reset = of_sum * recalled * reset * (1 - reset)
+        of_share = total * (news - before[rows]) * share * (1 - share)
+        of_inputs[rows] = torch.cat([of_reset, of_share, of_sum], dim=1)
+        of_products[rows] = own = torch.cat([of_reset, of_share, of_sum * reset], dim=1)
+        passed[rows - 1] = torch.where(begins[rows], 0, total * (1 - share) + own @ weights.t())
+    return of_inputs, of_products
 
 
 _LIBRARY.impl("recurrence", _forward, "CompositeExplicitAutograd")

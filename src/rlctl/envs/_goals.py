@@ -1,15 +1,20 @@
 """Goal environments, which can say what any step would have paid for any goal."""
 
 from collections.abc import Callable, Mapping
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 from gymnasium import Env, spaces
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
 
+from rlctl._nested import map_leaves
+from rlctl.buffers._goal_function import GoalFunction, GoalFunctionError
 from rlctl.buffers._hindsight import ACHIEVED, DESIRED, has_goals
 
 _LARGEST_ENTRY, _DEEPEST = 256, 3  # of an info, in numbers and in dicts
+
+_REACHED = "goal_reached"
 
 Function = Callable[[Any, Any, Any], Any]
 
@@ -21,15 +26,33 @@ class Goals:
         self.reward, self.terminated = reward, terminated
         self.infos: list[Any] = []
 
-    def recording(self, record: Callable[[int, Any], bool], count: int) -> Any:
-        self.infos = infos = [{}] * count
+    def watch(self, track: Any) -> None:
+        """Follows a source's `Track`, and tells it of success where the environment does not."""
+        record, figures, seen = track.record, track.figures, track.step.next_obs
+        self.infos = infos = [{}] * len(track.step.rows)
 
         def recorded(row: int, outcome: Any) -> bool:
             has_ended = record(row, outcome)
-            infos[row] = outcome[4]
+            infos[row] = info = outcome[4] if isinstance(outcome[4], Mapping) else {}
+            if has_ended and not {"is_success", "success"} & figures.kinds.keys():
+                goals = map_leaves(itemgetter([row]), (seen[ACHIEVED], seen[DESIRED]), np.ndarray)
+                figures.add(row, self._success(*goals, info))
             return has_ended
 
-        return recorded
+        track.record = recorded
+
+    def _success(self, achieved: Any, desired: Any, info: Any) -> dict[str, bool]:
+        """Whether it pays as the goal itself would. One that pays by distance does not say."""
+        pay = GoalFunction(self.reward, "compute_reward").of_one
+        try:
+            paid = pay(achieved, desired, info)
+            is_reached = paid == pay(desired, desired, info)
+            is_exact = isinstance(achieved, np.ndarray) and achieved.dtype.kind != "f"
+            if is_reached or is_exact or paid == pay(2 * achieved - desired, desired, info):
+                return {_REACHED: is_reached}
+        except (GoalFunctionError, TypeError, ValueError):  # Hindsight reports those.
+            pass
+        return {}
 
 
 def goals_of(env: Any) -> Goals | None:

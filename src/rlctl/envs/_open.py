@@ -1,5 +1,6 @@
 """Choosing the kind of source that an environment needs."""
 
+import copy
 import functools
 from contextlib import ExitStack
 from typing import Any
@@ -58,6 +59,7 @@ def borrow_source(owner: Source, seed: int) -> Source:
         borrowed.enter_context(GlobalRandomKept())
         source = owner.lent(seed)
         source.scenario, source.deterministic = owner.scenario, owner.deterministic
+        source.pursue(copy.copy(owner.goals))
         source.is_borrowed, source.borrowed = True, borrowed.pop_all()
     return source
 

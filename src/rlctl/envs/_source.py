@@ -287,8 +287,7 @@ class Source(ABC):
         """From now on, `goals` is told what each step gives."""
         self.goals = goals
         if goals:
-            track = self._tracks[""]
-            track.record = goals.recording(track.record, self.num_envs)
+            goals.watch(self._tracks[""])
 
     def play_at_most(self, episodes: int) -> int:
         """For evaluation: how many of so many episodes will now be played side by side."""

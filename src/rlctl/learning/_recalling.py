@@ -31,9 +31,8 @@ def recurrence_for(
     if hides_goal:
         parts = zip(features.paths, features.shapes, strict=True)
         visible = torch.cat([torch.full((math.prod(s),), float(p[0] != DESIRED)) for p, s in parts])
-    size, longest = settings.memory_size, settings.sequence_length
     code = ActionCode(actions)
-    return Recurrence(features.shapes, settings.activation, size, code, longest, visible)
+    return Recurrence(features.shapes, settings.activation, settings.memory_size, code, visible)
 
 
 class Recall(Carried):

@@ -10,12 +10,17 @@ from torch import Tensor
 from rlctl._values import zeros
 from rlctl.engine._recurrence import recurrence
 from rlctl.memories._spec import MemorySpec, Sampled
-from rlctl.networks._recurrent import Recurrence, X
+from rlctl.networks._recurrent import Recurrence
+
+_SEQUENCES = 4  # of full length in a batch, at least; of short episodes there are more
 
 
-def recalled(layer: Recurrence, features: Tensor, state: Tensor, starts: Tensor) -> Tensor:
+def recalled(
+    layer: Recurrence, features: Tensor, state: Tensor, starts: Tensor, longest: int
+) -> Tensor:
     """The memory after each row. A row that `starts` goes on from its stored state."""
-    return recurrence(*layer.proposals(features, state), starts, state[:, : layer.size])
+    terms = layer.terms(features, state)
+    return recurrence(terms, layer.weights, starts, state[:, : layer.size], longest)
 
 
 @dataclass(frozen=True)
@@ -34,7 +39,8 @@ class Histories:
 
     def __init__(self, spec: MemorySpec, layer: Recurrence, settings: Any, n_step: int) -> None:
         self._layer, size, frames = layer, settings.batch_size, spec.features.frames
-        rows = max(X("ROWS", 1024), settings.sequence_length + n_step)
+        self._longest = settings.sequence_length + n_step
+        rows = _SEQUENCES * max(self._longest, size)
         obs = zeros(spec.observation_space, rows, *(frames,) * (frames > 1))
         places = (np.zeros(size, np.int64) for _ in range(2))
         self.arrays = HistoryArrays(settings.sequence_length, obs, np.ones(rows, bool), *places)
@@ -43,7 +49,7 @@ class Histories:
     def joined(self, batch: dict[str, Any]) -> dict[str, Tensor]:
         """The batch's observations with their memories. Only the first passes a gradient on."""
         layer, rows = self._layer, self.sampled.tensors()
-        memory = recalled(layer, rows["obs"], rows["state"], rows["starts"])
+        memory = recalled(layer, rows["obs"], rows["state"], rows["starts"], self._longest)
         return {
             "obs": layer.joined(batch["obs"], memory[rows["place"]]),
             "next_obs": layer.joined(batch["next_obs"], memory[rows["next_place"]]).detach(),

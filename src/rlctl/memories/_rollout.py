@@ -189,7 +189,8 @@ class Rollout:
         if not (layer := self._spec.recurrence):
             return Minibatch(self._spec.features(obs), **tensors)
         now = self._spec.features(obs[0])
-        return Minibatch(layer.joined(now, recalled(layer, now, obs[1], starts)), **tensors)
+        memory = recalled(layer, now, obs[1], starts, self._settings.sequence_length)
+        return Minibatch(layer.joined(now, memory), **tensors)
 
     def clear(self) -> None:
         self._count = self.steps = 0

@@ -76,7 +76,7 @@ class Sampled:
             leaf.upload()
 
     def tensors(self) -> dict[str, Any]:
-        """With observations turned into features, masks and states. Call it within a recorded function."""
+        """With features, masks and states for observations. Call it within a recorded function."""
         features, tensors = self._spec.features, dict(self._tensors)
         for name in [name for name in ("obs", "next_obs") if name in tensors]:
             if self._spec.mask_size:

@@ -1,7 +1,6 @@
-"""A recurrent layer whose gate depends on the step alone, as in minGRU (Feng et al., 2024)."""
+"""The layer of a recurrent policy: a GRU (Cho et al., 2014)."""
 
 import math
-import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,7 +9,7 @@ from torch import Tensor, nn
 
 from rlctl.networks._network import Encoder, dense
 
-X = lambda name, default: type(default)(os.environ.get(name, default))
+_SLOWEST = 128  # At first, its units forget within 2 to so many steps.
 
 
 class Recurrence(nn.Module):
@@ -27,54 +26,34 @@ class Recurrence(nn.Module):
         activation: str,
         size: int,
         action_code: Any,
-        longest: int,
         visible: Tensor | None = None,
     ) -> None:
-        """At first its units forget within 1 to `longest` steps. It sees the `visible` features."""
+        """`visible` has a 0 for each feature that it is not to see."""
         super().__init__()
-        self.action_code, action_size = action_code, action_code.size
-        self.size, self.state_size = size, size + action_size
-        self.encoder = Encoder(shapes, activation)
+        self.size, self.state_size = size, size + action_code.size
+        self.encoder, self.action_code = Encoder(shapes, activation), action_code
         self.register_buffer("visible", visible, persistent=False)
-        inputs = self.encoder.size + action_size
-        self.embed = None
-        if X("EMB", 0):
-            self.embed = dense(inputs, X("EMB", 0))
-            inputs += X("EMB", 0)
-        self.gate, self.news = dense(inputs, size), dense(inputs, size)
-        self.norm = nn.LayerNorm(size) if X("LN", 0) else None
-        self.tanh, self.gain = X("TANH", 0), X("GAIN", 1.0)
+        # Each gives the terms of the reset gate, of the share that is new, and of what is new.
+        self.inputs = dense(self.encoder.size + action_code.size, 3 * size)
+        self.weights = nn.Parameter(torch.empty(size, 3 * size).uniform_(-1, 1) / math.sqrt(size))
         with torch.no_grad():
-            shares = torch.logspace(
-                math.log2(X("FAST", 0.5)),
-                -math.log2(max(longest, 2) * X("SLOW", 1.0)),
-                size,
-                base=2,
-            )
-            self.gate.bias.copy_(shares.logit())
-            self.gate.weight.mul_(X("GW", 1.0))
-            self.news.weight.mul_(X("NW", 1.0))
+            shares = torch.logspace(-1, -math.log2(_SLOWEST), size, base=2)
+            self.inputs.bias[size : 2 * size] = shares.logit()
 
-    def proposals(self, features: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        """How far each unit is to move, as a logit, and where to."""
+    def terms(self, features: Tensor, state: Tensor) -> Tensor:
+        """What the observation and the last action add to the gates."""
         if self.visible is not None:
             features = features * self.visible
-        inputs = torch.cat([self.encoder(features), state[:, self.size :]], dim=1)
-        if self.embed is not None:
-            inputs = torch.cat([inputs, self.embed(inputs).relu()], 1)
-        news = self.news(inputs)
-        return self.gate(inputs), news.tanh() if self.tanh else news
+        return self.inputs(torch.cat([self.encoder(features), state[:, self.size :]], dim=1))
 
     def forward(self, features: Tensor, state: Tensor) -> Tensor:
         """The memory after one step."""
-        gates, news = self.proposals(features, state)
-        memory = state[:, : self.size]
-        return memory + gates.sigmoid() * (news - memory)
+        size, old = self.size, state[:, : self.size]
+        given, own = self.terms(features, state), old @ self.weights
+        gates = (given[:, : 2 * size] + own[:, : 2 * size]).sigmoid()
+        news = (given[:, 2 * size :] + gates[:, :size] * own[:, 2 * size :]).tanh()
+        return old + gates[:, size:] * (news - old)
 
     def joined(self, features: Tensor, memory: Tensor) -> Tensor:
         """What the other networks take."""
-        if self.norm is not None:
-            memory = self.norm(memory)
-        if self.gain != 1:
-            memory = memory * self.gain
         return torch.cat([features.flatten(1), memory], dim=1)

@@ -141,6 +141,8 @@ def _opened(theirs: Settings, within: str = "") -> Iterator[tuple[str, str, Any]
 
 
 def _counterpart(key: str, value: Any, run: Settings, schema: Schema, owner: str) -> Settings:
+    if key == "replay_buffer_kwargs":
+        raise NoCounterpartError("of its keys, n_sampled_goal decides hindsight_share")
     if key in sb3.TABLES:
         raise NoCounterpartError("of its keys, net_arch is hidden and activation_fn is activation")
     if key in sb3.SHARED and key in schema and key not in sb3.CONVERTED:  # from within a table

@@ -76,7 +76,7 @@ class RunSettings:
     preset: bool | str = setting(True, "true takes the environment's preset, false none; or a name")
     task_kind: str = setting(
         "auto",
-        "Games of turns, goals, actions of very many combinations and teams have their own defaults",
+        "Games of turns, goals, actions of many combinations and teams have defaults of their own",
         choices=("auto", "plain", "game", "goal", "parts", "team"),
         as_before=Added("plain"),
     )

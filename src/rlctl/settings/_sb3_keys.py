@@ -36,6 +36,8 @@ RENAMED = {
     "double_q": "double",
     "n_epochs": "epochs",
     "vf_coef": "value_weight",
+    "goal_selection_strategy": "hindsight_goal",
+    "lstm_hidden_size": "memory_size",
 }
 # The setting to offer for a slip in one of these, though its value may need converting.
 NEAREST = RENAMED | {
@@ -51,11 +53,15 @@ SHARED = (
     *("gae_lambda", "normalize_advantage", "log_std_init"),
 )
 # Tables of further keys.
-TABLES = ("policy_kwargs", "optimizer_kwargs", "normalize_kwargs")
+TABLES = ("policy_kwargs", "optimizer_kwargs", "normalize_kwargs", "replay_buffer_kwargs")
 ON_POLICY = ("gae_lambda", "clip_range", "n_epochs", "vf_coef", "target_kl", "normalize_advantage")
 FOR_PPO = "it is one of PPO's, so name ppo as the agent"
 WITHOUT = {
-    "policy": "the network follows from the observation space",
+    "copy_info_dict": "info is kept where the environment's functions read it",
+    **dict.fromkeys(
+        ("n_lstm_layers", "enable_critic_lstm", "shared_lstm", "lstm_kwargs"),
+        "one recurrent layer serves all of an agent's networks",
+    ),
     "features_extractor_class": "a module of your own goes in network",
     "optimizer_class": "the optimizer is Adam",
     "normalize_images": "images are always scaled",
@@ -71,12 +77,12 @@ WITHOUT = {
     ),
     **dict.fromkeys(
         (
-            *("optimize_memory_usage", "replay_buffer_class", "replay_buffer_kwargs", "verbose"),
+            *("optimize_memory_usage", "verbose"),
             *("stats_window_size", "log_interval", "progress_bar", "reset_num_timesteps"),
             *("tb_log_name", "n_critics", "squash_output", "features_extractor_kwargs"),
             *("clip_mean", "clip_obs", "clip_reward", "weight_decay", "vec_env_kwargs"),
-            *("n_quantiles", "top_quantiles_to_drop_per_net", "goal_selection_strategy"),
-            *("n_sampled_goal", "rollout_buffer_class", "rollout_buffer_kwargs"),
+            *("n_quantiles", "top_quantiles_to_drop_per_net"),
+            *("rollout_buffer_class", "rollout_buffer_kwargs"),
         ),
         "",
     ),
@@ -119,6 +125,18 @@ def _schedule(value: Any) -> tuple[float, float]:
     if callable(value):  # of the share of the run that is left
         return value(1.0), value(0.0) / value(1.0)
     return float(str(value).removeprefix("lin_")), 0 if str(value).startswith("lin_") else 1
+
+
+def _policy(value: Any, _: Settings) -> Settings:
+    if "Lstm" not in str(value):
+        raise NoCounterpartError("the network follows from the observation space")
+    return {"recurrent": True}
+
+
+def _replay_buffer_class(value: Any, _: Settings) -> Settings:
+    if "HerReplayBuffer" not in str(value):
+        raise NoCounterpartError("")
+    return {"hindsight": True}
 
 
 def _net_arch(value: Any, run: Settings) -> Settings:
@@ -266,6 +284,9 @@ CONVERTED: dict[str, Callable[[Any, Settings], Settings]] = {
     "clip_range": _clip_range,
     "target_kl": lambda value, _: {"max_kl": 1.5 * (value or 0)},  # which is where SB3 stops
     "share_features_extractor": _one_network,
+    "policy": _policy,
+    "replay_buffer_class": _replay_buffer_class,
+    "n_sampled_goal": lambda value, _: {"hindsight_share": int(value) / (int(value) + 1)},
     "net_arch": _net_arch,
     "activation_fn": _activation,
     "ent_coef": _ent_coef,

@@ -135,8 +135,16 @@ class Health:
         if is_ahead and len(leads) < _MANY_PAIRS:
             return _TOO_FEW.format(f": {both}")
         state = "is not clearly better" if is_ahead else "is no better"
-        advice = f"Train for longer, with {self._longer(4)}."
+        advice = f"Train for longer, with {self._longer(4)}.{self._ways_to_remember()}"
         return f"The policy {state} than random actions: {both} {advice}"
+
+    def _ways_to_remember(self) -> str:
+        if self._setting("recurrent"):
+            return ""
+        ways = ["--set frame_stack=4"] * (self._setting("frame_stack") == 1)
+        can_recur = self._setting("recurrent", None) is not None
+        ways.append("--set recurrent=true" + " with dqn, sac or ppo" * (not can_recur))
+        return f" If one observation does not show all that matters, try {' or '.join(ways)}."
 
     def _tenths(self) -> list[Any]:
         edges = np.linspace(0, self.steps, 11)

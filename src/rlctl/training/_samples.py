@@ -25,6 +25,7 @@ class Samples(Tracker):
         self.kept: dict[str, list[Any]] = {}
         self.due = self._next = self._gap = 1
         self._followed = [name for name, x in self._agents.items() if STATE in x.inputs.state]
+        self._follows = bool(self._followed)
 
     def take(self) -> None:
         for name, inputs in self._inputs().items():
@@ -65,13 +66,13 @@ class Samples(Tracker):
         # The latest inputs too, as a sample may be due before an agent has acted again.
         state = {"due": self._next, "gap": self._gap, "inputs": [*leaves(self._inputs(), Tensor)]}
         return state | (
-            {"followed": self._followed, "followed_from": self.due} if self._followed else {}
+            {"followed": self._followed, "followed_from": self.due} if self._follows else {}
         )
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.due = self._next = state["due"]
         self._gap, self._followed = state["gap"], state.get("followed", [])
-        if self._followed:
+        if self._follows:
             self.due = state["followed_from"]
         latest = leaves(self._inputs(), Tensor)
         for tensor, saved in zip(latest, state.get("inputs", ()), strict=False):
