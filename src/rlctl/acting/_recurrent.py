@@ -1,6 +1,6 @@
 """The state of a recurrent policy: its layer's memory, and its last action."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -41,9 +41,11 @@ class ActionCode(nn.Module):
     def __init__(self, actions: Actions) -> None:
         super().__init__()
         self._count, self._amounts = count, amounts = outputs_for(actions)
-        is_few = count <= _LONGEST_CODE
-        codes = torch.eye(count) if is_few else torch.randn(count, _LONGEST_CODE) / 4
-        self.register_buffer("codes", codes, persistent=not is_few)
+        codes = np.eye(min(count, _LONGEST_CODE), dtype=np.float32)
+        if count > _LONGEST_CODE:  # NumPy promises never to change this generator.
+            codes = np.random.RandomState(0).normal(0, 0.25, (count, _LONGEST_CODE)).astype("f")
+        self._codes = codes
+        self.register_buffer("codes", torch.from_numpy(codes), persistent=False)
         self.size = codes.shape[1] + amounts + 1
 
     def forward(self, chosen: Tensor | None, outputs: Tensor) -> Tensor:
@@ -56,15 +58,14 @@ class ActionCode(nn.Module):
         return torch.cat([*parts, torch.ones_like(outputs[:, :1])], dim=1)
 
     def write(self, actions: NDArray[Any], out: NDArray[np.float32]) -> None:
-        """The same for an agent's own actions. The last column is left as it is."""
+        """The same for an agent's own actions, less the 1."""
         if actions.ndim == 1:
-            out[:, :-1] = self.codes.numpy(force=True).take(actions, 0)
+            out[...] = self._codes.take(actions, 0)
             return
-        choices, flags = actions.shape[1] - self._amounts, self.size - 1 - self._amounts
+        choices, flags = actions.shape[1] - self._amounts, self._codes.shape[1]
         if choices:
-            places = actions[:, :choices].astype(np.int64)
-            out[:, :flags] = self.codes.numpy(force=True).take(places, 0).sum(axis=1)
-        np.minimum(np.maximum(actions[:, choices:], -1), 1, out=out[:, flags:-1])
+            out[:, :flags] = self._codes.take(actions[:, :choices].astype(np.int64), 0).sum(axis=1)
+        np.minimum(np.maximum(actions[:, choices:], -1), 1, out=out[:, flags:])
 
 
 class Carried(State):
@@ -89,4 +90,4 @@ class Carried(State):
     def around(self, step: Step) -> Step:
         """With each observation paired with the state that came with it."""
         before, after = self._last.take(step.rows, 0), self._next.take(step.rows, 0)
-        return replace(step, obs=(step.obs, before), next_obs=(step.next_obs, after))
+        return step.with_observations((step.obs, before), (step.next_obs, after))

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from operator import itemgetter
 from typing import Any
 
@@ -57,7 +56,7 @@ class Frames(State):
         pairs = zip(stacks, leaves(step.next_obs, np.ndarray), strict=True)
         later = [np.concatenate([stack[:, 1:], obs[:, None]], axis=1) for stack, obs in pairs]
         obs, next_obs = (nested_like(self._space, each) for each in (stacks, later))
-        return replace(step, obs=obs, next_obs=next_obs)
+        return step.with_observations(obs, next_obs)
 
 
 class Command(State):

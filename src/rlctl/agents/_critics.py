@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -63,6 +63,10 @@ class ActorCritic(ReplayAgent):
     """An agent for continuous actions, whose actor seeks what its critics value."""
 
     _takes_turns = True
+    _defaults_for: ClassVar[dict[str, dict[str, Any]]] = {
+        "goal": {"gamma": 0.98},
+        "recurrent": {"sequence_length": 64},
+    }
     actions: ActionRange | ActionParts
     critics: Critics
     actor_optimizer: Adam

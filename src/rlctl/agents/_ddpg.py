@@ -35,7 +35,7 @@ class DDPG(ActorCritic):
     Settings: ClassVar[Any] = DDPGSettings
     _critic_count = 1
     # Teammates keep changing, so a lone critic that looks far ahead runs away.
-    _defaults_for: ClassVar[dict[str, dict[str, Any]]] = {
+    _defaults_for: ClassVar[dict[str, dict[str, Any]]] = ActorCritic._defaults_for | {
         "team": {"gamma": 0.95, "layer_norm": True, "train_every": 4},
     }
 

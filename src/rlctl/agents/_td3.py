@@ -8,7 +8,7 @@ from torch import Tensor
 
 from rlctl._declaring import setting
 from rlctl.acting._exploration import NoiseSettings, Normals
-from rlctl.agents._critics import ActorCriticSettings
+from rlctl.agents._critics import ActorCritic, ActorCriticSettings
 from rlctl.agents._ddpg import DDPG
 from rlctl.learning._agent import Task
 from rlctl.memories._transitions import Batch
@@ -32,7 +32,7 @@ class TD3(DDPG):
 
     Settings = TD3Settings
     _critic_count = 2
-    _defaults_for: ClassVar[dict[str, dict[str, Any]]] = {}
+    _defaults_for: ClassVar[dict[str, dict[str, Any]]] = ActorCritic._defaults_for
 
     def __init__(self, task: Task, settings: TD3Settings) -> None:
         super().__init__(task, settings)

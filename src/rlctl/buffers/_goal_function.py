@@ -21,12 +21,12 @@ class GoalFunctionError(ValueError):
 
 
 class Steps(NamedTuple):
-    """The first `count` rows of these arrays. `info` is a dict of arrays, which may be masked."""
+    """The first `size` rows of these arrays. `info` is a dict of arrays, which may be masked."""
 
     achieved: Any
     desired: Any
     info: dict[Any, Any]
-    count: int
+    size: int
 
     def goals(self, rows: Any) -> list[Any]:
         """Copies, since a function may change what it is given."""
@@ -39,11 +39,11 @@ class Steps(NamedTuple):
         return any(True for _ in leaves(self.info, np.ma.MaskedArray))
 
     def infos(self) -> list[dict[Any, Any]]:
-        return [_row(self.info, row) for row in range(self.count)]
+        return [_row(self.info, row) for row in range(self.size)]
 
 
 def _row(info: dict[Any, Any], row: int) -> dict[Any, Any]:
-    found = {}
+    found: dict[Any, Any] = {}
     for key, column in info.items():
         if isinstance(column, dict):
             found[key] = _row(column, row)
@@ -98,24 +98,25 @@ class GoalFunction:
         return self.row_by_row(steps) if truth is None else truth
 
     def _all_at_once(self, steps: Steps) -> NDArray[np.float64] | None:
-        way, rows, unread = _WAYS[self._way], slice(steps.count), _Unread()
+        way, rows, unread = _WAYS[self._way], slice(steps.size), _Unread()
+        achieved, desired = steps.goals(rows)
         info: Any = unread
         if way == "columns":
             info = map_leaves(lambda x: np.array(x[rows]), steps.info, np.ndarray)
         elif way == "dicts":
             info = np.array(steps.infos(), object)
         try:
-            found = np.asarray(self._function(*steps.goals(rows), info), np.float64)
+            found = np.asarray(self._function(achieved, desired, info), np.float64)
         except Exception:  # which single rows will raise too, unless the batch is the cause
             return None
-        fits = found.shape[:1] == (found.size,) == (steps.count,) and _core.all_finite(found)
+        fits = found.shape[:1] == (found.size,) == (steps.size,) and _core.all_finite(found)
         return found.reshape(-1) if fits and not unread.was_read else None
 
     def row_by_row(self, steps: Steps) -> NDArray[np.float64]:
         if not self.reads_info:
             unread = _Unread()
             try:
-                found = self._each(steps, [unread] * steps.count)
+                found = self._each(steps, [unread] * steps.size)
                 if not unread.was_read:
                     return found
             except GoalFunctionError:
@@ -141,16 +142,13 @@ class GoalFunction:
             return found
 
     def _numbers(self, steps: Steps, infos: list[Any], as_batches: bool) -> NDArray[np.float64]:
-        goals = steps.goals(np.s_[: steps.count, None] if as_batches else slice(steps.count))
+        goals = steps.goals(np.s_[: steps.size, None] if as_batches else slice(steps.size))
         if type(goals[0]) is not np.ndarray:
-            rows = [map_leaves(itemgetter(i), goals, np.ndarray) for i in range(steps.count)]
+            rows = [map_leaves(itemgetter(i), goals, np.ndarray) for i in range(steps.size)]
             goals = [*zip(*rows, strict=True)]
-        found = [*map(self._function, *goals, infos)]
-        if any(each is None for each in found):
-            raise TypeError("it returned None")
-        numbers = np.array(found, np.float64).reshape(steps.count)
+        numbers = np.array([*map(self._function, *goals, infos)], np.float64).reshape(steps.size)
         if not np.isfinite(numbers).all():
-            raise ValueError("it returned a number that is not finite")
+            raise ValueError("it returned None, or a number that is not finite")
         return numbers
 
     def state_dict(self) -> dict[str, Any]:

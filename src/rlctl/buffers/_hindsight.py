@@ -51,7 +51,7 @@ class Hindsight:
     def _judge(self, steps: Steps) -> tuple[NDArray[Any], NDArray[Any]]:
         """The reward of each, and whether its goal ends the episode."""
         rewards = self._reward(steps)
-        return rewards, self._ending(steps) != 0 if self._ending else np.zeros(steps.count, bool)
+        return rewards, self._ending(steps) != 0 if self._ending else np.zeros(steps.size, bool)
 
 
 class Questions:

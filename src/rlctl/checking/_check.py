@@ -111,7 +111,7 @@ def _choose(report: Check, source: Source, config: Config, given: Settings) -> C
         agent, reason = choose_agent(source.seats)
     size = {"num_envs": source.num_envs} if source.num_envs > 1 else {}
     config = resolve(layers := [size, given, {"agent": agent}])
-    config = resolve([*layers, kind_of_task(source.seats, config)])
+    config = resolve([*layers, kind_of_task(source, config)])
     report.agent, report.reason = config.agent_name, reason
     return config
 
@@ -123,7 +123,7 @@ def _treatments(report: Check, source: Source, config: Config) -> dict[tuple[str
         seats = treated_seats(config, source, None)
         engine = Engine(config.run.engine, choose_device(config, seats))
         stack.callback(engine.release)
-        roster = build_roster(config, seats, engine, source.num_envs)
+        roster = build_roster(config, seats, engine, source.num_envs, goals=source.goals)
         for name, features in zip(seats, map(roster.features, seats), strict=True):
             pairs = zip(features.paths, features.summaries, strict=True)
             found |= {(name, path): summary for path, summary in pairs}

@@ -29,14 +29,15 @@ class Goals:
     def watch(self, track: Any) -> None:
         """Follows a source's `Track`, and tells it of success where the environment does not."""
         record, figures, seen = track.record, track.figures, track.step.next_obs
-        self.infos = infos = [{}] * len(track.step.rows)
+        infos = self.infos
+        infos[:] = [{}] * len(track.step.rows)
 
         def recorded(row: int, outcome: Any) -> bool:
             has_ended = record(row, outcome)
             infos[row] = info = outcome[4] if isinstance(outcome[4], Mapping) else {}
             if has_ended and not {"is_success", "success"} & figures.kinds.keys():
                 goals = map_leaves(itemgetter([row]), (seen[ACHIEVED], seen[DESIRED]), np.ndarray)
-                figures.add(row, self._success(*goals, info))
+                figures.add(row, self._success(goals[0], goals[1], info))
             return has_ended
 
         track.record = recorded

@@ -169,9 +169,18 @@ class Agent(OneByOne, ABC):
         self, usual: Callable[[MemorySpec, Any], Any], trajectories: bool = False
     ) -> Any:
         task, seed = self.task, int(self.random.integers(2**63))
-        spaces = (self.features, self.actions.space, self._mask_size())
-        run = (task.streams, self.device, seed, task.trains, trajectories)
-        spec = MemorySpec(*spaces, *run, self.__layer(), task.goals)
+        spec = MemorySpec(
+            self.features,
+            self.actions.space,
+            self._mask_size(),
+            task.streams,
+            self.device,
+            seed,
+            task.trains,
+            trajectories,
+            self.__layer(),
+            task.goals,
+        )
         return (task.memory or usual)(spec, self.settings)
 
     def __layer(self) -> Recurrence | None:

@@ -56,12 +56,13 @@ class Recall(Carried):
         recall.__qualname__ = "The recurrent layer"
         self._recall = inputs.record(recall, [layer], engine)
         self._state = np.ones((inputs.width, layer.state_size), np.float32)
+        self._memory, self._action = np.hsplit(self._state[:, :-1], [layer.size])
+        self._encode = layer.action_code.write
 
     def take_in(self) -> None:
         memory = self._recall()
-        self._state[: len(memory), : self.layer.size] = memory
+        self._memory[: len(memory)] = memory
 
     def take_actions(self, step: Step, actions: NDArray[Any]) -> None:
-        state = self._state[: len(actions)]
-        self.layer.action_code.write(actions, state[:, self.layer.size :])
-        self.keep(step.rows, state)
+        self._encode(actions, self._action[: len(actions)])
+        self.keep(step.rows, self._state[: len(actions)])

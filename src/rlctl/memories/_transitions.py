@@ -2,7 +2,7 @@
 
 import gc
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from types import BuiltinFunctionType
 from typing import Any
 
@@ -130,7 +130,7 @@ class Transitions:
         relabelling, spec = self._relabelling, self._spec
         assert relabelling
         if spec.recurrence:
-            step = replace(step, obs=step.obs[0], next_obs=step.next_obs[0])
+            step = step.with_observations(step.obs[0], step.next_obs[0])
         is_own = type(self.buffer) is (
             PrioritizedReplayBuffer if self.prioritized else ReplayBuffer
         )
