@@ -79,3 +79,16 @@ def test_udrl_with_continuous_actions():
 def test_cuda_graphs(name, space):
     replay = {"prioritized": True} if space and name in REPLAYING else {}
     assert_engines_agree(name, lambda: noise_for(name, space), device="cuda", **replay)
+
+
+on_a_gpu = [
+    pytest.mark.cuda,
+    pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU"),
+]
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=on_a_gpu)])
+@pytest.mark.parametrize("name", ["dqn", "sac", "ppo"])
+def test_recurrent(name, device):
+    settings = {"recurrent": True, "memory_size": 5, "sequence_length": 3, "device": device}
+    assert_engines_agree(name, lambda: noise_for(name, NESTED), **settings)

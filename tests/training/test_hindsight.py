@@ -188,3 +188,10 @@ def test_where_it_cannot_work_true_is_refused_and_auto_goes_on(tmp_path, changes
         warnings.simplefilter("always")
         assert train(tmp_path / "auto", steps=30, engine="eager", **changes).updates
     assert sum("does without hindsight" in str(each.message) for each in shown) == warns
+
+
+def test_a_sweep_tries_it_on_and_off(tmp_path):
+    settings = short(env="rlctl.bench._tasks:BitFlipping", steps=30, engine="eager")
+    rlctl.sweep(**settings, grid={"hindsight": [True, False]}, seeds=1, workers=1, out=tmp_path)
+    configs = [path.read_text() for path in tmp_path.glob("*/*/*/config.toml")]
+    assert sorted('task_kind = "goal"' in text for text in configs) == [False, True]

@@ -15,6 +15,7 @@ from rlctl.acting._runner import STATE, State
 from rlctl.envs import Step
 
 _LONGEST_CODE = 32
+_KEPT = ("make_agent",)
 
 
 @dataclass(frozen=True)
@@ -22,9 +23,11 @@ class RecurrentSettings:
     """The settings of an agent that can remember."""
 
     recurrent: bool = setting(
-        False, "Carry a learned memory through each episode", as_before=Added(False)
+        False, "Carry a learned memory through each episode", as_before=Added(False, _KEPT)
     )
-    memory_size: int = setting(64, "The numbers in it", low=1, high=4096, as_before=Added(64))
+    memory_size: int = setting(
+        64, "The numbers in it", low=1, high=4096, as_before=Added(64, _KEPT)
+    )
     sequence_length: int = setting(
         128, "The most steps that a gradient goes back", low=1, high=2**16, as_before=Added(128)
     )

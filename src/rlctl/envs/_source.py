@@ -94,9 +94,9 @@ class Step:
 
     def with_observations(self, obs: Any, next_obs: Any) -> "Step":
         """`replace` is slow for something that each step does."""
-        outcome = self.reward, self.terminated, self.truncated, next_obs
+        reward, ended, cut = self.reward, self.terminated, self.truncated
         rest = self.mask, self.next_mask, self.first, self.last, self.count
-        return Step(self.rows, obs, *outcome, *rest)
+        return Step(self.rows, obs, reward, ended, cut, next_obs, *rest)
 
     def with_masks(self, mask: Any, next_mask: Any) -> "Step":
         return replace(self, mask=mask, next_mask=next_mask)

@@ -6,6 +6,7 @@ from typing import Any
 from rlctl._errors import InputError
 from rlctl.engine._engine import Engine
 from rlctl.envs import Seat, open_source
+from rlctl.envs._goals import Goals
 from rlctl.experiments._former import as_started, stored_settings
 from rlctl.experiments._job import Job
 from rlctl.runs._building import build_roster, choose_device
@@ -21,6 +22,7 @@ class Checker:
     def __init__(self, runs_here: bool = True) -> None:
         self._runs_here = runs_here
         self._seats: dict[str, Mapping[str, Seat]] = {}
+        self._goals: dict[str, Goals | None] = {}
         self._built: set[str] = set()
 
     def check(self, jobs: Iterable[Job]) -> None:
@@ -39,12 +41,13 @@ class Checker:
             return
         if place not in self._seats:
             with open_source(config.recipe, seed=config.run.seed) as source:
-                self._seats[place] = source.seats
+                self._seats[place], self._goals[place] = source.seats, source.goals
         if self._runs_here:
             choose_device(config, self._seats[place])
             if config.run.tensorboard:
                 tensorboard_writer_class()
-        build_roster(config, self._seats[place], Engine("eager"), config.run.num_envs)
+        seats, goals = self._seats[place], self._goals[place]
+        build_roster(config, seats, Engine("eager"), config.run.num_envs, goals=goals)
         self._built.add(values)
 
 

@@ -73,7 +73,7 @@ class Agent(OneByOne, ABC):
     Settings: ClassVar[type[AgentSettings]] = AgentSettings
     default_steps: ClassVar[int] = 100_000
     _found_anew: ClassVar[tuple[str, ...]] = ()  # weights that a run to start from need not have
-    _defaults_for: ClassVar[dict[str, dict[str, Any]]] = {}  # by the setting task_kind
+    _defaults_for: ClassVar[dict[str, dict[str, Any]]] = {}  # by task_kind, and "recurrent"
     _default_num_envs: ClassVar[int] = 1
     _factors_by_default: ClassVar[bool] = False  # even an action whose combinations are few
     _takes_turns: ClassVar[bool] = False  # whether it can act again before an outcome has come
