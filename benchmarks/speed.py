@@ -2,7 +2,7 @@
 
     python benchmarks/speed.py [--repeats N] [--citylearn PATH]
 
-It needs matplotlib, stable-baselines3, sbx-rl and "rltools[mkl]", and an otherwise idle machine.
+It needs matplotlib, sb3-contrib, sbx-rl and "rltools[mkl]", and an otherwise idle machine.
 """
 
 import argparse
@@ -12,7 +12,7 @@ from manual import DOCS, markdown_table, publish
 from matplotlib import pyplot
 
 from rlctl.bench._speed import SpeedReport, benchmark_speed
-from rlctl.bench._speed_cases import OURS, RL_TOOLS, SB3, SB3_VECTOR, SBX, TITLES
+from rlctl.bench._speed_cases import CONTRIB, OURS, RL_TOOLS, SB3, SB3_VECTOR, SBX, TITLES
 from rlctl.bench._speed_tables import profile_rows, timing_rows
 
 
@@ -57,7 +57,7 @@ if __name__ == "__main__":
     parser.add_argument("--citylearn")
     options = parser.parse_args()
     measured = benchmark_speed(
-        contenders=[OURS, SB3, SB3_VECTOR, SBX, RL_TOOLS],
+        contenders=[OURS, SB3, SB3_VECTOR, SBX, RL_TOOLS, CONTRIB],
         repeats=options.repeats,
         citylearn=options.citylearn,
         on_stage=lambda stage: print(stage, file=sys.stderr),

@@ -65,7 +65,7 @@ class ActorCritic(ReplayAgent):
     _takes_turns = True
     _defaults_for: ClassVar[dict[str, dict[str, Any]]] = {
         "goal": {"gamma": 0.98},
-        "recurrent": {"sequence_length": 64},
+        "recurrent": {"sequence_length": 64, "gamma": 0.98},
     }
     actions: ActionRange | ActionParts
     critics: Critics

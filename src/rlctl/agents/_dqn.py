@@ -45,7 +45,7 @@ class DQN(ReplayAgent):
     # a return is small beside the noise, which large batches and a small network average out.
     _defaults_for: ClassVar[dict[str, dict[str, Any]]] = {
         "game": {"steps": 400_000, "num_envs": 16, "n_step": 1, "epsilon_end": 0.25},
-        "goal": {"n_step": 1, "gamma": 0.95, "hidden": [256, 256], "train_every": 2, "lr": 1e-3},
+        "goal": {"n_step": 1, "gamma": 0.98, "hidden": [256, 256], "train_every": 2, "lr": 1e-3},
         "recurrent": {"train_every": 8},
         "parts": {"steps": 300_000, "n_step": 1, "hidden": [64, 64], "batch_size": 256}
         | {"train_every": 16},
