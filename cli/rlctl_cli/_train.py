@@ -139,6 +139,8 @@ def _run(training: "Trainer") -> "Run":
         note(f"rlctl chose {agent}, because {training.why_this_agent}.", style="dim")
     for line in (*treatment_lines(training.roster), *seating_lines(training.roster)):
         note(line, style="dim")
+    if any(each.task.goals for each in training.roster.agents.values()):
+        note("The environment has goals, so the agent also learns in hindsight.", style="dim")
     note(f"Writing to {training.folder.path}", style="dim")
     try:
         with display() as show:

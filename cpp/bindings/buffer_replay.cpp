@@ -159,6 +159,7 @@ class BoundReplay {
     const Hindsight::Options options{static_cast<Hindsight::Strategy>(number("strategy")),
                                      goals.attr("share").cast<double>(),
                                      goals.attr("keeps_rest").cast<bool>(),
+                                     goals.attr("pays_next_goal").cast<bool>(),
                                      number("achieved_leaf"),
                                      number("desired_leaf"),
                                      achieved.field.columns().size()};

@@ -57,7 +57,9 @@ void Hindsight::swap_goals(TransitionStore& store, Random& random,
     const std::size_t real_steps = options_.keeps_rest ? end - first : terminated;
     for (std::size_t step = first; step < end; ++step) ask(episode[step], goal);
     for (std::size_t step = end - real_steps; step < end; ++step) {
-      ask(episode[step], rows.obs(episode[step]) + desired_offset_);
+      const TransitionStore::Slot slot = episode[step];
+      ask(slot,
+          (options_.pays_next_goal ? store.next_obs(slot) : rows.obs(slot)) + desired_offset_);
     }
     windows_.push_back({row, end - first, real_steps, terminated});
   }

@@ -20,6 +20,7 @@ class Hindsight {
     double share;
     // Whether what a stored reward has beyond the real goal's is added to the new goal's.
     bool keeps_rest;
+    bool pays_next_goal;  // Whether the real goal is that of the next observation.
     // Each goal is `columns` of the observation's, from these on.
     std::size_t achieved, desired, columns;
   };

@@ -290,7 +290,7 @@ def test_any_function_is_right_for_every_row_and_gets_batches_if_it_can(function
 @pytest.mark.parametrize(
     ("function", "cause"),
     [
-        (lambda *_: None, "returned None"),
+        (lambda *_: None, "returned None, or"),
         (lambda *_: np.nan, "not finite"),
         (lambda *_: [1, 2], "reshape"),
         (lambda a, d, info: info["speed"], "KeyError: 'speed'"),

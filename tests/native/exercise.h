@@ -104,7 +104,7 @@ class Exercise {
     std::byte *const achieved = array(most), *const desired = array(most),
                      *const info = array(most);
     Hindsight hindsight({static_cast<Hindsight::Strategy>(random.below(3)), random.unit(),
-                         random.below(2) == 0, 0, 2, 1},
+                         random.below(2) == 0, random.below(2) == 0, 0, 2, 1},
                         options_.layout.obs, {{&achieved, 1}, {&desired, 1}, {&info, 1}});
     const std::size_t longest = 1 + random.below(6),
                       room = longest + options_.n_step + random.below(20);

@@ -5,6 +5,7 @@ import warnings
 import gymnasium
 import numpy as np
 import pytest
+import torch
 from gymnasium import spaces
 
 import rlctl
@@ -13,6 +14,8 @@ from rlctl.bench._tasks import BitFlipping
 from rlctl.training._starting import started
 from tests.training.games import Roles
 from tests.training.short_runs import assert_same, rows, short, stopped, train
+
+GOALS = ("achieved_goal", "desired_goal")
 
 
 class Ladder(gymnasium.Env):
@@ -134,6 +137,81 @@ def test_what_a_step_pays_beyond_compute_reward_is_kept(tmp_path):
         batch, _ = batches(tmp_path, env=Taxed)
     reached = (batch.next_obs["achieved_goal"] == batch.obs["desired_goal"])[:, 0]
     assert set(reached - 1 - 16.125 * batch.action - batch.reward) == {0, 4}
+
+
+class Line(gymnasium.Env):
+    """Walk to a place. It has no compute_terminated, and its reward comes in several styles."""
+
+    observation_space = spaces.Dict(dict.fromkeys(GOALS, spaces.Box(0, 9, (1,))))
+    action_space = spaces.Discrete(2)
+
+    def __init__(self, style=""):
+        self.style = style
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.place, self.goal, self.time, self.last = 3, self.np_random.choice([1, 5]), 0, 2
+        return self.seen(), {}
+
+    def step(self, action):
+        self.place, self.time = np.clip(self.place + 2 * action - 1, 0, 9), self.time + 1
+        if self.style == "moving" and self.time % 2:
+            self.goal = self.place + self.np_random.choice([0, 2])
+        obs, info = self.seen(), {"crash": self.style == "crash" and self.time == 3, "toll": 0.5}
+        cost = action / 8 * (self.style in ("cost", "moving"))
+        reward = self.compute_reward(*(obs[key] for key in GOALS), info) - cost
+        return obs, reward, self.place == self.goal or info["crash"], self.time == 6, info
+
+    def compute_reward(self, achieved, desired, info):
+        gap = float(abs(achieved - desired).sum())
+        if self.style == "blind":
+            return float(self.place == self.goal)
+        if self.style == "stateful":
+            progress, self.last = self.last - gap, gap
+            return progress
+        if self.style == "late" and gap == 4:
+            return -info["toll"]
+        if self.style == "crash" and info["crash"]:
+            return -1.0
+        return (gap == 0) - gap * (self.style == "dense")
+
+    def seen(self):
+        return dict(zip(GOALS, np.float32([[self.place], [self.goal]]), strict=True))
+
+
+@pytest.mark.filterwarnings("ignore:A step paid")
+@pytest.mark.parametrize("style", ["cost", "crash", "dense", "late", "moving"])
+def test_a_goal_ends_the_episode_whatever_else_is_paid(tmp_path, style):
+    batch, _ = batches(tmp_path, env=Line, env_args={"style": style}, hindsight_share=1)
+    gaps = abs(batch.next_obs["achieved_goal"] - batch.obs["desired_goal"])[:, 0]
+    crashed = (batch.reward == -1) & (style == "crash")
+    assert ((batch.discount == 0) == ((gaps == 0) | crashed)).all()
+    rest = {"dense": gaps, "late": (gaps == 4) / 2, "crash": 0}.get(style, batch.action / 8)
+    assert (batch.reward == (gaps == 0) - rest)[~crashed].all()
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"env_args": {"style": "blind"}}, "does not go by the goals"),
+        ({"env_args": {"style": "stateful"}}, "different answers to one question"),
+        ({"wrappers": [{"name": "ClipReward", "max_reward": 0.5}]}, "ClipReward needs a compute"),
+    ],
+)
+def test_a_function_that_cannot_judge_is_not_believed(tmp_path, changes, cause):
+    with pytest.warns(RlctlWarning, match=f"does without hindsight, because .*{cause}"):
+        batch, _ = batches(tmp_path, env=Line, **changes)
+    assert set(batch.obs["desired_goal"][:, 0]) == {1, 5}
+    assert not rlctl.evaluate(tmp_path, episodes=3, env=Line).info.get("goal_reached")
+
+
+@pytest.mark.parametrize("hindsight", [True, False])
+def test_a_memory_sees_the_goal_only_if_it_is_never_swapped(tmp_path, hindsight):
+    train(tmp_path, env=Line, recurrent=True, hindsight=hindsight, steps=30, engine="eager")
+    policy, (place, goal) = rlctl.load(tmp_path).module, torch.ones(2, 1, 1)
+    seen = [dict(zip(GOALS, (place, goal * n), strict=True)) for n in (1, 5)]
+    memories = [policy(obs, torch.zeros(1, 67))[1][:, :64] for obs in seen]
+    assert torch.equal(*memories) == hindsight
 
 
 def test_both_goals_are_normalised_alike(tmp_path):

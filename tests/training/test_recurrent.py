@@ -11,13 +11,14 @@ from gymnasium import spaces
 import rlctl
 from rlctl._errors import InputError, RlctlWarning, RunError
 from rlctl._values import pick, stack
+from rlctl.agents import DQN
 from rlctl.deploy._export import export_files
 from rlctl.deploy._formats import read_policy
 from rlctl.deploy._signature import FlatPolicy
 from rlctl.deploy._usage import usage
 from rlctl.memories._histories import Pieces
 from rlctl.training._starting import started
-from tests.deploy.shapes import enliven
+from tests.deploy.shapes import Noise, enliven
 from tests.training.games import Nim, Roles
 from tests.training.short_runs import assert_same, short, stopped, train
 from tests.training.toys import Walk
@@ -61,6 +62,10 @@ class Mixed(Walk):
     def seen(self):
         picture = np.full((8, 8, 3), 20 * self.time, np.uint8)
         return {"place": super().seen()[0], "picture": picture}, {}
+
+
+def screen():
+    return Noise(spaces.Box(0, 255, (36, 36, 3), np.uint8), spaces.Discrete(2))
 
 
 @pytest.mark.parametrize(("agent", "steps"), [("dqn", 6000), ("ppo", 16_000), ("sac", 3000)])
@@ -214,6 +219,27 @@ def test_pieces_keep_the_order_of_an_episode():
     assert sorted(piece.tolist() for piece in cut) == [[0, 2, 4], [1, 3], [5, 7], [6]]
 
 
-def test_sampling_without_replacement_is_refused(tmp_path):
-    with pytest.raises(InputError, match="Set replace=true"):
-        train(tmp_path, replace=False, **SMALL)
+@pytest.mark.parametrize(
+    ("changes", "advice"),
+    [
+        ({"replace": False}, "Set replace=true"),
+        ({"sequence_length": 2**16, "memory_size": 4096}, "Lower sequence_length"),
+        ({"network": torch.nn.Linear, "env": screen}, "Leave out one of the two"),
+    ],
+)
+def test_what_cannot_work_is_refused(tmp_path, changes, advice, monkeypatch):
+    monkeypatch.setattr("rlctl.runs._memory.memory_limit", lambda: 8e9)
+    with pytest.raises(InputError, match=advice):
+        train(tmp_path, **SMALL | changes)
+
+
+class OwnOptimizer(DQN):
+    def __init__(self, task, settings):
+        super().__init__(task, settings)
+        self.optimizer = self.adam(self.q.parameters())
+
+
+def test_a_subclass_is_told_of_a_layer_that_cannot_learn():
+    shown = (Walk().observation_space, Walk().action_space)
+    with pytest.warns(RlctlWarning, match=r"Give self\.recurrence\.parameters\(\)"):
+        rlctl.make_agent(OwnOptimizer, *shown, **SMALL)

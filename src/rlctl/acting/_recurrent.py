@@ -48,7 +48,7 @@ class ActionCode(nn.Module):
         if count > _LONGEST_CODE:  # NumPy promises never to change this generator.
             codes = np.random.RandomState(0).normal(0, 0.25, (count, _LONGEST_CODE)).astype("f")
         self._codes = codes
-        self.register_buffer("codes", torch.from_numpy(codes), persistent=False)
+        self.register_buffer("codes", torch.from_numpy(codes) if count else None, persistent=False)
         self.size = codes.shape[1] + amounts + 1
 
     def forward(self, chosen: Tensor | None, outputs: Tensor) -> Tensor:

@@ -21,11 +21,11 @@ class GoalFunctionError(ValueError):
 
 
 class Steps(NamedTuple):
-    """The first `size` rows of these arrays. `info` is a dict of arrays, which may be masked."""
+    """The first `size` rows of these arrays. `info()` is a dict of arrays, perhaps masked."""
 
     achieved: Any
     desired: Any
-    info: dict[Any, Any]
+    info: Callable[[], dict[Any, Any]]
     size: int
 
     def goals(self, rows: Any) -> list[Any]:
@@ -36,10 +36,11 @@ class Steps(NamedTuple):
 
     @property
     def has_gaps(self) -> bool:
-        return any(True for _ in leaves(self.info, np.ma.MaskedArray))
+        return any(True for _ in leaves(self.info(), np.ma.MaskedArray))
 
     def infos(self) -> list[dict[Any, Any]]:
-        return [_row(self.info, row) for row in range(self.size)]
+        info = self.info()
+        return [_row(info, row) for row in range(self.size)]
 
 
 def _row(info: dict[Any, Any], row: int) -> dict[Any, Any]:
@@ -102,7 +103,7 @@ class GoalFunction:
         achieved, desired = steps.goals(rows)
         info: Any = unread
         if way == "columns":
-            info = map_leaves(lambda x: np.array(x[rows]), steps.info, np.ndarray)
+            info = map_leaves(lambda x: np.array(x[rows]), steps.info(), np.ndarray)
         elif way == "dicts":
             info = np.array(steps.infos(), object)
         try:
@@ -125,9 +126,9 @@ class GoalFunction:
             self.reads_info = True
         return self._each(steps, steps.infos())
 
-    def of_one(self, achieved: Any, desired: Any, info: Any) -> float:
-        """For goals that are batches of one row, with the environment's own info."""
-        return float(self._each(Steps(achieved, desired, {}, 1), [info])[0])
+    def with_info(self, info: Any, steps: Steps) -> NDArray[np.float64]:
+        """For one step, with the environment's own info."""
+        return self._each(steps, [info])
 
     def _each(self, steps: Steps, infos: list[Any]) -> NDArray[np.float64]:
         try:

@@ -41,12 +41,13 @@ class Hindsight:
         self._strategy, self._share = STRATEGIES.index(strategy), real_number("share", share, 0, 1)
         self._reward = GoalFunction(compute_reward, "compute_reward")
         self._keeps_rest = False  # of a stored reward, beyond what compute_reward explains
+        self._pays_next_goal = False  # where the goal moves, and not that of the step's own obs
         self._ending = None
         if compute_terminated is not None:
             self._ending = GoalFunction(compute_terminated, "compute_terminated")
 
-    def _info_in(self, extras: dict[str, Any], count: int) -> dict[str, Any]:
-        return extras
+    def _info_in(self, extras: dict[str, Any], count: int) -> Callable[[], dict[str, Any]]:
+        return lambda: extras
 
     def _judge(self, steps: Steps) -> tuple[NDArray[Any], NDArray[Any]]:
         """The reward of each, and whether its goal ends the episode."""
@@ -80,6 +81,7 @@ class Questions:
         self.achieved, self.desired = (zeros(self._space, rows) for _ in range(2))
         self.extras = {name: zeros(x, rows) for name, x in buffer._settings["extras"].items()}
         self._hindsight, self.keeps_rest = hindsight, hindsight._keeps_rest
+        self.pays_next_goal = hindsight._pays_next_goal
 
     def answer(self, count: int) -> tuple[NDArray[Any], NDArray[Any]]:
         info = self._hindsight._info_in(self.extras, count)

@@ -1,5 +1,6 @@
 """Choosing the kind of source that an environment needs."""
 
+import copy
 import functools
 from contextlib import ExitStack
 from typing import Any
@@ -14,7 +15,7 @@ from rlctl.envs._build import build
 from rlctl.envs._copies import Copies, InProcess
 from rlctl.envs._game import Game, GameCopies
 from rlctl.envs._global_random import GlobalRandomKept, seed_global_random, seeded_reset
-from rlctl.envs._goals import Goals, goals_of
+from rlctl.envs._goals import goals_of
 from rlctl.envs._recipe import EnvRecipe
 from rlctl.envs._source import Seat, Source, episode_seed, has_mask, split_start
 from rlctl.envs._team import Team, TeamCopies
@@ -58,7 +59,7 @@ def borrow_source(owner: Source, seed: int) -> Source:
         borrowed.enter_context(GlobalRandomKept())
         source = owner.lent(seed)
         source.scenario, source.deterministic = owner.scenario, owner.deterministic
-        source.pursue(owner.goals and Goals(owner.goals.reward, owner.goals.terminated))
+        source.pursue(copy.copy(owner.goals))
         source.is_borrowed, source.borrowed = True, borrowed.pop_all()
     return source
 

@@ -25,7 +25,7 @@ from rlctl.engine._recorded import Result
 from rlctl.envs import Step
 from rlctl.envs._goals import Goals
 from rlctl.learning import _state
-from rlctl.learning._observing import features_for, may_swap_goals, normalizer_for
+from rlctl.learning._observing import features_for, normalizer_for
 from rlctl.learning._one_by_one import OneByOne
 from rlctl.learning._recalling import Recall, is_recurrent, recurrence_for
 from rlctl.learning._settings import AgentSettings, ReplaySettings
@@ -94,7 +94,7 @@ class Agent(OneByOne, ABC):
         self.normalizer = normalizer_for(settings, self.features, bool(task.goals))
         state = self._initial_policy_state()
         if is_recurrent(settings):
-            swaps = may_swap_goals(settings, task.observation_space)
+            swaps = bool(task.goals)
             self.recurrence = recurrence_for(settings, features, actions, swaps).to(self.device)
             state[STATE] = self.__recall = Recall(self.recurrence, task.streams)
         self.inputs = Runner(features, self._mask_size(), state, task.width, self.device)

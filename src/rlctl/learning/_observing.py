@@ -6,8 +6,7 @@ from typing import Any
 from gymnasium import Space
 
 from rlctl._declaring import our_value
-from rlctl.buffers._hindsight import ACHIEVED, DESIRED, has_goals
-from rlctl.learning._settings import ReplaySettings
+from rlctl.buffers._hindsight import ACHIEVED, DESIRED
 from rlctl.networks._features import Features
 from rlctl.networks._normalizer import GuardedNormalizer, Normalizer
 from rlctl.networks._treatments import Treatment, by_content
@@ -23,12 +22,6 @@ def features_for(settings: Any, space: Space[Any], treatments: Sequence[Treatmen
     return Features(
         space, settings.frame_stack, settings.normalize_obs, settings.convolutions, chosen
     )
-
-
-def may_swap_goals(settings: Any, space: Space[Any]) -> bool:
-    """As far as can be told without the environment."""
-    is_allowed = isinstance(settings, ReplaySettings) and our_value(settings, "hindsight")
-    return bool(is_allowed) and has_goals(space)
 
 
 def normalizer_for(settings: Any, features: Features, swaps_goals: bool) -> Normalizer | None:

@@ -9,10 +9,13 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from rlctl._declaring import our_value
+from rlctl._errors import InputError, warn
+from rlctl._nested import leaves
 from rlctl.acting._parts import Actions
 from rlctl.acting._recurrent import ActionCode, Carried, RecurrentSettings
 from rlctl.acting._runner import STATE, Runner
-from rlctl.buffers._hindsight import DESIRED
+from rlctl.buffers._hindsight import DESIRED, has_goals
+from rlctl.engine import Adam
 from rlctl.engine._engine import Engine
 from rlctl.envs import Step
 from rlctl.networks._features import Features
@@ -27,12 +30,35 @@ def recurrence_for(
     settings: Any, features: Features, actions: Actions, hides_goal: bool
 ) -> Recurrence:
     """A memory that had seen the real goal would not fit one that is swapped in later."""
+    if settings.network and [len(shape) for shape in features.shapes] == [3]:
+        raise InputError(
+            "A network of your own is given this image by itself, which leaves no place for "
+            "the memory of recurrent. Leave out one of the two settings."
+        )
     visible = None
-    if hides_goal:
+    if has_goals(features.space):  # It is saved, since a loaded policy has no environment to ask.
         parts = zip(features.paths, features.shapes, strict=True)
-        visible = torch.cat([torch.full((math.prod(s),), float(p[0] != DESIRED)) for p, s in parts])
+        visible = torch.cat(
+            [
+                torch.full((math.prod(s),), float(p[0] != DESIRED or not hides_goal))
+                for p, s in parts
+            ]
+        )
     code = ActionCode(actions)
     return Recurrence(features.shapes, settings.activation, settings.memory_size, code, visible)
+
+
+def warn_if_untrained(agent: Any) -> None:
+    """A subclass may have replaced the optimizer that had the layer's parameters."""
+    if not (recall := agent.inputs.state.get(STATE)):
+        return
+    ours, torchs = ([*leaves(vars(agent), x)] for x in (Adam, torch.optim.Optimizer))
+    held = [[each._parameters for each in ours], [each.param_groups for each in torchs]]
+    if not any(tensor is recall.layer.weights for tensor in leaves(held, Tensor)):
+        warn(
+            "No optimizer of the agent has its recurrent layer, so that will not learn. Give "
+            "self.recurrence.parameters() to the one that minimises the loss of the values."
+        )
 
 
 class Recall(Carried):

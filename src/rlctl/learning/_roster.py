@@ -15,6 +15,7 @@ from rlctl.envs import Seat, Step
 from rlctl.envs._goals import Goals
 from rlctl.learning._agent import Agent, Clock, Task
 from rlctl.learning._one_by_one import needs_one_by_one, row_by_row
+from rlctl.learning._recalling import warn_if_untrained
 from rlctl.learning._state import require_keys
 from rlctl.networks._features import SeatFeatures
 from rlctl.networks._treatments import Treatment
@@ -76,6 +77,8 @@ class Roster:
                 torch.default_generator.manual_seed(int(own.generate_state(1)[0]))
                 agents[name] = kind(task, settings)  # type: ignore[call-arg]
                 agents[name]._keeper  # noqa: B018 (takes note of the agent as built)
+            if trains:
+                warn_if_untrained(agents[name])
         return cls(agents, clock, seats, groups, ids)
 
     def has_ids(self, learner: str) -> bool:

@@ -15,6 +15,10 @@ from rlctl.networks._recurrent import Recurrence
 _SEQUENCES = 4  # of full length in a batch, at least; of short episodes there are more
 
 
+def history_rows(settings: Any, n_step: int) -> int:
+    return int(_SEQUENCES * max(settings.sequence_length + n_step, settings.batch_size))
+
+
 def recalled(
     layer: Recurrence, features: Tensor, state: Tensor, starts: Tensor, longest: int
 ) -> Tensor:
@@ -40,7 +44,7 @@ class Histories:
     def __init__(self, spec: MemorySpec, layer: Recurrence, settings: Any, n_step: int) -> None:
         self._layer, size, frames = layer, settings.batch_size, spec.features.frames
         self._longest = settings.sequence_length + n_step
-        rows = _SEQUENCES * max(self._longest, size)
+        rows = history_rows(settings, n_step)
         obs = zeros(spec.observation_space, rows, *(frames,) * (frames > 1))
         places = (np.zeros(size, np.int64) for _ in range(2))
         self.arrays = HistoryArrays(settings.sequence_length, obs, np.ones(rows, bool), *places)

@@ -8,9 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlctl._nested import merged, nested
-from rlctl.envs._goals import small_arrays_in
+from rlctl._values import MASK_KEY
+from rlctl.envs._goals import SUCCESS, small_arrays_in
 
 _SPARE = 8  # numbers, for entries that the first info lacks
+_CHEAP = 40
 _TYPES = {"b": bool, "i": np.int64, "f": np.float64}  # each holds those before it
 
 
@@ -31,6 +33,11 @@ class KeptInfo:
 
     def fit_to(self, info: Any) -> None:
         self.width = _SPARE + sum(value.size for _, value in _entries(small_arrays_in(info)))
+
+    def may_be_read_later(self, info: Any) -> bool:
+        """Whether it costs little, and has more than the environment's word on success."""
+        names = {path[0] for path, _ in _entries(small_arrays_in(info))}
+        return self.width <= _CHEAP and bool(names - {*SUCCESS, MASK_KEY})
 
     def packed(self, infos: list[Any]) -> NDArray[np.float64]:
         rows = np.full((len(infos), self.width), np.nan)

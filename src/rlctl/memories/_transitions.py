@@ -103,6 +103,10 @@ class Transitions:
         if self.buffer.nbytes > _BYTES_WORTH_A_COLLECTION:
             gc.collect()  # An agent from `make_agent` lives until then, in its recorded functions.
 
+    @property
+    def _is_ours(self) -> bool:
+        return type(self.buffer) is (PrioritizedReplayBuffer if self.prioritized else ReplayBuffer)
+
     def add(self, step: Step, actions: NDArray[Any]) -> None:
         """Stores every row of the step, in one call to the buffer."""
         obs, next_obs, reward = step.obs, step.next_obs, step.reward
@@ -131,11 +135,8 @@ class Transitions:
         assert relabelling
         if spec.recurrence:
             step = step.with_observations(step.obs[0], step.next_obs[0])
-        is_own = type(self.buffer) is (
-            PrioritizedReplayBuffer if self.prioritized else ReplayBuffer
-        )
         mode = relabelling.mode
-        if room := relabelling.begin(step, is_own):
+        if room := relabelling.begin(step, self._is_ours):
             self.buffer = self._fill = self._prepared_buffer = None  # Two might not fit.
             self._make_buffer(room)
         extras = relabelling.add(step)
@@ -173,13 +174,12 @@ class Transitions:
         """A buffer of the user's own class is sampled through its own method."""
         self._prepared_buffer, self._fill = self.buffer, None
         buffer, arrays, spec = self.buffer, self._sampled.arrays, self._spec
-        is_own = type(buffer) is (PrioritizedReplayBuffer if self.prioritized else ReplayBuffer)
-        if self._histories and not is_own:
+        if self._histories and not self._is_ours:
             raise InputError("recurrent needs rlctl's own buffer. Set recurrent=false.")
-        if not is_own:
+        if not self._is_ours:
             return
         window, goals = min(self._window, buffer.n_step), None
-        if self._relabelling:
+        if self._relabelling:  # which may have made room for the info
             arrays.extras = buffer.empty_batch(self._size).extras | arrays.extras
         if self._relabelling and self._relabelling.is_on:
             within = (0,) * (bool(spec.mask_size) + bool(spec.recurrence))

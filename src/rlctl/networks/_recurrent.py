@@ -32,7 +32,7 @@ class Recurrence(nn.Module):
         super().__init__()
         self.size, self.state_size = size, size + action_code.size
         self.encoder, self.action_code = Encoder(shapes, activation), action_code
-        self.register_buffer("visible", visible, persistent=False)
+        self.register_buffer("visible", visible)
         # Each gives the terms of the reset gate, of the share that is new, and of what is new.
         self.inputs = dense(self.encoder.size + action_code.size, 3 * size)
         self.weights = nn.Parameter(torch.empty(size, 3 * size).uniform_(-1, 1) / math.sqrt(size))

@@ -9,8 +9,11 @@ from rlctl._errors import InputError
 from rlctl._nested import leaves
 from rlctl.envs import Seat
 from rlctl.learning._observing import features_for
+from rlctl.learning._recalling import is_recurrent
 from rlctl.learning._roster import Roster
+from rlctl.learning._settings import ReplaySettings
 from rlctl.learning._state import BUFFERS
+from rlctl.memories._histories import history_rows
 from rlctl.networks._network import count_weights
 
 # A weight has a gradient, two moments and a target, and recording copies them. A unit's value is
@@ -33,10 +36,11 @@ def _hidden_weights(shapes: Sequence[tuple[int, ...]], hidden: Sequence[int]) ->
 
 def require_room_for_updates(settings: Any, seats: Mapping[str, Seat]) -> None:
     parts = [name for name in ("actor_hidden", "critic_hidden") if hasattr(settings, name)]
-    weights = units = 0
+    weights = units = seen = 0
     for seat in seats.values():
         shapes = features_for(settings, seat.observation_space, seat.treatments).shapes
         units += sum(math.prod(shape) for shape in shapes) // 3  # inputs have no gradients
+        seen += sum(math.prod(shape) for shape in shapes)
         for part in [] if settings.network else parts or ["hidden"]:
             hidden = getattr(settings, part)
             weights += _hidden_weights(shapes, hidden)
@@ -45,6 +49,12 @@ def require_room_for_updates(settings: Any, seats: Mapping[str, Seat]) -> None:
     _require(needed, f"Networks of {weights:,} weights", "Choose smaller hidden layers.")
     needed += settings.batch_size * units * _BYTES_FOR_EACH_UNIT
     _require(needed, f"Updates on batches of {settings.batch_size:,}", "Lower batch_size.")
+    if is_recurrent(settings):
+        is_replayed, size = isinstance(settings, ReplaySettings), settings.memory_size * len(seats)
+        rows = history_rows(settings, 1) if is_replayed else settings.batch_size
+        needed += rows * (seen + 6 * size) * _BYTES_FOR_EACH_UNIT // 2
+        advice = f"Lower {'sequence_length, ' * is_replayed}batch_size or memory_size."
+        _require(needed, f"Updates on {rows:,} steps of sequences", advice)
 
 
 def require_room_for_buffers(roster: Roster) -> None:

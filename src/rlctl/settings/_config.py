@@ -105,7 +105,8 @@ def resolve(
         preset_name, preset = find_preset(owner, choice, _env_keys(env))
         suited = kind._defaults_for.get(_last(given, "task_kind"), {})
         preset = {**{n: x for n, x in suited.items() if n in schema}, **preset}
-        if _last(given, "recurrent", "recurrent" in schema and schema["recurrent"].default):
+        memory = schema.get("recurrent")
+        if memory and _last(given, "recurrent", memory.default):
             preset |= {
                 n: x for n, x in kind._defaults_for.get("recurrent", {}).items() if n in schema
             }
