@@ -16,6 +16,8 @@ from tests.agents.parts import SPACES
 from tests.agents.test_engines import NESTED
 from tests.agents.worlds import ALL, REPLAYING, noise_for
 
+RECURRENT = [("recurrent dqn", ""), ("recurrent ppo", "mixed")]
+
 
 class OneDevice(TorchDispatchMode):
     """Tensors on the meta device have shapes and no data. Here they stand for a GPU's."""
@@ -33,12 +35,20 @@ class OneDevice(TorchDispatchMode):
 
 @pytest.mark.parametrize(
     ("name", "actions"),
-    [*((name, "") for name in ALL), ("ppo", "mixed"), ("dqn", "uneven"), ("sac", "amounts")],
+    [
+        *((name, "") for name in ALL),
+        ("ppo", "mixed"),
+        ("dqn", "uneven"),
+        ("sac", "amounts"),
+        *RECURRENT,
+    ],
 )
 def test_recorded_functions_stay_on_their_device(name, actions, monkeypatch):
+    kind, _, name = name.rpartition(" ")
     monkeypatch.setattr(Shared, "upload", lambda self: None)
     monkeypatch.setattr(Shared, "get", lambda self: self.array)
     settings = {"agent": name, "hidden": 8, "normalize_obs": True, "frame_stack": 2}
+    settings |= {"recurrent": True, "sequence_length": 2} if kind else {}
     replay = {"prioritized": True, "buffer_size": 10} if name in REPLAYING else {}
     config, engine = resolve([settings, replay, {"max_grad_norm": 1}]), Engine("eager", "meta")
     seat = Seat(NESTED, SPACES[actions] if actions else noise_for(name).action_space, masked=True)

@@ -1,4 +1,4 @@
-# The buffers' C++ under the address and undefined-behaviour sanitizers. tests/native/run builds it.
+# The buffers and the recurrence under the address and undefined-behaviour sanitizers. See `run`.
 cmake_minimum_required(VERSION 3.18)
 project(rlctl_native_tests LANGUAGES CXX)
 
@@ -13,6 +13,7 @@ add_link_options(${sanitizers})
 include_directories(../../cpp)
 add_subdirectory(../../cpp/buffers buffers)
 
-add_executable(native_tests main.cpp fuzz_files.cpp test_numbers.cpp test_replay.cpp
-               test_rollout.cpp)
+add_executable(native_tests main.cpp fuzz_files.cpp test_numbers.cpp test_recurrence.cpp
+               test_replay.cpp test_rollout.cpp)
+set_source_files_properties(test_recurrence.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(native_tests PRIVATE rlctl_buffers)
