@@ -59,7 +59,7 @@ def test_recorded_functions_stay_on_their_device(name, actions, monkeypatch):
             function()
         assert mode.operations > 0
     policy = agent.policy()
-    extras = [torch.zeros(1, device="meta") for key in policy.inputs if key != "action_mask"]
+    extras = [agent.inputs.tensors[key] for key in policy.inputs if key != "action_mask"]
     with OneDevice():
         action = policy(
             agent.inputs.obs,
@@ -67,7 +67,7 @@ def test_recorded_functions_stay_on_their_device(name, actions, monkeypatch):
             *[agent.inputs.mask] * policy.masked,
         )
     for path, leaf in leaf_spaces(seat.action_space):
-        assert pick(action, path).shape == (1, *leaf.shape)
+        assert pick(action[0] if kind else action, path).shape == (1, *leaf.shape)
 
 
 def test_a_value_from_the_cpu_is_not_frozen_into_another_devices_trace():

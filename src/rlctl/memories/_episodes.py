@@ -12,7 +12,8 @@ from rlctl._values import nested_like, zeros
 from rlctl.buffers import EpisodeBuffer
 from rlctl.envs import Step
 from rlctl.memories._command_scale import Returns
-from rlctl.memories._spec import MemorySpec, Sampled
+from rlctl.memories._spec import MemorySpec
+from rlctl.memories._transitions import Sampled
 
 # A longer episode is stored in pieces, which keeps memory bounded where episodes never end.
 LONGEST_EPISODE = 100_000

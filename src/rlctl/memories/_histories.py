@@ -9,7 +9,7 @@ from torch import Tensor
 
 from rlctl._values import zeros
 from rlctl.engine._recurrence import recurrence
-from rlctl.memories._spec import MemorySpec, Sampled
+from rlctl.memories._spec import MemorySpec
 from rlctl.networks._recurrent import Recurrence
 
 _SEQUENCES = 4  # of full length in a batch, at least; of short episodes there are more
@@ -48,11 +48,10 @@ class Histories:
         obs = zeros(spec.observation_space, rows, *(frames,) * (frames > 1))
         places = (np.zeros(size, np.int64) for _ in range(2))
         self.arrays = HistoryArrays(settings.sequence_length, obs, np.ones(rows, bool), *places)
-        self.sampled = Sampled(spec, self.arrays, ["obs", "starts", "place", "next_place"])
 
-    def joined(self, batch: dict[str, Any]) -> dict[str, Tensor]:
+    def joined(self, batch: dict[str, Any], rows: dict[str, Any]) -> dict[str, Tensor]:
         """The batch's observations with their memories. Only the first passes a gradient on."""
-        layer, rows = self._layer, self.sampled.tensors()
+        layer = self._layer
         memory = recalled(layer, rows["obs"], rows["state"], rows["starts"], self._longest)
         return {
             "obs": layer.joined(batch["obs"], memory[rows["place"]]),

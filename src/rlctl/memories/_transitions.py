@@ -14,6 +14,7 @@ from torch import Tensor
 
 from rlctl import _core
 from rlctl._errors import InputError
+from rlctl._nested import leaves, map_leaves
 from rlctl._values import unstack
 from rlctl.buffers import PrioritizedReplayBuffer, ReplayBuffer
 from rlctl.buffers._hindsight import Questions
@@ -22,7 +23,7 @@ from rlctl.envs import Step
 from rlctl.memories._histories import Histories
 from rlctl.memories._relabelling import Relabelling
 from rlctl.memories._reward_scale import RewardScale
-from rlctl.memories._spec import MemorySpec, Sampled, one_each
+from rlctl.memories._spec import MemorySpec
 
 _SMALLEST_PRIORITY = 1e-6
 _LONGEST_AUTO_WINDOW = 3
@@ -48,6 +49,45 @@ class Batch:
     has_next_action: Tensor | None = None
 
 
+def one_each(losses: Any, size: int, name: str) -> Tensor:
+    """What a user's loss gave. Another shape would be stretched to fit, in silence."""
+    if getattr(losses, "shape", None) != (size,):
+        raise InputError(
+            f"{name} must return one loss for each transition, as a tensor of shape "
+            f"{(size,)}, not {tuple(getattr(losses, 'shape', [losses]))}."
+        )
+    return losses
+
+
+class Sampled:
+    """A buffer's batch of arrays, and tensors that follow them and stay in place."""
+
+    def __init__(self, spec: MemorySpec, arrays: Any, names: list[str]) -> None:
+        self._spec, self.arrays = spec, arrays
+        fields = {name: getattr(arrays, name) for name in names}
+        shared = map_leaves(lambda array: Shared(array, spec.device), fields, np.ndarray)
+        self._tensors = map_leaves(lambda leaf: leaf.tensor, shared, Shared)
+        self._apart = [leaf for leaf in leaves(shared, Shared) if leaf.apart]
+
+    def upload(self) -> None:
+        for leaf in self._apart:
+            leaf.upload()
+
+    def tensors(self) -> dict[str, Any]:
+        """With features, masks and states for observations. Call it within a recorded function."""
+        features, tensors = self._spec.features, dict(self._tensors)
+        for name in [name for name in ("obs", "next_obs") if name in tensors]:
+            if self._spec.mask_size:
+                tensors[name], mask = tensors[name]
+                newest = mask[:, -1] if features.frames > 1 else mask
+                tensors[name.replace("obs", "mask")] = newest.bool()
+            if self._spec.recurrence:
+                tensors[name], state = tensors[name]
+                tensors[name.replace("obs", "state")] = state[:, -1] if state.dim() > 2 else state
+            tensors[name] = features(tensors[name])
+        return tensors
+
+
 class Transitions:
     """A replay buffer that takes steps, and gives an update its `Batch`.
 
@@ -71,6 +111,8 @@ class Transitions:
             raise InputError("recurrent agents sample with replacement. Set replace=true.")
         if spec.recurrence:
             self._histories = Histories(spec, spec.recurrence, settings, n_step)
+            names = ["obs", "starts", "place", "next_place"]
+            self._sequences = Sampled(spec, self._histories.arrays, names)
         self._relabelling = Relabelling(spec.goals, settings) if spec.goals else None
         self._make_buffer({})
         names = ["obs", "action", "reward", "next_obs", "discount", "weight"]
@@ -163,7 +205,7 @@ class Transitions:
         if self._errors.apart:
             self._sampled.upload()
             if self._histories:
-                self._histories.sampled.upload()
+                self._sequences.upload()
 
     def _limit_windows(self, steps: int) -> None:
         if steps != self._window:
@@ -193,7 +235,7 @@ class Transitions:
         extras = tensors.pop("extras", {})
         if self._histories:
             del tensors["state"], tensors["next_state"]
-            tensors |= self._histories.joined(tensors)
+            tensors |= self._histories.joined(tensors, self._sequences.tensors())
         if self._scale:
             tensors["reward"] = self._scale.rescaled(tensors["reward"], tensors["discount"])
         return Batch(**tensors, **extras)
