@@ -82,7 +82,6 @@ def batches(out, agent="dqn", env=Ladder, **changes):
         {"env_args": {"goal_type": "float64"}, "prioritized": True},
         {"agent": "expected-sarsa", "reward_scale": 2},
     ],
-    ids=str,
 )
 def test_rewards_and_endings_come_from_the_functions_and_the_stored_info(tmp_path, changes):
     with warnings.catch_warnings():
