@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from rlctl.acting._distribution import outputs_for
 from rlctl.acting._parts import Actions
 from rlctl.acting._recurrent import Carried
 from rlctl.acting._runner import COMMAND, STATE, Command, Inference, State, frames_for
@@ -56,7 +57,7 @@ class Policy(nn.Module):
     def _next_state(self, outputs: Tensor, memory: Tensor, mask: Tensor | None) -> Tensor:
         actions: Any = self.actions
         assert self.recurrence
-        count = getattr(actions, "count", 0)
+        count, _ = outputs_for(actions)
         chosen = actions._best(outputs[:, :count], mask) if count else None
         return torch.cat([memory, self.recurrence.action_code(chosen, outputs)], dim=1)
 

@@ -19,6 +19,11 @@ def has_goals(space: Space[Any]) -> bool:
     return isinstance(space, spaces.Dict) and {ACHIEVED, DESIRED} <= space.spaces.keys()
 
 
+def has_swappable_goals(space: Any) -> bool:
+    """Whether one can be copied over the other. Text is compared, so that keys' order counts."""
+    return repr(describe(space[ACHIEVED])) == repr(describe(space[DESIRED]))
+
+
 class Hindsight:
     """Pass one to `sample`, and a `share` of the batch gets goals that their episodes reached.
 
@@ -67,8 +72,8 @@ class Questions:
             raise ValueError(
                 f"hindsight needs a Dict observation with {ACHIEVED} and {DESIRED}, not {space}"
             )
-        self._space, self.goal = space[ACHIEVED], describe(space[ACHIEVED])
-        if repr(self.goal) != repr(describe(space[DESIRED])):
+        self.goal = describe(space[ACHIEVED])
+        if not has_swappable_goals(space):
             raise ValueError(
                 f"hindsight needs goals of one shape and dtype, not {space[ACHIEVED]} and "
                 f"{space[DESIRED]}"
@@ -78,7 +83,7 @@ class Questions:
         self.desired_leaf = starts.index((*within, DESIRED))
         self.strategy, self.share = hindsight._strategy, hindsight._share
         rows = 2 * size * n_step
-        self.achieved, self.desired = (zeros(self._space, rows) for _ in range(2))
+        self.achieved, self.desired = (zeros(space[ACHIEVED], rows) for _ in range(2))
         self.extras = {name: zeros(x, rows) for name, x in buffer._settings["extras"].items()}
         self._hindsight, self.keeps_rest = hindsight, hindsight._keeps_rest
         self.pays_next_goal = hindsight._pays_next_goal

@@ -15,7 +15,8 @@ MOST = 64
 _MOST_KEYS = 1024  # that are remembered, so that keys which never repeat cannot fill the memory
 _DEEPEST = 3
 # What Gymnasium's own wrappers and conventions put there. The time of an episode never repeats.
-_USUAL = dict.fromkeys(("is_success", "success"), "last")
+SUCCESS = ("is_success", "success")
+_USUAL = dict.fromkeys(SUCCESS, "last")
 _USUAL |= dict.fromkeys((MASK_KEY, "TimeLimit.truncated", "final_obs", "final_info"), "off")
 _USUAL |= dict.fromkeys(("episode.r", "episode.l", "episode.t"), "off")
 _IGNORED = -1

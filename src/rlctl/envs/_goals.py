@@ -14,10 +14,10 @@ from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
 from rlctl._nested import map_leaves
 from rlctl.buffers._goal_function import GoalFunction, GoalFunctionError, Steps
 from rlctl.buffers._hindsight import ACHIEVED, DESIRED, has_goals
+from rlctl.envs._figures import SUCCESS
 
 _LARGEST_ENTRY, _DEEPEST = 256, 3  # of an info, in numbers and in dicts
 
-SUCCESS = ("is_success", "success")  # the environment's own figures
 _REACHED = "goal_reached"
 _CHANGING = (ObservationWrapper, RewardWrapper, wrappers.NormalizeReward)
 

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from rlctl._nested import merged, nested
 from rlctl._values import MASK_KEY
-from rlctl.envs._goals import SUCCESS, small_arrays_in
+from rlctl.envs._figures import SUCCESS
+from rlctl.envs._goals import small_arrays_in
 
 _SPARE = 8  # numbers, for entries that the first info lacks
 _CHEAP = 40

@@ -20,6 +20,12 @@ _INFO = "info"
 _CHECKED_AT_FIRST, _CHECK_EVERY = 100, 97  # steps; a prime meets every part of an episode
 
 
+def do_without(reason: str, is_required: bool) -> None:
+    if is_required:
+        raise InputError(f"hindsight cannot be used, because {reason}. Set hindsight=false.")
+    warn(f"The run does without hindsight, because {reason}.")
+
+
 class Relabelling(Hindsight):
     """Keeps the info that the functions read, and learns what they leave unsaid."""
 
@@ -77,9 +83,7 @@ class Relabelling(Hindsight):
             self._ending = None
 
     def _give_up(self, reason: str) -> None:
-        if self._is_required:
-            raise InputError(f"hindsight cannot be used, because {reason}. Set hindsight=false.")
-        warn(f"The run does without hindsight, because {reason}.")
+        do_without(reason, self._is_required)
         self.is_on, self._has_given_up = False, True
 
     def add(self, step: Step) -> dict[str, Any]:

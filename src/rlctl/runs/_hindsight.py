@@ -3,12 +3,11 @@
 from collections.abc import Mapping
 
 from rlctl._declaring import our_value
-from rlctl._errors import InputError, warn
-from rlctl.buffers._fields import describe
-from rlctl.buffers._hindsight import ACHIEVED, DESIRED, has_goals
+from rlctl.buffers._hindsight import ACHIEVED, DESIRED, has_goals, has_swappable_goals
 from rlctl.envs import Seat
 from rlctl.envs._goals import Goals, with_equal_goals
 from rlctl.learning._settings import ReplaySettings
+from rlctl.memories._relabelling import do_without
 from rlctl.settings._config import Config
 
 
@@ -29,7 +28,7 @@ def obstacle(config: Config, seats: Mapping[str, Seat], goals: Goals | None) -> 
     if config.run.delay_reward:
         return "delay_reward pays other rewards than compute_reward gives"
     stored = with_equal_goals(space)
-    if repr(describe(stored[ACHIEVED])) != repr(describe(stored[DESIRED])):
+    if not has_swappable_goals(stored):
         return f"{ACHIEVED} is {stored[ACHIEVED]}, and {DESIRED} is {stored[DESIRED]}"
     return ""
 
@@ -39,8 +38,6 @@ def goals_to_swap(config: Config, seats: Mapping[str, Seat], goals: Goals | None
         return None
     if not (reason := obstacle(config, seats, goals)):
         return goals
-    if config.agent.hindsight is True:
-        raise InputError(f"hindsight cannot be used, because {reason}. Set hindsight=false.")
-    if goals:
-        warn(f"The run does without hindsight, because {reason}.")
+    if (is_required := config.agent.hindsight is True) or goals:
+        do_without(reason, is_required)
     return None
